@@ -1,0 +1,1 @@
+"""The `disco-dist` command. Numeric libraries are imported inside commands, so that `--help` is instant."""

@@ -1,0 +1,42 @@
+"""What the rest of the package sees of users' points and labels."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from disco_dist.arrays import Array, Indices
+
+NOISE = -1
+OMITTED = -2
+
+
+class PointSource(Protocol):
+    """A table of real numbers that tasks read by ranges of rows."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float32 where that holds every value exactly, otherwise float64."""
+
+    @property
+    def chunk_rows(self) -> int:
+        """Reads are cheapest at multiples of this many rows."""
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The names of the columns in use, for input that has names."""
+
+    def read(self, start: int, stop: int) -> Array:
+        """These rows, C-contiguous and of `dtype`. May be a view of the user's array: never write to it."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A labelling, with clusters numbered from 0 in the sorted order of the user's own labels."""
+
+    codes: Indices  # per row: a cluster's number, NOISE or OMITTED
+    names: Array  # per cluster: the user's label
+    noise_name: object = -1

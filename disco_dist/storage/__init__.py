@@ -1,0 +1,1 @@
+"""Where trees, checkpoints and results are kept."""

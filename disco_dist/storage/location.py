@@ -1,0 +1,55 @@
+"""A local path or an fsspec URL, in a form that means the same in every process."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import fsspec
+from zarr.abc.store import Store
+from zarr.storage import FsspecStore, LocalStore
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    url: str
+
+    @classmethod
+    def of(cls, path: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(path, Location):
+            return path
+        text = os.fspath(path).removeprefix("file://")
+        # Absolute, because a worker's working directory is not ours.
+        return cls(text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve()))
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def fs(self) -> Any:
+        if self.is_local:
+            return fsspec.filesystem("file", auto_mkdir=True)
+        # Other processes write to the same prefix, so a cached listing would be stale.
+        return fsspec.url_to_fs(self.url, use_listings_cache=False)[0]
+
+    @property
+    def path(self) -> str:
+        """The path as `fs` takes it."""
+        return self.url if self.is_local else str(fsspec.url_to_fs(self.url, use_listings_cache=False)[1])
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.url}/{name}")
+
+    def exists(self) -> bool:
+        return bool(self.fs.exists(self.path))
+
+    def zarr_store(self, *, read_only: bool = False) -> Store:
+        if self.is_local:
+            return LocalStore(Path(self.url), read_only=read_only)
+        return FsspecStore.from_url(self.url, {"use_listings_cache": False}, read_only=read_only)
+
+    def __repr__(self) -> str:
+        """The location without user, password or query, which may hold credentials."""
+        return self.url if self.is_local else re.sub(r"(?<=://).*@|\?.*", "", self.url)
