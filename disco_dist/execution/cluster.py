@@ -1,0 +1,155 @@
+"""From the user's choice of where to run to a Dask client, and back to nothing left running."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import dask.config
+from dask.utils import parse_timedelta
+
+from disco_dist.errors import InputError, RunError
+from disco_dist.execution.cluster_config import ClusterConfig, worker_memory
+from disco_dist.execution.cluster_yaml import read_settings
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def connect(
+    *,
+    workers: int | None = None,
+    memory_limit: str | None = None,
+    scheduler: str | None = None,
+    cluster: str | os.PathLike[str] | None = None,
+) -> "Iterator[Client | None]":
+    """A client whose workers are up, or None when the run is to use threads in this process.
+
+    Parameters
+    ----------
+    workers
+        Start this many worker processes on this machine, listening on loopback only.
+    memory_limit
+        Memory for each of those workers, such as "2GB". By default they share the machine's equally.
+    scheduler
+        The address of a running scheduler, which is left running.
+    cluster
+        A cluster file, such as those in cluster_configs/.
+    """
+    config = choose_cluster(workers=workers, memory_limit=memory_limit, scheduler=scheduler, cluster=cluster)
+    if config is None:
+        yield None
+        return
+    with dask.config.set(_flattened(config.dask)), ExitStack() as started:
+        try:
+            client = _join(config, started) if config.type == "scheduler" else _start(config, started)
+            _wait_for_workers(client, config)
+            yield client
+        finally:
+            with _silence_dask():
+                started.close()
+
+
+def choose_cluster(
+    *, workers: int | None, memory_limit: str | None, scheduler: str | None, cluster: str | os.PathLike[str] | None
+) -> ClusterConfig | None:
+    """Check the options of `connect` without starting anything."""
+    choices = {"workers": workers, "scheduler": scheduler, "cluster": cluster}
+    given = [name for name, value in choices.items() if value is not None]
+    if len(given) > 1:
+        raise InputError(f"{' and '.join(given)} each say where to run; give only one.")
+    if workers is not None:
+        if workers < 1:
+            raise InputError(f"workers is {workers}; give at least 1, or leave it out to run in threads.")
+        options = {} if memory_limit is None else {"memory_limit": worker_memory(memory_limit)}
+        return ClusterConfig(type="local", workers=workers, options=options)
+    if given and memory_limit is not None:
+        raise InputError(f"A memory limit cannot be combined with {given[0]}: those workers have limits of their own.")
+    if scheduler is not None:
+        # Whoever types a tcp:// address has a scheduler that is open already; refusing would protect nothing.
+        return ClusterConfig(type="scheduler", address=scheduler, tls=False)
+    return None if cluster is None else read_settings(cluster, ClusterConfig)
+
+
+def _start(config: ClusterConfig, started: ExitStack) -> "Client":
+    from distributed import Client
+
+    from disco_dist.execution.cluster_types import create_cluster
+
+    try:
+        cluster = create_cluster(config)
+        started.callback(cluster.close)
+        client: Client = started.enter_context(Client(cluster))
+        if config.type != "kubernetes":  # The operator has created those workers already.
+            cluster.sync(_scale, cluster, config.workers)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The options of the {config.type} cluster are not valid: {error}") from error
+    except Exception as error:  # Each launcher fails in its own way: no sbatch, a refused job, no kubeconfig.
+        raise RunError(f"The {config.type} cluster did not start: {error}") from error
+    return client
+
+
+async def _scale(cluster: Any, workers: int) -> None:
+    cluster.scale(workers)
+    await cluster  # Raises if a process or a job cannot be started, which scale() alone only logs.
+
+
+def _join(config: ClusterConfig, started: ExitStack) -> "Client":
+    from distributed import Client
+
+    from disco_dist.execution.cluster_types import scheduler_security
+
+    security = scheduler_security(config)
+    try:
+        client: Client = started.enter_context(Client(config.address, security=security, **config.options))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The options for the scheduler at {config.address} are not valid: {error}") from error
+    except (OSError, RuntimeError) as error:
+        raise RunError(
+            f"Cannot reach a Dask scheduler at {config.address} ({error.__cause__ or error}). "
+            "Check that it is running, the address, and that both sides use the same TLS authority."
+        ) from error
+    return client
+
+
+def _wait_for_workers(client: "Client", config: ClusterConfig) -> None:
+    if config.type != "local":
+        logger.info("Waiting up to %s for %d worker(s)", config.wait, config.workers)
+    try:
+        client.wait_for_workers(config.workers, timeout=parse_timedelta(config.wait))
+    except TimeoutError:
+        # A busy queue should cost time, not the night's run: workers that arrive later still take tasks.
+        present = len(client.nthreads())
+        if not present:
+            raise RunError(
+                f"No worker joined within {config.wait}. Look at the queue and the workers' logs, "
+                "or raise 'wait' in the cluster file."
+            ) from None
+        logger.warning(
+            "Only %d of %d workers joined within %s; starting with those", present, config.workers, config.wait
+        )
+
+
+def _flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Dotted keys, because dask.config.set would replace a whole section with a nested mapping."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+@contextmanager
+def _silence_dask() -> Iterator[None]:
+    """Closing a busy cluster logs every broken connection, which would bury the reason why the run ended."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logging.disable(previous)

@@ -1,0 +1,80 @@
+"""What a cluster file says: which of Dask's cluster classes to use, and that class's own arguments."""
+
+from typing import Any, Literal, Self
+
+from dask.utils import parse_bytes, parse_timedelta
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from disco_dist.errors import InputError
+from disco_dist.execution.cluster_yaml import PathOrUrl, Section
+
+# Below this an idle worker is paused or killed by its nanny, so the cluster would never come up.
+LEAST_WORKER_MEMORY = "200MB"
+
+
+class Certificates(Section):
+    """PEM files. Every role that we start presents the same certificate."""
+
+    ca_file: PathOrUrl
+    cert: PathOrUrl
+    key: PathOrUrl | None = None
+
+
+class ClusterConfig(Section):
+    type: Literal["local", "slurm", "pbs", "kubernetes", "scheduler"]
+    workers: PositiveInt = 1
+    wait: str = "10 minutes"
+    address: str | None = None
+    tls: Certificates | Literal[False] | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    dask: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("tls", mode="before")
+    @classmethod
+    def _true_is_the_default(cls, tls: Any) -> Any:
+        return None if tls is True else tls
+
+    @field_validator("wait")
+    @classmethod
+    def _is_duration(cls, wait: str) -> str:
+        try:
+            if parse_timedelta(wait) > 0:
+                return wait
+        except (ValueError, KeyError, IndexError):
+            pass
+        raise ValueError("give a duration such as '90s' or '2 hours'")
+
+    @model_validator(mode="after")
+    def _fits_the_type(self) -> Self:
+        if (self.type == "scheduler") != (self.address is not None):
+            raise ValueError("'address' and 'type: scheduler' go together")
+        for option, key in {"n_workers": "workers", "security": "tls", "protocol": "tls"}.items():
+            if option in self.options:
+                raise ValueError(f"options.{option} follows from the key {key!r}; set that instead")
+        if self.type == "local":
+            scheduler_options = self.options.get("scheduler_kwargs") or {}
+            for option in ("host", "ip", "interface", "dashboard_address", "worker_dashboard_address", "processes"):
+                if option in self.options or option in scheduler_options:
+                    raise ValueError(f"options.{option} cannot be set: a local cluster is processes on loopback")
+            if "memory_limit" in self.options:
+                worker_memory(self.options["memory_limit"])
+        if self.type == "kubernetes" and self.tls is not False:
+            raise ValueError(
+                "KubeCluster cannot use TLS. Create the cluster from a manifest and join it with 'type: scheduler', "
+                "as cluster_configs/kubernetes.yaml does, or accept an open scheduler with 'tls: false'"
+            )
+        return self
+
+
+def worker_memory(limit: str | int) -> int:
+    """A worker's memory limit in bytes."""
+    try:
+        size = parse_bytes(limit)
+    except (ValueError, TypeError, AttributeError):
+        raise InputError(f"The memory limit {limit!r} is not a size; write it like 2GB.") from None
+    if size < parse_bytes(LEAST_WORKER_MEMORY):
+        raise InputError(
+            f"The memory limit {limit} is less than the {LEAST_WORKER_MEMORY} that a worker needs just to start; "
+            "raise it, for example to 2GB."
+        )
+    return size

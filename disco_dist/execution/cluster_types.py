@@ -1,0 +1,125 @@
+"""One constructor call for each type of cluster, with safe defaults: loopback here, TLS on a network."""
+
+import importlib
+import ipaddress
+import logging
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing import resource_tracker
+from pathlib import Path
+from typing import Any
+
+from dask.system import CPU_COUNT
+from distributed import LocalCluster, Security
+from distributed.comm.addressing import get_address_host, parse_address
+from distributed.system import MEMORY_LIMIT
+
+from disco_dist.errors import InputError
+from disco_dist.execution.cluster_config import Certificates, ClusterConfig, worker_memory
+
+LOOPBACK = "127.0.0.1"
+# A dashboard has no login, and Dask serves HTTP even with the dashboard off.
+PRIVATE_DASHBOARD = f"{LOOPBACK}:0"
+
+
+def create_cluster(config: ClusterConfig) -> Any:
+    """A cluster with its scheduler running. Workers come later, so that an interrupt has a cluster to close."""
+    if config.type == "local":
+        return _local_cluster(config)
+    if config.type == "kubernetes":
+        kube_cluster = _from_extra("dask_kubernetes.operator", "KubeCluster", extra="kubernetes")
+        return kube_cluster(**{"n_workers": config.workers, "quiet": True, **config.options})
+    name = {"slurm": "SLURMCluster", "pbs": "PBSCluster"}[config.type]
+    return _from_extra("dask_jobqueue", name, extra="jobqueue")(**jobqueue_options(config))
+
+
+def _local_cluster(config: ClusterConfig) -> LocalCluster:
+    options = {"threads_per_worker": max(1, CPU_COUNT // config.workers), "silence_logs": logging.ERROR}
+    options |= config.options
+    options["memory_limit"] = worker_memory(options.get("memory_limit", MEMORY_LIMIT // config.workers))
+    with _children_ignore_ctrl_c():
+        return LocalCluster(
+            n_workers=0,
+            processes=True,
+            host=LOOPBACK,
+            dashboard_address=PRIVATE_DASHBOARD,
+            security=_security(config.tls) if config.tls else None,
+            **options,
+        )
+
+
+@contextmanager
+def _children_ignore_ctrl_c() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the workers too, which would each print a traceback and be restarted.
+
+    The cluster's thread inherits the signal mask set here, and so does every worker that it ever spawns.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # Starting it clears the mask, so that must happen first.
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+def jobqueue_options(config: ClusterConfig) -> dict[str, Any]:
+    """The arguments of SLURMCluster or PBSCluster."""
+    options = dict(config.options)
+    options["scheduler_options"] = {"dashboard_address": PRIVATE_DASHBOARD, **(options.get("scheduler_options") or {})}
+    options["worker_extra_args"] = ["--dashboard-address", PRIVATE_DASHBOARD, *(options.get("worker_extra_args") or [])]
+    # With several processes in a job, dask-jobqueue miscounts jobs unless it is told how many.
+    options.setdefault("processes", 1)
+    if config.tls is not False:
+        # True makes a key for this run alone, which reaches the workers in a file that only its owner can read.
+        options["security"] = _security(config.tls) if config.tls else True
+    return options
+
+
+def scheduler_security(config: ClusterConfig) -> Security:
+    """How to join a scheduler that someone else started. Without `tls`, Dask's own configuration applies."""
+    assert config.address is not None
+    try:
+        scheme, _ = parse_address(config.address)
+        host = get_address_host(config.address)
+    except ValueError:
+        raise InputError(f"{config.address!r} is not a scheduler's address; write it like tls://HOST:8786.") from None
+    security = _security(config.tls) if config.tls else Security()
+    if scheme == "tls":
+        files = security.get_tls_config_for_role("client")
+        if not (files["ca_file"] and files["cert"]):
+            raise InputError(
+                f"{config.address} needs certificates; give 'tls' in a cluster file, as "
+                "cluster_configs/scheduler-tls.yaml does, or set distributed.comm.tls in Dask's configuration."
+            )
+    elif config.tls or (config.tls is None and not _is_loopback(host)):
+        raise InputError(f"{config.address} is not encrypted; use a tls:// address, or accept that with 'tls: false'.")
+    return security
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _security(certificates: Certificates) -> Security:
+    for name, file in certificates:
+        if file is not None and not Path(file).is_file():
+            raise InputError(f"tls.{name}: there is no file {file}.")
+    files = {"tls_ca_file": certificates.ca_file, "require_encryption": True}
+    for role in ("client", "scheduler", "worker"):
+        files |= {f"tls_{role}_cert": certificates.cert, f"tls_{role}_key": certificates.key}
+    return Security(**files)
+
+
+def _from_extra(module: str, name: str, *, extra: str) -> Any:
+    try:
+        return getattr(importlib.import_module(module), name)
+    except ImportError as error:
+        raise InputError(f"{name} is not installed ({error}); install disco-dist with its [{extra}] extra.") from None
