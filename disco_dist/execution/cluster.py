@@ -82,7 +82,7 @@ def _start(config: ClusterConfig, started: ExitStack) -> "Client":
 
     try:
         cluster = create_cluster(config)
-        started.callback(cluster.close)
+        started.callback(_close, cluster)
         client: Client = started.enter_context(Client(cluster))
         if config.type != "kubernetes":  # The operator has created those workers already.
             cluster.sync(_scale, cluster, config.workers)
@@ -91,13 +91,31 @@ def _start(config: ClusterConfig, started: ExitStack) -> "Client":
     except (TypeError, ValueError) as error:
         raise InputError(f"The options of the {config.type} cluster are not valid: {error}") from error
     except Exception as error:  # Each launcher fails in its own way: no sbatch, a refused job, no kubeconfig.
-        raise RunError(f"The {config.type} cluster did not start: {error}") from error
+        raise RunError(f"The {config.type} cluster did not start: {error.__cause__ or error}") from error
     return client
 
 
 async def _scale(cluster: Any, workers: int) -> None:
+    from tornado.ioloop import PeriodicCallback
+
     cluster.scale(workers)
     await cluster  # Raises if a process or a job cannot be started, which scale() alone only logs.
+    # Dask forgets a job that was pre-empted or ran out of time, but submits another only when asked to scale.
+    seconds = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+    replace_lost = PeriodicCallback(lambda: cluster.scale(workers), 1000 * seconds)
+    cluster.periodic_callbacks["replace-lost-workers"] = replace_lost  # The cluster stops these when it closes.
+    replace_lost.start()
+
+
+def _close(cluster: Any) -> None:
+    from distributed.core import Status
+
+    try:
+        cluster.close()
+    except AssertionError:
+        # dask-jobqueue never marks a job closed. Dask trips over that last, with jobs and scheduler already gone.
+        cluster.status = Status.closed
+        cluster.close()
 
 
 def _join(config: ClusterConfig, started: ExitStack) -> "Client":

@@ -3,7 +3,7 @@
 from typing import Any, Literal, Self
 
 from dask.utils import parse_bytes, parse_timedelta
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from disco_dist.errors import InputError
 from disco_dist.execution.cluster_yaml import PathOrUrl, Section
@@ -29,10 +29,13 @@ class ClusterConfig(Section):
     options: dict[str, Any] = Field(default_factory=dict)
     dask: dict[str, Any] = Field(default_factory=dict)
 
-    @field_validator("tls", mode="before")
+    @field_validator("tls", mode="plain")
     @classmethod
-    def _true_is_the_default(cls, tls: Any) -> Any:
-        return None if tls is True else tls
+    def _certificates_or_switch(cls, tls: Any, info: ValidationInfo) -> Any:
+        # Left to pydantic, one mistake would be reported once for each member of the union.
+        if tls is None or isinstance(tls, bool):
+            return False if tls is False else None
+        return Certificates.model_validate(tls, context=info.context)
 
     @field_validator("wait")
     @classmethod

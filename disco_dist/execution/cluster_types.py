@@ -1,6 +1,7 @@
 """One constructor call for each type of cluster, with safe defaults: loopback here, TLS on a network."""
 
 import importlib
+import inspect
 import ipaddress
 import logging
 import signal
@@ -12,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from dask.system import CPU_COUNT
-from distributed import LocalCluster, Security
+from distributed import LocalCluster, Nanny, Security, Worker
 from distributed.comm.addressing import get_address_host, parse_address
 from distributed.system import MEMORY_LIMIT
 
 from disco_dist.errors import InputError
 from disco_dist.execution.cluster_config import Certificates, ClusterConfig, worker_memory
+from disco_dist.execution.cluster_yaml import refuse_unknown_keys
 
 LOOPBACK = "127.0.0.1"
 # A dashboard has no login, and Dask serves HTTP even with the dashboard off.
@@ -36,6 +38,9 @@ def create_cluster(config: ClusterConfig) -> Any:
 
 
 def _local_cluster(config: ClusterConfig) -> LocalCluster:
+    # Left to Dask, a misspelt option would surface as a traceback from each worker.
+    known = {name for taker in (LocalCluster, Nanny, Worker) for name in inspect.signature(taker).parameters}
+    refuse_unknown_keys(config.options, known)
     options = {"threads_per_worker": max(1, CPU_COUNT // config.workers), "silence_logs": logging.ERROR}
     options |= config.options
     options["memory_limit"] = worker_memory(options.get("memory_limit", MEMORY_LIMIT // config.workers))
@@ -72,7 +77,7 @@ def jobqueue_options(config: ClusterConfig) -> dict[str, Any]:
     options = dict(config.options)
     options["scheduler_options"] = {"dashboard_address": PRIVATE_DASHBOARD, **(options.get("scheduler_options") or {})}
     options["worker_extra_args"] = ["--dashboard-address", PRIVATE_DASHBOARD, *(options.get("worker_extra_args") or [])]
-    # With several processes in a job, dask-jobqueue miscounts jobs unless it is told how many.
+    # Our kernels release the GIL, and Dask replaces a lost job only if that held a single worker.
     options.setdefault("processes", 1)
     if config.tls is not False:
         # True makes a key for this run alone, which reaches the workers in a file that only its owner can read.
