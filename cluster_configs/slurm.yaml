@@ -1,0 +1,19 @@
+# One Slurm job for each worker, through dask-jobqueue. Needs the [jobqueue] extra.
+# The scheduler runs inside the disco-dist command, and the compute nodes must be able to reach it.
+# Traffic is encrypted with a key made for the run.
+type: slurm
+workers: 2
+wait: 1 hour  # for the queue; after that the run starts with the workers that it has
+options:  # arguments of dask_jobqueue.SLURMCluster
+  cores: 4
+  memory: 8GB
+  walltime: "04:00:00"  # in quotes, or YAML reads some times as a number in base 60
+  job_name: disco-dist-worker
+  # queue: compute
+  # account: my-project
+  # interface: ib0
+  shared_temp_directory: "~"  # the workers read the run's key from here
+  log_directory: worker-logs
+  job_script_prologue:
+    # Numba's cache is not safe for writers on several nodes.
+    - export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR:-${TMPDIR:-/tmp}/numba-$(id -u)}"

@@ -1,0 +1,110 @@
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+from dask.system import CPU_COUNT
+
+from disco_dist.errors import InputError, RunError
+from disco_dist.execution.cluster import connect
+from tests.batch.support import PROJECT, background, finish, free_port, listening_hosts, survivors, write_yaml
+
+BUSY_CLUSTER = """
+import signal, time
+from disco_dist.execution.cluster import connect
+try:
+    with connect(workers=1) as client:
+        print("up", flush=True)
+        client.submit(time.sleep, 0.2).result()
+        signal.pause()
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+def test_without_a_choice_the_run_uses_threads():
+    with connect(memory_limit="1GB") as client:
+        assert client is None
+
+
+def test_the_local_config_starts_processes_on_loopback_and_ends_them():
+    with connect(cluster=PROJECT / "cluster_configs" / "local.yaml") as client:
+        workers = client.scheduler_info()["workers"].values()
+        assert [(each["memory_limit"], each["nthreads"]) for each in workers] == [(2e9, max(1, CPU_COUNT // 2))] * 2
+        processes = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
+        assert listening_hosts([psutil.Process(), *processes]) == {"127.0.0.1"}
+    assert not any(process.is_running() for process in processes)
+
+
+def test_ctrl_c_closes_a_local_cluster_quietly():
+    with background(sys.executable, "-c", BUSY_CLUSTER) as process:
+        assert process.stdout.readline() == "up\n"
+        os.killpg(process.pid, signal.SIGINT)
+        result = finish(process)
+    assert (result.stdout, result.stderr) == ("interrupted\n", "")
+
+
+def test_workers_end_with_a_killed_coordinator():
+    with background(sys.executable, "-c", BUSY_CLUSTER) as process:
+        assert process.stdout.readline() == "up\n"
+        assert len(survivors(process)) > 1
+        process.kill()
+        finish(process)
+        assert not survivors(process)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"workers": 2, "scheduler": "127.0.0.1:1"}, "workers and scheduler"),
+        ({"scheduler": "127.0.0.1:1", "cluster": "c.yaml"}, "scheduler and cluster"),
+        ({"scheduler": "127.0.0.1:1", "memory_limit": "1GB"}, "limits of their own"),
+        ({"workers": 0}, "at least 1"),
+        ({"workers": 1, "memory_limit": "plenty"}, "not a size"),
+        ({"workers": 1, "memory_limit": "2"}, "just to start"),
+        ({"scheduler": "tls://127.0.0.1:1"}, "needs certificates"),
+        ({"scheduler": "web://127.0.0.1:1"}, "not a scheduler's address"),
+        ({"scheduler": "127.0.0.1"}, "127.0.0.1"),
+        ({"cluster": "no-such-file.yaml"}, "Cannot read"),
+    ],
+)
+def test_unusable_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message), connect(**options):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"type": "local", "wrokers": 2}, "'wrokers' .did you mean 'workers'"),
+        ({"type": "local", "options": {"host": "127.0.0.2"}}, "options.host cannot be set"),
+        ({"type": "local", "options": {"memory_limt": "1GB"}}, "memory_limt"),
+        ({"type": "local", "wait": "soon"}, "wait: give a duration"),
+        ({"type": "slurm", "options": {"security": None}}, "follows from the key 'tls'"),
+        ({"type": "slurm", "tls": {"ca_file": "a", "cert": "b", "keys": "c"}}, "tls: unknown key 'keys'"),
+        ({"type": "scheduler"}, "'address'"),
+        ({"type": "scheduler", "address": "tls://127.0.0.1:1", "tls": {"ca_file": "a", "cert": "b"}}, "no file"),
+        ({"type": "kubernetes"}, "cannot use TLS"),
+    ],
+)
+def test_unusable_cluster_files_are_refused(tmp_path, content, message):
+    with pytest.raises(InputError, match=message), connect(cluster=write_yaml(tmp_path / "c.yaml", **content)):
+        pass
+
+
+def test_an_unreachable_scheduler_is_named(tmp_path):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    file = write_yaml(tmp_path / "c.yaml", type="scheduler", address=address, options={"timeout": "0.2s"})
+    with pytest.raises(RunError, match=f"Cannot reach a Dask scheduler at {address}"), connect(cluster=file):
+        pass
+
+
+def test_a_scheduler_without_workers_is_reported_and_left_running(tmp_path):
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as theirs:
+        file = write_yaml(tmp_path / "c.yaml", type="scheduler", address=theirs.scheduler_address, wait="0.1s")
+        with pytest.raises(RunError, match="No worker joined"), connect(cluster=file):
+            pass
+        assert theirs.scheduler.status.name == "running"
