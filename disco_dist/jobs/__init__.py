@@ -1,0 +1,1 @@
+"""Unattended runs: job files, their thresholds and their history."""

@@ -1,0 +1,115 @@
+"""Running a job: one tree, a score for each labelling, then the verdict."""
+
+import json
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from disco_dist import build_tree
+from disco_dist.errors import InputError
+from disco_dist.execution.cluster import connect
+from disco_dist.inputs import read_labels
+from disco_dist.jobs.files import replace_file
+from disco_dist.jobs.history import Record, append_history, read_history
+from disco_dist.jobs.job_file import Job
+from disco_dist.jobs.thresholds import find_baseline, missed_thresholds
+from disco_dist.storage.location import Location
+from disco_dist.storage.lock import exclusive
+
+SUMMARY_FORMAT = 1
+
+logger = logging.getLogger(__name__)
+
+
+def run_job(job: Job) -> dict[str, Any]:
+    """Score every labelling, and return what is written to summary.json. A missed threshold is no error here."""
+    out = Location.of(job.out)
+    check_job(job)
+    # Taken before the cluster starts, so that a run that overlaps last night's queues no workers.
+    with exclusive(out):
+        summaries = _score_labellings(job, out)
+        now = datetime.now(UTC).replace(microsecond=0)
+        history = read_history(_history_location(job))
+        results = {name: summary | _judge(job, name, summary["score"], history) for name, summary in summaries.items()}
+        report = {
+            "format_version": SUMMARY_FORMAT,
+            "time": now.isoformat(),
+            "passed": all(result["passed"] for result in results.values()),
+            "labellings": results,
+        }
+        replace_file(out / "summary.json", json.dumps(report, indent=2) + "\n")
+        # Last, so that a run that failed never becomes the baseline of its own rerun.
+        append_history(_history_location(job), [_record(job, name, result, now) for name, result in results.items()])
+    return report
+
+
+def check_job(job: Job) -> None:
+    """Find what would otherwise fail only after the wait in the queue, or after the tree is built."""
+    if job.tree is not None and Location.of(job.tree) == Location.of(job.out):
+        raise InputError("'tree' and 'out' are the same place; leave 'tree' out to keep it inside 'out'.")
+    points = Location.of(job.points)
+    if not points.exists() and not points.fs.glob(points.path):
+        raise InputError(f"points: {points} does not exist.")
+    read_history(_history_location(job))
+    lengths = {}
+    for name in job.labellings:
+        labelling = job.labelling(name)
+        try:
+            labels = read_labels(labelling.path, column=labelling.column, noise_label=labelling.noise_label)
+        except InputError as error:
+            raise InputError(f"labellings.{name}: {error}") from error
+        lengths[name] = len(labels.codes)
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name} has {length:,} rows" for name, length in lengths.items())
+        raise InputError(f"The labellings differ in length ({listed}); each needs one label per point.")
+
+
+def _history_location(job: Job) -> Location:
+    return Location.of(job.history or Location.of(job.out) / "history.jsonl")
+
+
+def _score_labellings(job: Job, out: Location) -> dict[str, dict[str, Any]]:
+    summaries = {}
+    with connect(**job.cluster_options) as client:
+        tree = build_tree(
+            job.points,
+            job.min_points,
+            store=job.tree or (out / "tree.zarr").url,
+            overwrite=True,  # The points of a recurring job change; while they do not, the tree is reused.
+            columns=job.columns,
+            label_column=job.label_columns or None,
+            allow_missing_chunks=job.allow_missing_chunks,
+            metric=job.metric,
+            method=job.method,
+            nan_policy=job.nan_policy,
+            block_size=job.block_size,
+            random_state=job.random_state,
+            client=client,
+            memory_limit=job.memory_limit if client is None else None,
+        )
+        for name in job.labellings:
+            labelling = job.labelling(name)
+            result = tree.score(
+                labelling.path,
+                out=(out / "scores" / f"{name}.zarr").url,
+                noise_label=labelling.noise_label,
+                label_column=labelling.column,
+            )
+            logger.info("%s scores %.6f", name, result.score)
+            summaries[name] = result.summary
+    return summaries
+
+
+def _judge(job: Job, name: str, score: float, history: Sequence[Record]) -> dict[str, Any]:
+    thresholds = job.labelling(name).thresholds
+    baseline = find_baseline(history, thresholds, labelling=name, metric=job.metric, min_points=job.min_points)
+    if baseline is None and thresholds.max_drop is not None:
+        logger.warning("%s has no earlier run with these settings to compare with, so max_drop is not checked", name)
+    missed = missed_thresholds(score, thresholds, baseline)
+    return {"baseline_score": None if baseline is None else baseline.score, "passed": not missed, "missed": missed}
+
+
+def _record(job: Job, name: str, result: dict[str, Any], time: datetime) -> Record:
+    measured = {key: result[key] for key in ("score", "passed", "method", "n_points", "n_clusters", "n_noise")}
+    return Record(time=time, labelling=name, metric=job.metric, min_points=job.min_points, **measured)
