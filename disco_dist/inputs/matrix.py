@@ -1,17 +1,22 @@
 """Arrays without column names, wherever they are kept."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from disco_dist.arrays import Array
+from disco_dist.errors import InputError
+from disco_dist.inputs.messages import quoted
 
-BLOCK_BYTES = 8 * 2**20
+_VALUES_PER_BLOCK = 2**20
 
 
 class Matrix(Protocol):
+    """An array that can be read from start to end."""
+
     @property
     def name(self) -> str:
         """What messages call it."""
@@ -22,24 +27,39 @@ class Matrix(Protocol):
     @property
     def dtype(self) -> np.dtype[Any]: ...
 
+    def blocks(self) -> Iterator[Array]:
+        """All rows, in order and in pieces of bounded size."""
+
+
+@runtime_checkable
+class SeekableMatrix(Matrix, Protocol):
+    """An array of which any range of rows is cheap to read."""
+
     @property
     def chunk_rows(self) -> int: ...
 
     @property
     def is_portable(self) -> bool:
-        """Whether it pickles to a mere reference, from which workers can read any range of rows."""
+        """Whether it pickles to a mere reference that means the same in every process."""
 
     def read(self, start: int, stop: int) -> Array: ...
 
-    def blocks(self) -> Iterator[Array]:
-        """All rows, in order and in pieces of bounded size."""
-
 
 def rows_per_block(shape: tuple[int, ...]) -> int:
-    return max(1, BLOCK_BYTES // (8 * max(1, int(np.prod(shape[1:])))))
+    return max(1, _VALUES_PER_BLOCK // max(1, math.prod(shape[1:])))
 
 
-def blocks_by_range(matrix: Matrix) -> Iterator[Array]:
+def column_position(matrix: Matrix, column: str) -> int:
+    """The columns of a matrix go by their positions."""
+    width = math.prod(matrix.shape[1:])
+    if not column.isdecimal() or int(column) >= width:
+        raise InputError(
+            f"{matrix.name} has no column {quoted(column)}; it is an array, whose columns go by 0 to {width - 1}."
+        )
+    return int(column)
+
+
+def blocks_by_range(matrix: SeekableMatrix) -> Iterator[Array]:
     step = matrix.chunk_rows * max(1, rows_per_block(matrix.shape) // matrix.chunk_rows)
     for start in range(0, matrix.shape[0], step):
         yield matrix.read(start, min(start + step, matrix.shape[0]))

@@ -1,0 +1,89 @@
+"""The feature columns of a table as blocks of floats."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from disco_dist.arrays import Array
+from disco_dist.errors import InputError
+from disco_dist.inputs.arrow_values import is_vector, numbers_of, plain, vectors_of, width_of
+from disco_dist.inputs.columns import choose_features
+from disco_dist.inputs.floats import column_to_floats, may_lose_digits, origin_of
+from disco_dist.inputs.limits import check_column_limit, check_row_limit
+from disco_dist.inputs.table import ArrowArray, Table
+
+_TYPES_THAT_FIT_FLOAT32 = (pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32())
+
+
+@dataclass
+class _Feature:
+    """One column of the table, which is several of the points if it holds vectors."""
+
+    name: str
+    vector_length: int | None
+    origin: int | None  # None until its first value is seen
+
+    @property
+    def width(self) -> int:
+        return 1 if self.vector_length is None else self.vector_length
+
+    def convert(self, column: ArrowArray, first_row: int, has_decimal_comma: bool) -> Array:
+        if self.vector_length is not None:
+            vectors = vectors_of(column, self.vector_length, self.name, first_row)
+            if may_lose_digits(vectors.dtype):
+                return column_to_floats(vectors.ravel(), 0, self.name).reshape(vectors.shape)
+            return vectors
+        numbers = numbers_of(column, self.name, first_row, has_decimal_comma)
+        if self.origin is None and column.null_count < len(column):
+            self.origin = origin_of(numbers)
+        return column_to_floats(numbers, self.origin or 0, self.name)[:, np.newaxis]
+
+
+def feature_positions(table: Table, columns: Sequence[str] | None, label_columns: Sequence[str]) -> list[int]:
+    check_row_limit(table.n_rows or 0, table.name)
+    if table.n_rows == 0:
+        raise InputError(f"{table.name} has no rows.")
+    # A label column may well be absent: the labels can come from another file.
+    label_positions = [position for name in label_columns for position in table.matches(name)]
+    if columns is None:
+        check_column_limit(len(table.column_names) - len(label_positions), table.name)
+        return choose_features(table, label_positions)
+    positions = [table.position(name) for name in columns]
+    for position in set(positions).intersection(label_positions):
+        raise InputError(f"{table.describe(position)} holds the labels, so it cannot be in --columns too.")
+    return positions
+
+
+def feature_blocks(table: Table, positions: Sequence[int], may_translate: bool) -> Iterator[Array]:
+    """At least one row, in blocks of one width and dtype."""
+    batches = ([plain(column) for column in batch] for batch in table.batches(positions))
+    first = next(batches, None)
+    if first is None:
+        raise InputError(f"{table.name} has no rows.")
+    features = [
+        _Feature(
+            table.describe(position), width_of(column) if is_vector(column.type) else None, None if may_translate else 0
+        )
+        for position, column in zip(positions, first, strict=True)
+    ]
+    edges = np.cumsum([0, *(feature.width for feature in features)])
+    check_column_limit(int(edges[-1]), table.name)
+    if edges[-1] == 0:
+        raise InputError(f"{features[0].name} holds an empty vector in its first row.")
+    dtype = np.float32 if all(_fits_float32(column.type) for column in first) else np.float64
+
+    first_row = 0
+    for batch in itertools.chain([first], batches):
+        block = np.empty((len(batch[0]), edges[-1]), dtype)
+        for feature, column, start in zip(features, batch, edges, strict=False):
+            block[:, start : start + feature.width] = feature.convert(column, first_row, table.has_decimal_comma)
+        first_row += len(block)
+        yield block
+
+
+def _fits_float32(kind: Any) -> bool:
+    return (kind.value_type if is_vector(kind) else kind) in _TYPES_THAT_FIT_FLOAT32

@@ -1,0 +1,26 @@
+import pytest
+
+from tests.inputs.support import Opener
+
+
+@pytest.fixture
+def points(tmp_path):
+    return Opener(tmp_path)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Makes tiny inputs span many blocks, batches and chunks, of sizes that do not line up."""
+    monkeypatch.setattr("disco_dist.inputs.matrix._VALUES_PER_BLOCK", 21)
+    monkeypatch.setattr("disco_dist.inputs.table.MOST_ROWS_PER_BATCH", 9)
+    monkeypatch.setattr("disco_dist.inputs.csv_file._BLOCK_BYTES", 64)
+
+
+@pytest.fixture
+def csv_file(tmp_path):
+    def write(text, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return path
+
+    return write
