@@ -1,0 +1,159 @@
+"""An index for many dimensions: k-means cells, each cut into shells by distance from its centre.
+
+The triangle inequality rules out whole shells, and a centre keeps the dot products of its points well-conditioned.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels import threads
+from disco_dist.kernels.jit import kernel, summing
+
+CELL_SIZE = 1024  # on average
+SHELL_SIZE = 512  # at most
+BATCH = 2048  # rows per matrix product
+START, STOP, CELL = range(3)
+
+
+class Cells(NamedTuple):
+    centres: Floats  # (cells, d)
+    shells: Indices  # (shells, 3): START, STOP, CELL
+    radius: Floats  # per point, ascending in each cell: the plain (not reduced) distance to its centre
+
+
+def build(points: Array, manhattan: bool, rng: np.random.Generator) -> tuple[Cells, Indices]:
+    """Return the index, and the order of the rows that it describes."""
+    count = -(-len(points) // CELL_SIZE)
+    sample = points[rng.choice(len(points), min(len(points), 48 * count), replace=False)].astype(np.float64)
+    centres = sample[:count].copy()
+    for _ in range(4):
+        _move_to_means(centres, sample, _nearest_centres(sample, centres))
+    cell = _nearest_centres(points, centres)
+    used, cell = np.unique(cell, return_inverse=True)
+    centres = centres[used]
+    radius = _radii(points, centres, cell, manhattan)
+    by_radius = np.argsort(radius)
+    order = by_radius[np.argsort(cell[by_radius], kind="stable")].astype(np.int32)
+    radius = radius[order]
+    return Cells(centres, _shells(np.bincount(cell), radius), radius), order
+
+
+def _nearest_centres(points: Array, centres: Floats) -> Array:
+    origin = np.median(centres, axis=0)
+    moved = centres - origin
+    half_norms = np.einsum("ij,ij->i", moved, moved) / 2
+
+    def nearest(rows: slice) -> Array:
+        closeness = (points[rows] - origin) @ moved.T
+        closeness -= half_norms
+        return np.asarray(closeness.argmax(axis=1))
+
+    return np.concatenate(threads.each(nearest, threads.slices(len(points), BATCH // 4)))
+
+
+@kernel
+def _move_to_means(centres: Floats, sample: Floats, cell: Array) -> None:
+    seen = np.zeros(len(centres))
+    for row in range(len(sample)):
+        own = cell[row]
+        seen[own] += 1
+        for axis in range(sample.shape[1]):
+            centres[own, axis] += (sample[row, axis] - centres[own, axis]) / seen[own]
+
+
+@summing
+def reduced_distance(these: Array, this: int, those: Array, that: int, manhattan: bool) -> float:
+    """From float64 differences, so it is right however far the data lies from the origin."""
+    total = 0.0
+    if manhattan:
+        for axis in range(these.shape[1]):
+            total += abs(np.float64(these[this, axis]) - np.float64(those[that, axis]))
+    else:
+        for axis in range(these.shape[1]):
+            step = np.float64(these[this, axis]) - np.float64(those[that, axis])
+            total += step * step
+    return total
+
+
+@kernel
+def _radii(points: Array, centres: Floats, cell: Array, manhattan: bool) -> Floats:
+    radius = np.empty(len(points))
+    for row in range(len(points)):
+        reduced = reduced_distance(points, row, centres, cell[row], manhattan)
+        radius[row] = reduced if manhattan else np.sqrt(reduced)
+    return radius
+
+
+@kernel
+def _shells(sizes: Array, radius: Floats) -> Indices:
+    """Outlying points get shells of their own, so that they do not widen those of a cluster."""
+    shells = np.empty((len(radius), 3), np.int32)
+    count, cell_stop = 0, 0
+    for cell, size in enumerate(sizes):
+        start, cell_stop = cell_stop, cell_stop + size
+        typical = radius[start + size // 2]
+        while start < cell_stop:
+            left = cell_stop - start
+            stop = start + -(-left // -(-left // SHELL_SIZE))
+            widest = 2 * max(typical, radius[start])
+            stop = start + np.searchsorted(radius[start:stop], widest, side="right")
+            shells[count, START], shells[count, STOP], shells[count, CELL] = start, stop, cell
+            count, start = count + 1, stop
+    return shells[:count].copy()
+
+
+def centre_distances(centres: Floats, queries: Array, manhattan: bool) -> tuple[Floats, Floats, Floats]:
+    """Plain distances, (centres, queries). Each is off by at most its centre's margin plus its query's."""
+    if manhattan:
+        return _manhattan_distances(centres, queries), np.zeros(len(centres)), np.zeros(len(queries))
+    origin = np.median(centres[:: -(-len(centres) // 9)], axis=0)
+    centres, queries = centres - origin, queries - origin
+    centre_norms, query_norms = np.einsum("ij,ij->i", centres, centres), np.einsum("ij,ij->i", queries, queries)
+    distances = centres @ queries.T
+    _products_to_distances(distances, centre_norms, query_norms)
+    # The expansion is off by under (d + 4) eps (|c| + |q|)², and so its root by under the root of that.
+    slack = (centres.shape[1] + 4) * np.finfo(np.float64).eps
+    return distances, np.sqrt(slack * centre_norms), np.sqrt(slack * query_norms)
+
+
+@kernel
+def _products_to_distances(products: Floats, centre_norms: Floats, query_norms: Floats) -> None:
+    for centre in range(len(centre_norms)):
+        for query in range(len(query_norms)):
+            squared = centre_norms[centre] + query_norms[query] - 2 * products[centre, query]
+            products[centre, query] = np.sqrt(max(squared, 0.0))
+
+
+@kernel
+def _manhattan_distances(centres: Floats, queries: Array) -> Floats:
+    distances = np.empty((len(centres), len(queries)))
+    for centre in range(len(centres)):
+        for query in range(len(queries)):
+            distances[centre, query] = reduced_distance(queries, query, centres, centre, True)
+    return distances
+
+
+@kernel
+def nearest_cells(distances: Floats, count: int) -> tuple[Floats, Indices]:
+    """Per query, its `count` least centre distances, ascending, and their cells."""
+    least = np.full((distances.shape[1], count), np.inf)
+    cells = np.zeros((distances.shape[1], count), np.int32)
+    limit = np.full(distances.shape[1], np.inf)
+    for cell in range(len(distances)):
+        for query in range(distances.shape[1]):
+            if distances[cell, query] < limit[query]:
+                limit[query] = insert(least, cells, query, distances[cell, query], cell)
+    return least, cells
+
+
+@kernel
+def insert(distances: Floats, neighbours: Indices, row: int, distance: float, neighbour: int) -> float:
+    """Put a neighbour into an ascending list, in place of the last. Return the new last distance."""
+    rank = distances.shape[1] - 1
+    while rank and distances[row, rank - 1] > distance:
+        distances[row, rank], neighbours[row, rank] = distances[row, rank - 1], neighbours[row, rank - 1]
+        rank -= 1
+    distances[row, rank], neighbours[row, rank] = distance, neighbour
+    return float(distances[row, distances.shape[1] - 1])

@@ -1,0 +1,100 @@
+"""The two kinds of block index behind one interface: a k-d tree for few dimensions, cells for many."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels import cell_search, kd_search, kdtree, threads
+from disco_dist.kernels.cell_search import NO_GROUP, Queries, Targets
+from disco_dist.kernels.cells import Cells
+from disco_dist.kernels.edges import Edges, lightest_per_group
+from disco_dist.kernels.kd_search import Side
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Per point, its nearest points so far by ascending reduced distance, itself included; inf and -1 if unfilled."""
+
+    distances: Floats
+    neighbours: Indices
+
+    @classmethod
+    def empty(cls, count: int, width: int) -> "Lists":
+        return cls(np.full((count, width), np.inf), np.full((count, width), -1, np.int32))
+
+
+@dataclass(frozen=True)
+class TreeBlock:
+    points: Floats
+    tree: kdtree.KDTree
+    first_id: int
+    manhattan: bool
+
+    def leaf_ranges(self) -> Indices:
+        return np.ascontiguousarray(np.take(self.tree.nodes, self.tree.leaves, axis=0)[:, :2])
+
+    def improve_neighbours(self, queries: Floats, packets: Indices, lists: Lists) -> None:
+        threads.each(
+            lambda share: kd_search.improve_neighbours(
+                self.tree, self.points, self.first_id, self.manhattan,
+                queries, packets[share], lists.distances, lists.neighbours,
+            ),
+            threads.shares(len(packets), 256),
+        )  # fmt: skip
+
+    def find_outsiders(
+        self,
+        targets: Side,
+        node_core: Floats,
+        queries: Side,
+        packets: Indices,
+        bound: Floats,
+        limits: Floats,
+        found: Edges,
+    ) -> None:
+        """See `kd_search.find_outsiders`. Updates `limits` and `found`, which has an edge per query."""
+        node_component = kd_search.component_per_node(self.tree.nodes, targets.component)
+        kd_search.find_outsiders(
+            self.tree, targets, node_core, node_component, self.first_id, self.manhattan,
+            queries, packets, bound, limits, found.weight, found.target,
+        )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class CellBlock:
+    points: Array
+    cells: Cells
+    first_id: int
+    manhattan: bool
+
+    def improve_neighbours(self, queries: Array, lists: Lists, reach: Floats | None = None) -> None:
+        """With `reach`, a query only looks in cells whose centre is that near."""
+        count, size = len(queries), len(self.points)
+        targets = Targets(self.points, np.zeros(size), np.zeros(size, np.int32), self.first_id)
+        asked = Queries(
+            queries,
+            np.zeros(count),
+            np.full(count, NO_GROUP, np.int32),
+            np.full(count, np.inf) if reach is None else reach,
+            np.arange(count, dtype=np.int32),
+            lists.distances,
+            lists.neighbours,
+        )
+        cell_search.search(self.cells, targets, asked, lists.distances[:, -1].copy(), self.manhattan, False)
+
+    def lightest_edges(self, targets: Side, queries: Side, limits: Floats, inside: bool = False) -> Lists:
+        """Per query, its lightest edge under its own limit to another component (or, if `inside`, to the one named)."""
+        return self._edges(targets, queries, np.arange(len(limits), dtype=np.int32), limits, inside)
+
+    def lightest_per_component(self, targets: Side, queries: Side, limits: Floats) -> Edges:
+        """Per component, its lightest edge under its limit. Sources are places among the queries."""
+        lists = self._edges(targets, queries, queries.component, limits, False)
+        found = Edges(np.arange(len(queries.core), dtype=np.int32), lists.neighbours[:, 0], lists.distances[:, 0])
+        return lightest_per_group(found, queries.component, len(limits))
+
+    def _edges(self, targets: Side, queries: Side, slot: Indices, limits: Floats, inside: bool) -> Lists:
+        lists = Lists.empty(len(slot), 1)
+        asked = Queries(*queries, np.full(len(slot), np.inf), slot, lists.distances, lists.neighbours)
+        cell_search.search(self.cells, Targets(*targets, self.first_id), asked, limits, self.manhattan, inside)
+        return lists

@@ -1,0 +1,59 @@
+"""Several cores inside one task, for when there are fewer tasks than cores; and ending a task early."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_allowed = ContextVar("allowed_threads", default=1)
+_stop = ContextVar[threading.Event | None]("stop", default=None)
+
+
+@contextmanager
+def allow(threads: int, stop: threading.Event | None = None) -> Iterator[None]:
+    allowed_before, stop_before = _allowed.set(threads), _stop.set(stop)
+    try:
+        yield
+    finally:
+        _allowed.reset(allowed_before)
+        _stop.reset(stop_before)
+
+
+def allowed() -> int:
+    return _allowed.get()
+
+
+def stop_if_asked() -> None:
+    if (stop := _stop.get()) and stop.is_set():
+        raise CancelledError
+
+
+def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    items, stop = list(items), _stop.get()
+
+    def call(item: Item) -> Result:
+        with allow(1, stop):
+            stop_if_asked()
+            return function(item)
+
+    if allowed() == 1 or len(items) <= 1:
+        return [call(item) for item in items]
+    pool = ThreadPoolExecutor(allowed())
+    try:
+        return list(pool.map(call, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def slices(length: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def shares(length: int, at_least: int) -> list[slice]:
+    """A few slices per allowed thread, so that uneven ones even out."""
+    return slices(length, max(at_least, -(-length // (6 * allowed()))))
