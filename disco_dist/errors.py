@@ -15,3 +15,7 @@ class RunError(RuntimeError):
 
 class ThresholdError(Exception):
     """A threshold that the user set was missed (exit status 3)."""
+
+
+class DamagedError(StoreError):
+    """Part of a store is missing or fails its checksum."""

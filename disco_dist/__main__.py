@@ -1,0 +1,4 @@
+from disco_dist.cli.main import main
+
+if __name__ == "__main__":
+    main()

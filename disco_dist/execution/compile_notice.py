@@ -1,0 +1,40 @@
+"""Say so when Numba compiles, since a first run would otherwise look stuck."""
+
+import logging
+import sys
+from typing import Any
+
+from numba.core import event
+
+TOPIC = "disco-dist-compiling"
+
+_told = False
+
+
+def tell(_event: object = None) -> None:
+    global _told
+    if not _told:
+        _told = True
+        logging.getLogger("disco_dist").info("Compiling kernels for the first time; later runs load them from a cache.")
+
+
+class _Listener(event.Listener):  # type: ignore[misc]
+    def on_start(self, compilation: Any) -> None:
+        # The event fires only on a miss of the disk cache.
+        if _told or not compilation.data["dispatcher"].py_func.__module__.startswith(("disco_dist", "pynndescent")):
+            return
+        tell()
+        if worker := current_worker():
+            worker.log_event(TOPIC, None)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+def current_worker() -> Any:
+    """The Dask worker in this process, if any. Works on any thread, unlike `get_worker`."""
+    worker_module = sys.modules.get("distributed.worker")
+    return next(iter(worker_module.Worker._instances), None) if worker_module else None
+
+
+event.register("numba:compile", _Listener())

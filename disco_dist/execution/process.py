@@ -1,0 +1,100 @@
+"""What a process keeps for the length of a run: a stop signal, a cache of blocks, and one BLAS thread per task."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS must be loaded before it can be limited
+from cachetools import LRUCache
+from threadpoolctl import ThreadpoolController
+
+from disco_dist.arrays import Array
+from disco_dist.errors import RunError
+from disco_dist.execution import compile_notice  # noqa: F401  # listens in every process that runs tasks
+from disco_dist.kernels import threads
+from disco_dist.version import __version__
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Sent with each task."""
+
+    run: str
+    threads: int
+    cache_bytes: int
+    version: str = __version__
+
+
+@dataclass
+class _Run:
+    cache: LRUCache[Hashable, tuple[Array, ...]]
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+_lock = threading.Lock()
+_runs: LRUCache[str, _Run] = LRUCache(64)  # bounded, since a coordinator that is killed never ends its run
+_current = ContextVar[_Run | None]("run", default=None)
+_blas_limit, _blas_users = ExitStack(), 0
+_blas = cache(ThreadpoolController)
+
+
+def execute(ticket: Ticket, task: Callable[[Any, Any], Result], job: Any, item: Any) -> Result:
+    if ticket.version != __version__:  # a worker may join after the check at the start
+        raise RunError(f"a worker runs disco-dist {__version__}, but this process runs {ticket.version}.")
+    with _lock:
+        if ticket.run not in _runs:
+            for other in _runs.values():  # the budget has room for one cache
+                other.cache.clear()
+            _runs[ticket.run] = _Run(LRUCache(ticket.cache_bytes, lambda arrays: sum(a.nbytes for a in arrays)))
+        run = _runs[ticket.run]
+    before = _current.set(run)
+    try:
+        with threads.allow(ticket.threads, run.stop), _one_blas_thread():
+            return task(job, item)
+    finally:
+        _current.reset(before)
+
+
+def end(run_id: str) -> None:
+    """Free the run's cache, and have its tasks that are still going give up."""
+    with _lock:
+        if run := _runs.pop(run_id, None):
+            run.stop.set()
+            run.cache.clear()
+
+
+def cached(key: Hashable, load: Callable[[], tuple[Array, ...]]) -> tuple[Array, ...]:
+    """For arrays that do not change during a run. Callers must not write to them."""
+    if (run := _current.get()) is None:
+        return load()
+    with _lock:
+        arrays = run.cache.get(key)
+    if arrays is None:
+        arrays = load()
+        if run.cache.getsizeof(arrays) <= run.cache.maxsize:
+            with _lock:
+                run.cache[key] = arrays
+    return arrays
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """The limit is process-wide, so the first task sets it and the last one lifts it."""
+    global _blas_users
+    with _lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

@@ -1,0 +1,89 @@
+"""Run one task per item, on Dask's threads or on a `distributed` cluster."""
+
+import uuid
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import dask.threaded
+from dask.system import CPU_COUNT
+
+from disco_dist.errors import RunError
+from disco_dist.execution import compile_notice, process, progress
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Job = TypeVar("Job")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Runner:
+    """A context manager. Tasks must be safe to run twice, and their arguments and results small."""
+
+    def __init__(self, client: "Client | None" = None, *, cache_bytes: int = 0, at_once: int | None = None) -> None:
+        """On threads, `at_once` bounds the tasks in flight; the cores are shared out among them."""
+        self.client = client
+        self._id = uuid.uuid4().hex
+        self._cache_bytes = cache_bytes
+        self._threads: list[int] = [CPU_COUNT] if client is None else list(client.nthreads().values()) or [1]
+        self._at_once = at_once or sum(self._threads)
+
+    def __enter__(self) -> Self:
+        if self.client is not None:
+            self.client.subscribe_topic(compile_notice.TOPIC, compile_notice.tell)
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        process.end(self._id)
+        if self.client is not None:
+            with suppress(Exception):  # a cluster that is gone must not hide the run's own error
+                self.client.unsubscribe_topic(compile_notice.TOPIC)
+                self.client.run(process.end, self._id, on_error="ignore")
+
+    def map(self, title: str, task: Callable[[Job, Item], Result], job: Job, items: Iterable[Item]) -> list[Result]:
+        """`task(job, item)` for every item, with the results in the order of the items."""
+        items = list(items)
+        if not items:
+            return []
+        share = sum(self._threads) // min(len(items), self._at_once)
+        ticket = process.Ticket(self._id, max(1, min(share, *self._threads)), self._cache_bytes)
+        name = f"{task.__name__.strip('_')}-{uuid.uuid4().hex}"
+        calls = {(name, number): partial(process.execute, ticket, task, job, item) for number, item in enumerate(items)}
+        with progress.stage(title, len(items)) as advance:
+            if self.client is None:
+                return self._on_threads(calls, advance)
+            return _on_cluster(self.client, calls, advance)
+
+    def _on_threads(self, calls: dict[Any, Any], advance: Callable[[], None]) -> list[Any]:
+        with ThreadPoolExecutor(self._at_once) as pool:
+            try:
+                graph = {key: (call,) for key, call in calls.items()}
+                callbacks = [(None, None, None, lambda *_: advance(), None)]
+                return list(dask.threaded.get(graph, list(calls), pool=pool, callbacks=callbacks))
+            except BaseException:
+                process.end(self._id)  # or leaving the pool would wait for whole tasks
+                raise
+
+
+def _on_cluster(client: "Client", calls: dict[Any, Any], advance: Callable[[], None]) -> list[Any]:
+    from distributed import KilledWorker, as_completed
+
+    futures = client.get({key: (call,) for key, call in calls.items()}, list(calls), sync=False)
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            if future.status != "finished":
+                future.result()
+            advance()
+        return list(client.gather(futures))
+    except KilledWorker as error:
+        raise RunError(
+            "workers died repeatedly on one task, probably for lack of memory; lower block_size or give them more."
+        ) from error
+    except BaseException:
+        with suppress(Exception):
+            client.cancel(futures)
+        raise

@@ -1,0 +1,146 @@
+"""The order of the stages, and whether a store is reused, continued or begun anew."""
+
+import logging
+from dataclasses import asdict, dataclass, replace
+from itertools import accumulate, pairwise
+
+from disco_dist.arrays import Floats
+from disco_dist.errors import DamagedError, StoreError
+from disco_dist.execution.runner import Runner
+from disco_dist.geometry import Geometry
+from disco_dist.inputs import PointSource
+from disco_dist.kernels.dendrogram import Dendrogram
+from disco_dist.plan import Layout, Plan
+from disco_dist.settings import Settings
+from disco_dist.stages import audit, graph, hierarchy, neighbours, partition
+from disco_dist.stages.job import Job
+from disco_dist.stages.scan import Scan, scan
+from disco_dist.storage import tree_store
+from disco_dist.storage.location import Location
+from disco_dist.storage.records import WORK, Records, StoredRecords
+from disco_dist.storage.tree_store import Manifest
+from disco_dist.version import __version__
+
+logger = logging.getLogger("disco_dist")
+
+
+@dataclass(frozen=True)
+class Built:
+    records: Records
+    manifest: Manifest
+    dendrogram: Dendrogram
+    core: Floats
+
+    @property
+    def job(self) -> Job:
+        manifest = self.manifest
+        settings = Settings(**manifest.settings)
+        geometry = Geometry(settings.metric, manifest.exponent)
+        starts = (0, *accumulate(manifest.block_sizes))
+        dimensions = geometry.dimensions(manifest.shape[1])
+        return Job(self.records, settings, geometry, dimensions, starts=starts, effort=manifest.effort)
+
+
+def open_stored(location: Location) -> Built:
+    manifest = tree_store.verified_manifest(location)
+    records = StoredRecords(location)
+    return Built(records, manifest, *hierarchy.read_hierarchy(records))
+
+
+def build_temporary(source: PointSource, settings: Settings, plan: Plan, records: Records, runner: Runner) -> Built:
+    scanned = scan(source, settings, plan.layout, runner)
+    built = _run_stages(source, scanned, plan, _begin(source, settings, scanned, plan), records, runner)
+    records.remove(WORK)
+    return built
+
+
+def build_stored(
+    source: PointSource, settings: Settings, plan: Plan, location: Location, overwrite: bool, runner: Runner
+) -> Built:
+    """The caller holds the store's lock."""
+    scanned = scan(source, settings, plan.layout, runner)
+    manifest, earlier = _begin(source, settings, scanned, plan), tree_store.read_manifest(location) or Manifest()
+    difference = _difference(earlier, manifest, settings.method == "auto")
+    if earlier.complete and difference and not overwrite:
+        raise StoreError(
+            f"{location} holds a tree built {difference}; use another store, or rebuild this one with "
+            "overwrite=True (--overwrite)."
+        )
+    try:
+        if earlier.complete and not difference:
+            built = open_stored(location)
+            logger.info("Reusing the tree in %s", location)
+            return built
+        if not difference and _can_continue(earlier, manifest, plan):
+            logger.info("Continuing the unfinished tree in %s", location)
+            return _build_and_seal(source, scanned, plan, earlier, location, runner)
+    except DamagedError as error:
+        if earlier.complete and not overwrite:
+            raise DamagedError(f"{error} Rebuild it with overwrite=True (--overwrite).") from error
+        logger.warning("%s Building it anew.", error)
+    tree_store.restart(location, manifest)
+    return _build_and_seal(source, scanned, plan, manifest, location, runner)
+
+
+def _begin(source: PointSource, settings: Settings, scanned: Scan, plan: Plan) -> Manifest:
+    return Manifest(
+        settings=asdict(replace(settings, method=plan.method)),
+        fingerprint=scanned.fingerprint,
+        shape=list(source.shape),
+        columns=None if source.columns is None else list(source.columns),
+        exponent=scanned.geometry.exponent,
+        build={"version": __version__, "layout": asdict(plan.layout)},
+    )
+
+
+def _difference(earlier: Manifest, wanted: Manifest, any_method: bool) -> str:
+    if earlier.fingerprint != wanted.fingerprint:
+        return "from other points"
+    # The scan has already applied nan_policy, and an exact tree has no seed.
+    names = ["min_points", "metric"]
+    names += [] if any_method and earlier.complete and earlier.settings["method"] == "exact" else ["method"]
+    names += ["random_state"] if earlier.settings["method"] == "approximate" else []
+    changed = [name for name in names if earlier.settings[name] != wanted.settings[name]]
+    return f"with {changed[0]}={earlier.settings[changed[0]]!r}" if changed else ""
+
+
+def _can_continue(earlier: Manifest, wanted: Manifest, plan: Plan) -> bool:
+    """The cluster may have changed size since, so any earlier blocks will do if they fit."""
+    same_release = earlier.build["version"] == wanted.build["version"]
+    return bool(same_release and earlier.build["layout"]["block_size"] <= plan.largest_block)
+
+
+def _build_and_seal(
+    source: PointSource, scanned: Scan, plan: Plan, manifest: Manifest, location: Location, runner: Runner
+) -> Built:
+    records = StoredRecords(location)
+    built = _run_stages(source, scanned, plan, manifest, records, runner)
+    hierarchy.write_hierarchy(records, built.dendrogram, built.core)
+    return replace(built, manifest=tree_store.seal(location, built.manifest))
+
+
+def _run_stages(
+    source: PointSource, scanned: Scan, plan: Plan, manifest: Manifest, records: Records, runner: Runner
+) -> Built:
+    geometry = scanned.geometry
+    job = Job(
+        records,
+        Settings(**manifest.settings),
+        geometry,
+        geometry.dimensions(source.shape[1]),
+        plan.kd_tree,
+        plan.list_width,
+        plan.resources.threads,
+    )
+    job = partition.partition(job, source, scanned, Layout(**manifest.build["layout"]), runner)
+    findings = None
+    if job.approximate:
+        job, findings = audit.audited_neighbours(job, runner)
+    else:
+        neighbours.find_neighbours(job, runner)
+    graph.build_graph(job, runner)
+    dendrogram, core = hierarchy.build_hierarchy(job, source.shape[0], runner)
+    block_sizes = [stop - start for start, stop in pairwise(job.starts)]
+    return Built(
+        records, replace(manifest, block_sizes=block_sizes, effort=job.effort, audit=findings), dendrogram, core
+    )

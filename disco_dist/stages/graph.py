@@ -1,0 +1,71 @@
+"""Reduce each block's share of the mutual-reachability graph to a forest, and settle what the block can alone.
+
+Each point gets a bound: no edge of its own that the forest does not account for is lighter. Forest edges that the
+bounds vouch for are sure, and join the points into fragments. The rest stay open for the global rounds.
+"""
+
+import numpy as np
+
+from disco_dist.arrays import Floats
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels import kd_forest, kdtree, list_forest
+from disco_dist.kernels.edges import OPEN, SURE, Edges, by_weight, contract, no_edges, take
+from disco_dist.kernels.kd_search import least_core_per_node
+from disco_dist.stages.job import GRAPH, Job
+from disco_dist.stages.partition import OUTLINE
+
+
+def build_graph(job: Job, runner: Runner) -> None:
+    job.complete(runner, "Block forests", _build_forest, GRAPH)
+
+
+def read_edges(job: Job, block: int, kind: str) -> Edges:
+    """`kind` is "sure" or "open"."""
+    return Edges(*job.records.read(f"{GRAPH}/{block}", *(f"{kind}_{field}" for field in Edges._fields)))
+
+
+def _build_forest(job: Job, block: int) -> None:
+    forest, bound = _from_kd_tree(job, block) if job.kd_tree else _from_lists(job, block)
+    if job.kd_tree and len(job.blocks) == 1:
+        sure, still_open, fragment, floor = forest, no_edges(), np.zeros(len(bound), np.int32), bound[:1]
+    else:
+        forest, span = by_weight(forest), job.span(block)
+        ends = (np.where((span.start <= end) & (end < span.stop), end - span.start, -1) for end in forest[:2])
+        fate, fragment, floor = contract(next(ends), next(ends), forest.weight, bound)
+        sure, still_open = take(forest, fate == SURE), take(forest, fate == OPEN)
+    extras = {}
+    if job.kd_tree and len(job.blocks) > 1:
+        extras["node_core"] = least_core_per_node(job.tree_block(block).tree.nodes, job.core(block))
+    job.records.write(
+        f"{GRAPH}/{block}",
+        {f"sure_{field}": values for field, values in sure._asdict().items()}
+        | {f"open_{field}": values for field, values in still_open._asdict().items()}
+        | {"fragment": fragment, "floor": floor, "bound": bound, **extras},
+    )
+
+
+def _from_kd_tree(job: Job, block: int) -> tuple[Edges, Floats]:
+    """The block's own spanning tree has every inner edge that the global one needs, so only edges out are unknown."""
+    own, core = job.tree_block(block), job.core(block)
+    (neighbours,) = job.records.read(f"{job.lists_folder}/{block}", "neighbours")
+    tree = kd_forest.spanning_tree(own.tree, own.points, core, neighbours, own.first_id, own.manhattan)
+    gaps = np.full(len(own.tree.leaves), np.inf)
+    for other, box in enumerate(job.load(OUTLINE, "shapes", "owner")[0]):
+        if other != block:
+            np.minimum(gaps, kdtree.leaf_gaps(own.tree, box, own.manhattan), out=gaps)
+    bound = np.maximum(core, np.repeat(gaps, np.diff(own.leaf_ranges())[:, 0]))
+    return Edges(tree.source + own.first_id, tree.target + own.first_id, tree.weight), bound
+
+
+def _from_lists(job: Job, block: int) -> tuple[Edges, Floats]:
+    """An edge that is missing from a point's list is no shorter than the list's last."""
+    lists, span = job.lists(block), job.span(block)
+    elsewhere = (lists.neighbours < span.start) | (lists.neighbours >= span.stop)
+    guests, guest_number = np.unique(lists.neighbours[elsewhere], return_inverse=True)
+    neighbours = lists.neighbours - np.int32(span.start)
+    neighbours[elsewhere] = len(neighbours) + guest_number
+    hosts = job.block_of(guests)
+    guest_cores = [job.core(host)[guests[hosts == host] - job.starts[host]] for host in np.unique(hosts).tolist()]
+    forest = list_forest.spanning_forest(lists.distances, neighbours, np.concatenate([job.core(block), *guest_cores]))
+    position = np.concatenate([np.arange(span.start, span.stop, dtype=np.int32), guests])
+    return Edges(position[forest.source], position[forest.target], forest.weight), lists.distances[:, -1].copy()

@@ -1,0 +1,34 @@
+"""Make the largest clustered core distance of an approximate tree exact, since every noise score depends on it."""
+
+import numpy as np
+
+from disco_dist.arrays import Floats, Indices
+from disco_dist.execution.runner import Runner
+from disco_dist.stages import probe
+from disco_dist.stages.job import Job
+
+FIRST_BATCH = 64
+
+
+def corrected_cores(job: Job, core: Floats, codes: Indices, runner: Runner) -> Floats:
+    """Approximate core distances only err upward, so recompute from the top down until the top one is exact."""
+    position = np.empty(len(core), np.int32)
+    for block in job.blocks:
+        position[job.rows(block)] = np.arange(job.starts[block], job.starts[block + 1])
+    core, doubtful = core.copy(), np.flatnonzero(codes >= 0)
+    bar, batch = 0.0, FIRST_BATCH
+    while len(doubtful := doubtful[core[doubtful] > bar]):
+        doubtful = doubtful[np.argpartition(-core[doubtful], min(batch, len(doubtful) - 1))]
+        rows, doubtful = doubtful[:batch], doubtful[batch:]
+        least = probe.exact_distances(
+            job,
+            runner,
+            "Noise bar",
+            position[rows],
+            np.full(len(rows), np.inf),
+            job.settings.min_points,
+            writable=False,
+        )
+        core[rows] = np.minimum(core[rows], job.geometry.to_distance(least[:, -1]))
+        bar, batch = max(bar, core[rows].max()), 2 * batch
+    return core

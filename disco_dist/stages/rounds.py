@@ -1,0 +1,35 @@
+"""What the coordinator tells the tasks of one Borůvka round."""
+
+from dataclasses import dataclass
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels.kd_search import Side
+from disco_dist.stages.job import Job
+from disco_dist.storage.records import WORK
+
+QUESTIONS = f"{WORK}/questions"
+
+
+@dataclass(frozen=True)
+class Round:
+    job: Job
+    number: int
+
+    def announce(self, first_fragment: Array, component: Indices, limits: Floats) -> None:
+        self.job.records.write(
+            f"{QUESTIONS}/{self.number}", {"first_fragment": first_fragment, "component": component, "limits": limits}
+        )
+
+    def _announced(self) -> tuple[Array, ...]:
+        return self.job.load(f"{QUESTIONS}/{self.number}", "first_fragment", "component", "limits")
+
+    def limits(self) -> Floats:
+        """Per component, the weight that an edge must beat. Negative for one that sits the round out."""
+        return self._announced()[2].copy()
+
+    def components(self, block: int) -> Indices:
+        first_fragment, component, _ = self._announced()
+        return component[first_fragment[block] :].take(self.job.fragments(block))
+
+    def side(self, block: int) -> Side:
+        return Side(self.job.points(block), self.job.core(block), self.components(block))

@@ -1,0 +1,99 @@
+"""Distributed Borůvka: join the blocks' fragments, with tasks searching for the edges that no forest vouches for."""
+
+from itertools import count
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.errors import RunError
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels.edges import OPEN, SURE, Edges, by_weight, contract, joined, least_per_group, spanning, take
+from disco_dist.kernels.kd_search import IDLE
+from disco_dist.stages import scouts, sweep
+from disco_dist.stages.graph import read_edges
+from disco_dist.stages.job import GRAPH, Job
+from disco_dist.stages.rounds import Round
+from disco_dist.storage.records import WORK
+
+ANSWERS = f"{WORK}/answers"
+
+
+def spanning_edges(job: Job, runner: Runner) -> Edges:
+    """Edges that contain the spanning tree."""
+    joining = _join_fragments(job, runner)
+    return joined([*(read_edges(job, block, "sure") for block in job.blocks), *joining])
+
+
+def _join_fragments(job: Job, runner: Runner) -> list[Edges]:
+    fragment, first_fragment, fragment_floor = _number_fragments(job)
+    if len(fragment_floor) == 1:
+        return []
+    fragment_size = np.bincount(fragment)
+    fragment_block = np.repeat(job.blocks, np.diff(first_fragment))
+    candidates = _open_edges(job, fragment, len(fragment_floor))
+    component, floor = np.arange(len(fragment_floor), dtype=np.int32), fragment_floor
+    answered = job.records.finished(ANSWERS)
+    accepted: list[Edges] = []
+
+    def ends(edges: Edges) -> tuple[Indices, Indices]:
+        return component[fragment[edges.source]], component[fragment[edges.target]]
+
+    def lightest(edges: Edges) -> Floats:
+        return least_per_group(np.tile(edges.weight, 2), np.concatenate(ends(edges)), len(floor))
+
+    for number in count():
+        fate, merged, floor = contract(*ends(candidates), candidates.weight, floor)
+        if number and len(floor) == len(merged):
+            raise RunError("a Borůvka round merged nothing; please report this, with the data if you can.")
+        component = merged[component]
+        accepted.append(take(candidates, fate == SURE))
+        if len(floor) == 1:
+            break
+        candidates = take(candidates, fate == OPEN)
+        candidates = take(candidates, np.not_equal(*ends(candidates)))
+        limits = lightest(candidates)
+        # Every other component merges, so the costliest can sit out.
+        limits[np.bincount(component, fragment_size).argmax()] = IDLE
+        # A round's findings are its checkpoint: the rest is replayed from them.
+        if str(number) in answered:
+            found = Edges(*job.records.read(f"{ANSWERS}/{number}", *Edges._fields))
+        else:
+            round_ = Round(job, number)
+            round_.announce(first_fragment, component, limits)
+            blocks = np.unique(fragment_block[fragment_floor < limits[component]]).tolist()
+            found = _search(round_, blocks, len(floor), runner)
+            job.records.write(f"{ANSWERS}/{number}", found._asdict())
+        candidates = by_weight(joined([candidates, found]))
+        floor = np.where(limits == IDLE, floor, lightest(candidates))
+        if job.approximate:  # a find may be lighter than an edge accepted earlier
+            accepted.append(found)
+    return accepted
+
+
+def _search(round_: Round, blocks: list[int], n_components: int, runner: Runner) -> Edges:
+    if round_.job.approximate and blocks:
+        return scouts.scout(round_, blocks, n_components, runner)
+    return sweep.sweep(round_, blocks, runner)
+
+
+def _number_fragments(job: Job) -> tuple[Indices, Array, Floats]:
+    """Each point's fragment, each block's first fragment, and each fragment's least bound."""
+    fragment = np.empty(job.n_points, np.int32)
+    first_fragment, floors = [0], []
+    for block in job.blocks:
+        own, floor = job.records.read(f"{GRAPH}/{block}", "fragment", "floor")
+        fragment[job.span(block)] = own + first_fragment[-1]
+        first_fragment.append(first_fragment[-1] + len(floor))
+        floors.append(floor)
+    return fragment, np.array(first_fragment), np.concatenate(floors)
+
+
+def _open_edges(job: Job, fragment: Indices, n_fragments: int) -> Edges:
+    """Ascending. Thinned to a forest as they arrive, so that this process never holds the whole graph."""
+    held: list[Edges] = []
+    for block in job.blocks:
+        held.append(read_edges(job, block, "open"))
+        if block == job.blocks[-1] or sum(len(edges.weight) for edges in held) > 2 * n_fragments:
+            edges = by_weight(joined(held))
+            held = [take(edges, spanning(fragment[edges.source], fragment[edges.target], n_fragments))]
+    return held[0]

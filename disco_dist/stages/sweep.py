@@ -1,0 +1,56 @@
+"""The exact edge search of a Borůvka round: every point whose bound is below its component's limit looks outside."""
+
+import numpy as np
+
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels import kd_search, kdtree
+from disco_dist.kernels.edges import Edges, joined, lightest_per_group, no_edges, take
+from disco_dist.kernels.kd_search import Side
+from disco_dist.stages.job import GRAPH
+from disco_dist.stages.neighbours import others_by_distance
+from disco_dist.stages.partition import OUTLINE
+from disco_dist.stages.rounds import Round
+
+
+def sweep(round_: Round, blocks: list[int], runner: Runner) -> Edges:
+    """Per block and component, the lightest edge out of the component, if it beats the limit."""
+    return joined(runner.map("Borůvka rounds", _sweep_kd_trees if round_.job.kd_tree else _sweep_cells, round_, blocks))
+
+
+def _sweep_kd_trees(round_: Round, block: int) -> Edges:
+    job, limits = round_.job, round_.limits()
+    own, queries = job.tree_block(block), round_.side(block)
+    (bound,) = job.load(f"{GRAPH}/{block}", "bound")
+    leaves = own.leaf_ranges()
+    radii = kd_search.leaf_limits(leaves, bound, queries.component, limits)
+    found = no_edges(len(bound))
+    boxes = job.load(OUTLINE, "shapes", "owner")[0]
+    for other in others_by_distance(job, block):
+        if (reaching := kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan) < radii).any():
+            (node_core,) = job.load(f"{GRAPH}/{other}", "node_core")
+            job.tree_block(other).find_outsiders(
+                round_.side(other), node_core, queries, leaves[reaching], bound, limits, found
+            )
+    asked = np.flatnonzero(found.target >= 0).astype(np.int32)
+    found = Edges(asked + own.first_id, found.target[asked], found.weight[asked])
+    best = lightest_per_group(found, queries.component[asked], len(limits))
+    return take(best, best.target >= 0)
+
+
+def _sweep_cells(round_: Round, block: int) -> Edges:
+    job, limits = round_.job, round_.limits()
+    (bound,) = job.load(f"{GRAPH}/{block}", "bound")
+    asked = np.flatnonzero(bound < limits[round_.components(block)]).astype(np.int32)
+    queries = Side(*(field[asked] for field in round_.side(block)))
+    best = no_edges(len(limits))
+    for other in [block, *others_by_distance(job, block)]:
+        target = job.cell_block(other)
+        found = target.lightest_per_component(
+            Side(target.points, job.core(other), round_.components(other)), queries, limits
+        )
+        lighter = found.target >= 0
+        best.source[lighter] = job.starts[block] + asked[found.source[lighter]]
+        best.target[lighter] = found.target[lighter]
+        best.weight[lighter] = limits[lighter] = found.weight[lighter]
+        del target
+    return take(best, best.target >= 0)

@@ -1,0 +1,78 @@
+"""Zarr groups that this package owns: recognising them, and never touching anything else."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from disco_dist.errors import DamagedError, StoreError
+from disco_dist.storage.location import Location
+from disco_dist.storage.lock import LOCK_NAME
+
+METADATA = "zarr.json"
+KIND = "disco_dist"
+
+
+def entries(location: Location) -> set[str]:
+    """The names directly inside a folder; none if it is absent."""
+    try:
+        return {path.rstrip("/").rsplit("/", 1)[-1] for path in location.fs.ls(location.path, detail=False)}
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+
+
+def remove(location: Location) -> None:
+    with suppress(FileNotFoundError):
+        location.fs.rm(location.path, recursive=True) if not location.is_local else _remove_local(location.path)
+
+
+def _remove_local(path: str) -> None:
+    # Not through fsspec, which would read brackets and stars in a user's path as a pattern.
+    shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
+
+
+def read_attributes(location: Location) -> dict[str, Any] | None:
+    """None where there is no Zarr 3 group or array."""
+    try:
+        return dict(json.loads(location.fs.cat_file((location / METADATA).path)).get("attributes", {}))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError as error:
+        raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.") from error
+
+
+def write_attributes(location: Location, attributes: Mapping[str, Any]) -> None:
+    """Make `location` a group with just these attributes, in one atomic step that leaves its members alone."""
+    document = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=2, allow_nan=False)
+    path = (location / METADATA).path
+    partial = f"{path}.{uuid.uuid4().hex}.partial" if location.is_local else path
+    try:
+        location.fs.pipe_file(partial, document.encode())
+        if location.is_local:
+            os.replace(partial, path)
+    finally:
+        if location.is_local:
+            remove(Location(partial))
+
+
+def own_attributes(location: Location, kind: str, version: int) -> dict[str, Any] | None:
+    """The attributes of our store of this kind, or None if the place is free. Anything else there is an error."""
+    attributes = read_attributes(location)
+    if attributes is None and not {name for name in entries(location) if not is_leftover(name)}:
+        return None
+    if attributes is None or attributes.get(KIND) != kind:
+        raise StoreError(f"{location} holds something other than a disco-dist {kind}; it was left as it is.")
+    if attributes.get("format_version") != version:
+        raise StoreError(
+            f"{location} has format version {attributes.get('format_version')!r}, and this release reads {version}; "
+            "upgrade disco-dist."
+        )
+    return attributes
+
+
+def is_leftover(name: str) -> bool:
+    """Whether a run that was killed may have left this file in a store."""
+    return name == LOCK_NAME or (name.startswith(METADATA) and name.endswith(".partial"))

@@ -1,0 +1,90 @@
+"""The layout of a stored tree, and the manifest that says what it was built from and whether it is whole."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from disco_dist.errors import DamagedError, StoreError
+from disco_dist.storage.groups import KIND, entries, own_attributes, remove, write_attributes
+from disco_dist.storage.location import Location
+from disco_dist.storage.records import WORK
+
+FORMAT_VERSION = 1
+STAGING = "staging"  # input that had to be rewritten as Zarr
+DENDROGRAM = "dendrogram"
+BLOCKS = "blocks"
+CELLS = "cells"
+NEIGHBOURS = "neighbours"  # followed by -EFFORT
+
+
+@dataclass(frozen=True)
+class Manifest:
+    settings: dict[str, Any] = field(default_factory=dict)  # with the method that really ran
+    fingerprint: str = ""
+    shape: list[int] = field(default_factory=list)
+    columns: list[str] | None = None
+    exponent: int = 0
+    build: dict[str, Any] = field(default_factory=dict)  # what checkpoints depend on
+    block_sizes: list[int] = field(default_factory=list)
+    effort: int = 0
+    audit: dict[str, Any] | None = None
+    stored_bytes: dict[str, int] = field(default_factory=dict)
+    complete: bool = False
+
+
+def read_manifest(location: Location) -> Manifest | None:
+    attributes = own_attributes(location, "tree", FORMAT_VERSION)
+    try:
+        return None if attributes is None else Manifest(**attributes["manifest"])
+    except (KeyError, TypeError) as error:
+        raise DamagedError(f"{location} is damaged: its manifest cannot be read.") from error
+
+
+def write_manifest(location: Location, manifest: Manifest) -> None:
+    write_attributes(location, {KIND: "tree", "format_version": FORMAT_VERSION, "manifest": asdict(manifest)})
+
+
+def _lasting_folders(location: Location) -> list[str]:
+    return sorted(name for name in entries(location) if name.split("-")[0] in (DENDROGRAM, BLOCKS, CELLS, NEIGHBOURS))
+
+
+def _stored_bytes(location: Location) -> dict[str, int]:
+    """Per folder, the size of its chunks; other files may come and go, such as a file manager's."""
+    return {
+        name: sum(
+            found["size"]
+            for path, found in location.fs.find((location / name).path, detail=True).items()
+            if path.rsplit("/", 1)[-1].isdigit()
+        )
+        for name in _lasting_folders(location)
+    }
+
+
+def restart(location: Location, manifest: Manifest) -> None:
+    """Begin anew. Until the old contents are gone, the manifest matches no data, so nothing resumes from them."""
+    write_manifest(location, Manifest())
+    for name in [*_lasting_folders(location), WORK]:
+        remove(location / name)
+    write_manifest(location, manifest)
+
+
+def seal(location: Location, manifest: Manifest) -> Manifest:
+    for name in _lasting_folders(location):
+        if name != DENDROGRAM:
+            write_attributes(location / name, {})
+    manifest = replace(manifest, stored_bytes=_stored_bytes(location), complete=True)
+    write_manifest(location, manifest)
+    return manifest
+
+
+def verified_manifest(location: Location) -> Manifest:
+    """Lost and truncated chunks show here; changed bytes show when their record is read."""
+    manifest = read_manifest(location)
+    if manifest is None:
+        raise StoreError(f"there is no tree at {location}.")
+    if not manifest.complete:
+        raise StoreError(f"{location} is an unfinished tree; run the build again to continue it.")
+    stored = _stored_bytes(location)
+    for name, size in manifest.stored_bytes.items():
+        if stored.get(name) != size:
+            raise DamagedError(f"{location} is damaged: part of {name} is missing or truncated.")
+    return manifest

@@ -1,0 +1,184 @@
+"""A built tree: everything about the points that does not depend on labels."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.errors import InputError
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs import NOISE, Labels, read_labels, without_rows
+from disco_dist.kernels.dendrogram import Dendrogram
+from disco_dist.pipeline import Built
+from disco_dist.result import Result, store_result
+from disco_dist.scoring import Scored
+from disco_dist.settings import Settings
+from disco_dist.stages import noise_bar
+from disco_dist.storage import result_store
+from disco_dist.storage.location import Location
+from disco_dist.storage.records import MemoryRecords
+from disco_dist.version import __version__
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Path = str | os.PathLike[str] | Location
+
+
+class Tree:
+    """The mutual-reachability dendrogram of a data set, from `build_tree` or `open_tree`.
+
+    A tree without a store holds scratch data until it is closed, leaves a `with` block, or is garbage-collected.
+
+    Attributes
+    ----------
+    job : Job
+        Internal: reads the tree's blocks of points and neighbours.
+    """
+
+    def __init__(self, built: Built, client: "Client | None" = None, release: Callable[[], Any] | None = None) -> None:
+        self._built, self._client, self._release = built, client, release
+        self.job = built.job
+
+    @property
+    def settings(self) -> Settings:
+        return self.job.settings
+
+    @property
+    def method(self) -> str:
+        """What really ran: "exact" or "approximate"."""
+        return self.settings.method
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of the input, omitted rows included."""
+        rows, columns = self._built.manifest.shape
+        return rows, columns
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self.job.blocks)
+
+    @property
+    def audit(self) -> dict[str, Any] | None:
+        return self._built.manifest.audit
+
+    @property
+    def core_distances(self) -> Floats:
+        """In input order; NaN for an omitted row."""
+        view = self._built.core.view()
+        view.flags.writeable = False
+        return view
+
+    @property
+    def dendrogram(self) -> Dendrogram:
+        return self._built.dendrogram
+
+    @cached_property
+    def rows_by_position(self) -> Indices:
+        """The input row of each point, in the order in which the blocks hold them."""
+        return np.concatenate([self.job.rows(block) for block in self.job.blocks])
+
+    def runner(self) -> Runner:
+        """For tasks over the tree's blocks: on the cluster if one is up and can see them, else on threads."""
+        client = self._client if self._client is not None and self._client.status == "running" else None
+        return Runner(None if isinstance(self.job.records, MemoryRecords) else client)
+
+    def score(
+        self,
+        labels: Any,
+        *,
+        out: Path | None = None,
+        noise_label: object = -1,
+        label_column: str | None = None,
+    ) -> Result:
+        """Score a labelling. This is cheap, and can be done any number of times.
+
+        Parameters
+        ----------
+        labels : array, series or path
+            One label per input row.
+        out : path or URL, optional
+            A Zarr group for the per-point results. It replaces an earlier result, and nothing else.
+        noise_label : default -1
+            The label that means noise.
+        label_column : str, optional
+            The column that holds the labels, if `labels` is a table.
+        """
+        if out is not None:
+            check_out(out, labels)
+        scored = self.evaluate(self.read_labels(labels, noise_label=noise_label, label_column=label_column))
+        return self.result(scored, out)
+
+    def read_labels(self, labels: Any, *, noise_label: object = -1, label_column: str | None = None) -> Labels:
+        """The labels, encoded and checked against this tree, with omitted rows marked."""
+        if not isinstance(labels, Labels):
+            labels = read_labels(labels, column=label_column, noise_label=noise_label, n_rows=self.shape[0])
+        elif len(labels.codes) != self.shape[0]:
+            raise InputError(f"labels has {len(labels.codes):,} rows but points has {self.shape[0]:,}.")
+        encoded: Labels = labels
+        return without_rows(encoded, np.isnan(self._built.core)) if self.job.n_points < self.shape[0] else encoded
+
+    def evaluate(self, labels: Labels) -> Scored:
+        core = self._built.core
+        if self.job.approximate and len(labels.names) and (labels.codes == NOISE).any():
+            with self.runner() as runner:
+                core = noise_bar.corrected_cores(self.job, core, labels.codes, runner)
+        return Scored(self.dendrogram, core, labels)
+
+    def result(
+        self,
+        scored: Scored,
+        out: Path | None = None,
+        *,
+        columns: Mapping[str, result_store.Column] | None = None,
+        tables: Mapping[str, Mapping[str, Array]] | None = None,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> Result:
+        """Wrap an evaluation; with `out`, store it along with any further columns, tables and attributes."""
+        manifest = self._built.manifest
+        summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
+        settings = manifest.settings | {"blocks": self.n_blocks}
+        if out is None:
+            return Result(summary, settings, lambda name: _unshared(scored, name), scored.table)
+        described = {
+            "summary": summary,
+            "settings": settings,
+            "fingerprint": manifest.fingerprint,
+            "version": __version__,
+        }
+        return store_result(Location.of(out), scored, described | dict(attributes or {}), columns or {}, tables or {})
+
+    def close(self) -> None:
+        """Remove scratch data. A stored tree is left as it is."""
+        if self._release is not None:
+            self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        settings = self.settings
+        return f"Tree(shape={self.shape}, min_points={settings.min_points}, metric={settings.metric!r}, method={self.method!r})"
+
+
+def _unshared(scored: Scored, name: str) -> Array:
+    """The core distances belong to the tree, and a caller's edits must not reach it."""
+    return scored.part(name).copy() if name == "core_distance" else scored.part(name)
+
+
+def check_out(out: Path, *inputs: Any) -> None:
+    """Refuse an output that would replace anything but an earlier result, or that holds one of the inputs."""
+    location = Location.of(out)
+    for given in inputs:
+        if isinstance(given, str | os.PathLike | Location) and f"{Location.of(given).url}/".startswith(
+            f"{location.url}/"
+        ):
+            raise InputError(f"{location} holds an input of this run; write the result somewhere else.")
+    result_store.check_writable(location)
