@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from disco_dist.errors import InputError
 from disco_dist.inputs.arrow_values import is_numeric, is_text, is_vector, plain, texts_of
-from disco_dist.inputs.cells import is_meant_as_numbers, is_missing
+from disco_dist.inputs.cells import is_meant_as_numbers, is_missing, parse_number
 from disco_dist.inputs.messages import listing
 from disco_dist.inputs.table import ArrowArray, Table, folded
 
@@ -18,7 +18,7 @@ _SAMPLE_ROWS = 200
 _FEWEST_ROWS_THAT_COUNT = 5
 # What pandas, R, readr, Polars and Spark call an index that had no name, once they have read it back.
 _UNNAMED = re.compile(r"|unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.1")
-_IDENTIFIER = re.compile(r"#|id|idx|index|level_0|row[ _.]?(id|nr|num|number|names?)|.+[ _.]id")
+_IDENTIFIER = re.compile(r"(?i:#|id|idx|index|level_0|row[ _.]?(id|nr|num|number|names?)|.+[ _.]id)|.*[a-z]I[dD]")
 _USUAL_LABEL_NAMES = ("label", "labels", "cluster", "clusters", "cluster_id", "class")
 
 
@@ -35,10 +35,11 @@ def choose_features(table: Table, label_positions: Sequence[int]) -> list[int]:
     for reason in dict.fromkeys(filter(None, reasons.values())):
         names = [table.column_names[position] for position in candidates if reasons[position] == reason]
         if any(names) or reason == "text":
-            logger.warning("Left out of the points, as %s: %s. --columns chooses otherwise.", reason, listing(names))
+            logger.warning("Left out of the points, as %s: %s; --columns chooses otherwise.", reason, listing(names))
     for position in features:
-        if folded(table.column_names[position]) in _USUAL_LABEL_NAMES:
-            logger.warning("Using %s as a feature. If it holds labels, see --label-column.", table.describe(position))
+        name = table.column_names[position]
+        if folded(name) in _USUAL_LABEL_NAMES or _IDENTIFIER.fullmatch(name.strip()):
+            logger.warning("Using %s as a feature; --columns chooses otherwise.", table.describe(position))
     return features
 
 
@@ -115,16 +116,18 @@ def _numbers_rows(table: Table, position: int, sample: ArrowArray) -> bool:
         return True
     if _UNNAMED.fullmatch(folded(name)) and (name or position == 0):
         return True
-    values = _whole_numbers(sample) if _IDENTIFIER.fullmatch(folded(name)) else None
+    values = _whole_numbers(sample) if _IDENTIFIER.fullmatch(name.strip()) else None
     return values is not None and len(set(values)) == len(values)
 
 
 def _whole_numbers(sample: ArrowArray) -> list[int] | None:
     if pa.types.is_integer(sample.type):
         return list(sample.to_pylist())
-    if is_text(sample.type) and all(text.isdecimal() for text in texts_of(sample)):
-        return [int(text) for text in texts_of(sample)]
-    return None
+    if not is_text(sample.type):
+        return None
+    numbers = [parse_number(text) for text in texts_of(sample)]
+    whole = [int(number) for number in numbers if number is not None and number == number.to_integral_value()]
+    return whole if len(whole) == len(numbers) else None
 
 
 def _refuse_doubtful(table: Table, features: list[int], samples: dict[int, ArrowArray]) -> None:
@@ -134,9 +137,12 @@ def _refuse_doubtful(table: Table, features: list[int], samples: dict[int, Arrow
                 f"{table.describe(position)} holds vectors, and other columns hold numbers too; "
                 "name the features with --columns."
             )
+        # The first few values settle nearly every column, which matters where there are thousands.
+        if _whole_numbers(samples[position][:2]) not in ([0, 1], [1, 2]):
+            continue
         values = _whole_numbers(samples[position]) or []
         is_long_enough = len(values) >= _FEWEST_ROWS_THAT_COUNT
-        if is_long_enough and values[0] in (0, 1) and values == list(range(values[0], values[0] + len(values))):
+        if is_long_enough and values == list(range(values[0], values[0] + len(values))):
             raise InputError(
                 f"{table.describe(position)} counts {values[0]}, {values[1]}, {values[2]} like a row number; "
                 "name the features with --columns, with or without it."

@@ -23,14 +23,19 @@ def find_delimiter(lines: list[str]) -> str:
         [(sniffed,)] = connection.execute(_SNIFF, [str(sample)]).fetchall()
 
     # The sniffer counts fields and knows no numbers: it splits 1,5;2,5 at the commas, and it never tries spaces.
-    filled = [line.strip() for line in lines if line.strip()]
+    filled = [line.rstrip(" \n") for line in lines if line.strip()]
     data = filled[len(filled) // 2 :]
     if not any(sniffed in line for line in data):
-        is_spaced = all(" " in line and all(map(is_number, line.split(" "))) for line in data)
-        return " " if is_spaced else ","
+        return " " if all(map(_is_spaced_numbers, data)) else ","
     if sniffed == ",":
         return next((other for other in ";\t" if all(_commas_are_decimal(line, other) for line in data)), ",")
     return str(sniffed)
+
+
+def _is_spaced_numbers(line: str) -> bool:
+    """Unlike the label "cluster 7", and unlike columns aligned by runs of spaces, whose fields would shift."""
+    cells = [cell.strip('"') for cell in line.split(" ")]
+    return all(cells) and sum(map(is_number, cells)) > max(1, len(cells) / 2)
 
 
 def _commas_are_decimal(line: str, delimiter: str) -> bool:

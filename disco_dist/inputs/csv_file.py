@@ -29,6 +29,8 @@ from disco_dist.storage.location import Location
 _SAMPLE_CHARACTERS = 2**17
 _FEWEST_SAMPLE_LINES = 32
 _BLOCK_BYTES = 2**22
+_WIDE_BLOCK_BYTES = 2**24
+_DESIRED_LINES_PER_BLOCK = 256
 _FEWEST_LINES_PER_BLOCK = 8
 
 
@@ -42,8 +44,7 @@ def open_csv(location: Location, compression: str | None, wanted_names: Sequence
         raise InputError(f"{name} is empty.")
     check_column_limit(len(rows[-1]), name)
     layout = find_layout(rows, wanted_names, name)
-    block_bytes = max(_BLOCK_BYTES, _FEWEST_LINES_PER_BLOCK * max(map(len, lines)))
-    body = _Body(location, compression, delimiter, layout, line_numbers[layout.first_data_row], block_bytes)
+    body = _Body(location, compression, delimiter, layout, line_numbers[layout.first_data_row], _block_bytes(lines))
     if layout.first_data_row == len(rows):
         return Table(name, layout.header or [], lambda positions: iter(()), n_rows=0)
     if layout.header and (layout.width == 1 or not layout.number_columns) and body.repeats(layout.header):
@@ -76,6 +77,13 @@ def _first_lines(stream: Any, name: str) -> list[str]:
     if lines and "\0" in lines[0]:
         raise InputError(f"{name} is binary or UTF-16, not UTF-8 text; save it as CSV UTF-8, Parquet, .npy or Zarr.")
     return lines
+
+
+def _block_bytes(lines: list[str]) -> int:
+    """Each block costs a call per column, but Arrow holds dozens of blocks in memory."""
+    longest = max(map(len, lines))
+    desired = min(_DESIRED_LINES_PER_BLOCK * longest, _WIDE_BLOCK_BYTES)
+    return max(_BLOCK_BYTES, desired, _FEWEST_LINES_PER_BLOCK * longest)
 
 
 def _split(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:

@@ -45,7 +45,7 @@ def find_layout(rows: list[Row], wanted_names: Sequence[str], name: str) -> Layo
         names = _as_names(row, width, filled_columns)
         if names is not None and (wanted & set(map(folded, names)) or _is_header(names, body, number_columns, name)):
             return Layout(names, index + 1, width, number_columns)
-        if len(row) == width and all(resembles_number(row[column]) for column in number_columns):
+        if len(row) == width and _may_be_point([row[column] for column in number_columns]):
             break
     n_titles = next((index for index, row in enumerate(rows) if not _is_title(row, width, number_columns)), 0)
     return Layout(None, n_titles, width, number_columns)
@@ -111,6 +111,10 @@ def _is_header(names: Row, body: list[Row], number_columns: list[int], name: str
             "give the file a header of names."
         )
     return False
+
+
+def _may_be_point(cells: list[str]) -> bool:
+    return not cells or (any(cells) and all(resembles_number(cell) or is_missing(cell) for cell in cells))
 
 
 def _counts_up(cells: list[str]) -> bool:

@@ -1,5 +1,6 @@
 """Numbering the clusters of a labelling, in one pass over it and with one int32 of memory per row."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -13,6 +14,9 @@ from disco_dist.inputs.limits import check_row_limit
 from disco_dist.inputs.messages import counted, quoted
 from disco_dist.inputs.types import NOISE, OMITTED, Labels
 
+logger = logging.getLogger(__name__)
+
+_FEWEST_ROWS_TO_WARN = 10
 # Indexing widens int32 to int64 first, so whole arrays would take three times their size.
 _ROWS_PER_LOOKUP = 2**16
 
@@ -39,6 +43,8 @@ def encode(blocks: Iterable[Factors], name: str, noise_label: object, n_rows: in
         )
     names = np.unique(meanings.names[~meanings.is_noise])
     warn_of_lookalikes(names, name)
+    if len(names) == len(codes) >= _FEWEST_ROWS_TO_WARN:
+        logger.warning("%s gives every point a cluster of its own, as row names would.", name)
     numbers = np.searchsorted(names, meanings.names).astype(np.int32)
     numbers[meanings.is_noise] = NOISE
     _look_up_in_place(codes, numbers)

@@ -14,6 +14,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("disco_dist.inputs.matrix._VALUES_PER_BLOCK", 21)
     monkeypatch.setattr("disco_dist.inputs.table.MOST_ROWS_PER_BATCH", 9)
     monkeypatch.setattr("disco_dist.inputs.csv_file._BLOCK_BYTES", 64)
+    monkeypatch.setattr("disco_dist.inputs.csv_file._WIDE_BLOCK_BYTES", 64)
 
 
 @pytest.fixture

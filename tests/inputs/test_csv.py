@@ -37,6 +37,8 @@ def test_the_header_names_the_columns(points, tmp_path, form):
         ("x,y,tags\n1,2,a;b\n3,4,c;d\n", [[1, 2], [3, 4]]),
         ("x,y,tags\n1,2,5;6;7;8\n3,4,5;6;7;8\n", [[1, 2], [3, 4]]),
         ("Lee, A;1,5;2\nKim, B;3,5;4\n", [[1.5, 2], [3.5, 4]]),
+        ("1,\n,0\n3,4\n5,6\n", [[1, NAN], [NAN, 0], [3, 4], [5, 6]]),
+        ("1.5 2.5 a\n3.5 4.5 b\n", [[1.5, 2.5], [3.5, 4.5]]),
         ("day,x\n2020-01-01,1\n2020-01-02,2\n", [[1], [2]]),
     ],
 )
@@ -62,6 +64,7 @@ def test_small_files(points, csv_file, text, expected):
         ("x,y\n12 kg,2\n13 kg,4\n", "has '12 kg' in row 0"),
         ("x;y\n1.234;2,5\n2.345;4,5\n", "has '1.234' in row 0, which is not a plain number with a decimal comma"),
         ("1.234,5;2,5\n2.345,5;4,5\n", "has '1.234,5' in row 0"),
+        ("  10   2\n   3  40\n", "has '  10   2' in row 0"),
         ("x\ty\n1,234\t2\n2,345\t4\n", "such as '1,234', whose comma may mark decimals or thousands"),
         ("0,1,2\n5,6,7\n8,9,9\n", "starts with the row 0, 1, 2, which may be a header"),
         (FRAME.to_csv(header=False), "counts 0, 1, 2 like a row number; name the features with --columns"),

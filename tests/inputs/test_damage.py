@@ -1,8 +1,8 @@
+import json
 import pickle
 import zipfile
 from pathlib import Path
 
-import numcodecs
 import numpy as np
 import pytest
 import scipy.sparse
@@ -112,10 +112,11 @@ def test_nothing_is_unpickled(points, tmp_path):
     np.save(folder / "a.npy", objects)
     np.savez(folder / "a.npz", objects)
     (folder / "a.pkl").write_bytes(pickle.dumps(objects))
-    zarr.create_array(folder / "a.zarr", shape=(1,), dtype="f8", zarr_format=2, compressors=numcodecs.Pickle())
-    (folder / "a.zarr/0").write_bytes(pickle.dumps(objects))
-    zarr.create_array(folder / "b.zarr", shape=(1,), dtype=str, zarr_format=2, compressors=numcodecs.Pickle())
-    (folder / "b.zarr/0").write_bytes(pickle.dumps(objects))
+    for name, dtype in (("numbers.zarr", "f8"), ("text.zarr", str)):
+        zarr.create_array(folder / name, shape=(1,), dtype=dtype, zarr_format=2)
+        metadata = json.loads((folder / name / ".zarray").read_text())
+        (folder / name / ".zarray").write_text(json.dumps(metadata | {"compressor": {"id": "pickle"}}))
+        (folder / name / "0").write_bytes(pickle.dumps(objects))
     for path in folder.iterdir():
         for read in (points.read, read_labels):
             with refused(path, "pickle"):

@@ -101,6 +101,11 @@ def test_labels_that_look_alike_are_logged(caplog):
     assert caplog.messages == ["labels has 'North' and 'north', which count as two clusters."]
 
 
+def test_labels_that_all_differ_are_logged(caplog):
+    read_labels(np.arange(20))
+    assert caplog.messages == ["labels gives every point a cluster of its own, as row names would."]
+
+
 def test_encoding_takes_little_more_memory_than_its_result():
     labels = np.arange(10_000_000) % 1000 - 1
     tracemalloc.start()
