@@ -1,0 +1,114 @@
+"""The shipped examples, unchanged, on a little data."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import zarr
+
+from disco_dist import disco_samples
+from disco_dist.workloads import blobs
+from tests.batch.support import BIN, PROJECT, environment, run
+
+ROWS = 3000
+
+CANCEL_A_WORKER = """
+import os, subprocess, sys
+import dask
+from disco_dist.execution.cluster import connect
+with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.5s"}), connect(cluster=sys.argv[1]) as client:
+    def jobs():
+        return set(client.run(os.getenv, "SLURM_JOB_ID", on_error="ignore").values())
+    subprocess.run(["scancel", "1"], check=True)
+    while jobs() != {"2", "3"}:
+        client.wait_for_workers(2)
+    print(*sorted(jobs()))
+subprocess.run(["squeue", "--noheader", "--states=PENDING,RUNNING"], check=True)
+"""
+
+
+@pytest.fixture
+def workflows(checkout):
+    return checkout / "workflows"
+
+
+@pytest.fixture
+def with_slurm(workflows, tmp_path):
+    """Runs a command beside a real Slurm."""
+    pytest.importorskip("dask_jobqueue")
+    for program in ("slurmctld", "slurmd", "sbatch", "ip", "unshare", "setpriv"):
+        if not shutil.which(program) and not shutil.which(program, path="/usr/sbin:/sbin"):
+            pytest.skip(f"needs {program}")
+    if subprocess.run(["unshare", "--net", "--uts", "--pid", "--mount-proc", "--fork", "true"]).returncode:
+        pytest.skip("needs the right to create namespaces")
+    script = workflows / "one-node-slurm.sh"
+    return lambda *command, **options: run(script, *command, env=environment(HOME=tmp_path), cwd=tmp_path, **options)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return disco_samples(*blobs(ROWS, 2))
+
+
+def make_data(workflows, example, *flags):
+    run(sys.executable, workflows / "make_data.py", example, "--rows", ROWS, *flags)
+
+
+def stored_scores(workflows, example, labelling):
+    return zarr.open_array(workflows / "results" / example / "scores" / f"{labelling}.zarr" / "scores", mode="r")[:]
+
+
+def test_every_example_has_a_test_here():
+    assert {file.stem for file in (PROJECT / "workflows").glob("*.yaml")} == {"laptop", "million", "nightly"}
+
+
+def test_laptop(workflows, tmp_path, expected):
+    make_data(workflows, "laptop")
+    results = json.loads(run("disco-dist", "run", workflows / "laptop.yaml", "--json", cwd=tmp_path).stdout)[
+        "labellings"
+    ]
+    assert results["original"]["method"] == "exact"
+    assert results["merged"]["score"] < results["original"]["score"]
+    np.testing.assert_allclose(stored_scores(workflows, "laptop", "original"), expected, atol=1e-12)
+
+
+def test_million_on_the_local_cluster_that_it_suggests(workflows, expected):
+    make_data(workflows, "million")
+    job = workflows / "million.yaml"
+    job.write_text(job.read_text().replace("slurm.yaml", "local.yaml"))
+    run("disco-dist", "run", job)
+    np.testing.assert_allclose(stored_scores(workflows, "million", "clusters"), expected, atol=1e-12)
+
+
+def test_million_on_slurm(workflows, with_slurm, tmp_path, expected):
+    make_data(workflows, "million")
+    with_slurm("disco-dist", "run", workflows / "million.yaml")
+    np.testing.assert_allclose(stored_scores(workflows, "million", "clusters"), expected, atol=1e-12)
+    logs = [file.read_text() for file in (tmp_path / "worker-logs").glob("*.err")]
+    assert ["tls://" in log and "tcp://" not in log for log in logs] == [True, True]
+    assert not list(tmp_path.glob(".dask-jobqueue*")), "the run's key was left behind"
+
+
+def test_slurm_replaces_a_cancelled_worker_and_ends_with_an_empty_queue(checkout, with_slurm):
+    assert with_slurm(sys.executable, "-c", CANCEL_A_WORKER, checkout / "cluster_configs/slurm.yaml").stdout == "2 3\n"
+
+
+def test_nightly_passes_and_then_notices_worse_labels(workflows):
+    make_data(workflows, "nightly")
+    assert "passed" in run("disco-dist", "run", workflows / "nightly.yaml").stdout
+    make_data(workflows, "nightly", "--mislabel", 0.05)
+    assert "max_drop" in run("disco-dist", "run", workflows / "nightly.yaml", status=3).stderr
+
+
+def test_the_cron_line_submits_the_nightly_job_and_reports_its_failure(checkout, workflows, with_slurm):
+    (checkout / ".venv").symlink_to(BIN.parent)
+    (entry,) = [line for line in (workflows / "nightly.crontab").read_text().splitlines() if not line.startswith("#")]
+    command = entry.split(maxsplit=5)[5]
+    assert "%" not in command, "cron would turn it into a newline"
+    make_data(workflows, "nightly", "--mislabel", 0.5)
+    mail = with_slurm("env", "PATH=/usr/bin:/bin", "/bin/sh", "-c", command).stdout
+    assert "ended with status 3" in mail
+    assert "below min_score" in mail
