@@ -1,20 +1,45 @@
 """What scoring returns: the number, its parts per point, and the table per cluster."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from disco_dist.arrays import Array
-from disco_dist.errors import InputError
+from disco_dist.arrays import Array, Floats
+from disco_dist.errors import DamagedError, InputError
+from disco_dist.inputs import NOISE, OMITTED
+from disco_dist.kernels import threads
 from disco_dist.scoring import PARTS, Scored
+from disco_dist.settings import whole_number
 from disco_dist.storage import result_store
 from disco_dist.storage.location import Location
 
 if TYPE_CHECKING:
     import pandas as pd
+
+PROJECTION = "projection"
+CLUSTERS_IN_NOTEBOOK = 10
+
+# Returns a pair of coordinates per row, and their description.
+Projector = Callable[[], tuple[Any, Mapping[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Where each point lies on the maps. `projection[rows]` gives float64 pairs in the units of `axes`."""
+
+    stored: Any
+    kind: str
+    axes: list[str]
+    origin: list[float]
+    scale: list[float]
+
+    def __getitem__(self, rows: slice | Array) -> Floats:
+        return np.asarray(self.stored[rows], np.float64) * self.scale + self.origin
 
 
 class Result:
@@ -36,10 +61,11 @@ class Result:
         settings: dict[str, Any],
         part: Callable[[str], Any],
         table: Callable[[], Mapping[str, Array]],
+        projector: Projector,
         location: Location | None = None,
     ) -> None:
         self.summary, self.settings, self.location = summary, settings, location
-        self._part, self._table = part, table
+        self._part, self._table, self._projector = part, table, projector
 
     @property
     def score(self) -> float:
@@ -70,20 +96,92 @@ class Result:
             raise InputError(f"there is no part {name!r}; choose one of {', '.join(PARTS)}.")
         return self._part(name)
 
+    def chunks(self) -> Iterator[slice]:
+        """Ranges of rows that cover the input, each small enough to read at once."""
+        yield from threads.slices(self.summary["n_points"] + self.summary["n_omitted"], result_store.CHUNK_ROWS)
+
+    def to_frame(self, rows: slice | Array = slice(None)) -> "pd.DataFrame":
+        """The parts of these rows' scores, under the user's own labels, indexed by row number from 0."""
+        import pandas as pd
+
+        numbers = pd.RangeIndex(self.samples.shape[0], name="row")[rows]
+        rows = rows if isinstance(rows, slice) else numbers.to_numpy()
+        cluster = self._part("cluster")[rows]
+        position = np.select([cluster == NOISE, cluster == OMITTED], [len(self._names) - 1, -1], cluster)
+        columns = {
+            "label": self._names.take(position, allow_fill=True),
+            "is_noise": cluster == NOISE,
+            "score": self.samples[rows],
+            **{name: self._part(name)[rows] for name in ("core_distance", "a", "b")},
+            "rival": self._names.take(self._part("rival")[rows], allow_fill=True),
+            **{name: self._part(name)[rows] for name in ("sparse", "far")},
+        }
+        return pd.DataFrame(columns, index=numbers)
+
+    def worst_points(self, count: int = 20) -> "pd.DataFrame":
+        """The rows of `to_frame` with the lowest scores, lowest first. Of equal ones, the earlier row comes first."""
+        count = whole_number("count", count, 0, 2**31 - 1)
+        rows, scores = np.empty(0, np.int64), np.empty(0)
+        for chunk in self.chunks():
+            chunk_scores = self.samples[chunk]
+            entering = np.flatnonzero(chunk_scores < (scores[-1] if 0 < count == len(scores) else np.inf))
+            rows, scores = np.append(rows, entering + chunk.start), np.append(scores, chunk_scores[entering])
+            kept = np.argsort(scores, kind="stable")[:count]
+            rows, scores = rows[kept], scores[kept]
+        return self.to_frame(rows)
+
+    @cached_property
+    def cluster_arrays(self) -> Mapping[str, Array]:
+        """The columns of `clusters` as they are stored, with `main_rival` as a row position."""
+        return self._table()
+
+    @cached_property
+    def _names(self) -> Any:
+        import pandas as pd
+
+        labels = self.cluster_arrays["label"]
+        return pd.array(labels, "Int64") if labels.dtype.kind == "i" else pd.array(labels.tolist(), "string")
+
     @cached_property
     def clusters(self) -> "pd.DataFrame":
         """A row per cluster, indexed by its own label, and a last one for noise."""
         import pandas as pd
 
-        table = dict(self._table())
-        labels = table.pop("label")
-        names = (
-            pd.array(labels, dtype="Int64") if labels.dtype.kind == "i" else pd.array(labels.tolist(), dtype="string")
-        )
-        frame = pd.DataFrame(table, index=pd.Index(labels.tolist(), name="label"))
-        frame["main_rival"] = names.take(table["main_rival"], allow_fill=True)
+        table = dict(self.cluster_arrays)
+        labels = pd.Index(table.pop("label").tolist(), name="label")
+        frame = pd.DataFrame(table, index=labels)
+        frame["main_rival"] = self._names.take(table["main_rival"], allow_fill=True)
         frame["is_noise"] = np.arange(len(frame)) == len(frame) - 1
         return frame
+
+    def weakest(self, count: int) -> Array:
+        """Row positions in `clusters` of those with the lowest mean score; of equal ones, the larger first."""
+        table = self.cluster_arrays
+        return np.lexsort((-table["size"][:-1], table["mean_score"][:-1]))[:count]
+
+    @cached_property
+    def projection(self) -> Projection:
+        """Two coordinates per point. A result that is not stored computes them from its tree on first use."""
+        try:
+            stored, description = self._projector()
+        except DamagedError as error:
+            raise InputError(
+                "the points of this result are gone with its tree; keep the tree open, or score with out=."
+            ) from error
+        return Projection(stored, *(description[key] for key in ("kind", "axes", "origin", "scale")))
+
+    def _repr_html_(self) -> str:
+        summary = self.summary
+        shown = [*self.weakest(CLUSTERS_IN_NOTEBOOK), *[-1] * bool(summary["n_noise"])]
+        table = self.clusters.iloc[shown].astype({"main_rival": "string"}).fillna({"main_rival": ""})
+        which = "weakest first" if summary["n_clusters"] <= CLUSTERS_IN_NOTEBOOK else "the weakest shown"
+        # The classes keep a notebook from typesetting labels that have dollar signs.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>DISCO {self.score:.4f}</strong> ({escape(self.method)}): {summary['n_points']:,} points, "
+            f"{summary['noise_share']:.1%} noise, {summary['n_clusters']:,} clusters, {which}</p>"
+            f"{table.to_html(float_format='{:.4g}'.format, na_rep='', border=0)}</div>"
+        )
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name}={self.summary[name]}" for name in ("n_points", "n_clusters", "n_noise"))
@@ -93,13 +191,19 @@ class Result:
 def store_result(
     location: Location,
     scored: Scored,
+    projector: Projector,
     attributes: Mapping[str, Any],
     columns: Mapping[str, result_store.Column],
     tables: Mapping[str, result_store.Table],
 ) -> Result:
     parts = {name: partial(scored.part, name) for name in PARTS}
+    positions, description = projector()
     result_store.write(
-        location, len(scored.scores), {**parts, **columns}, {"clusters": scored.table(), **tables}, attributes
+        location,
+        len(scored.scores),
+        {**parts, PROJECTION: positions.__getitem__, **columns},
+        {"clusters": scored.table(), **tables},
+        {**attributes, PROJECTION: description},
     )
     return open_result(location)
 
@@ -113,5 +217,6 @@ def open_result(store: "str | os.PathLike[str] | Location") -> Result:
         attributes["settings"],
         partial(result_store.open_column, location),
         partial(result_store.read_table, location, "clusters"),
+        lambda: (result_store.open_column(location, PROJECTION), attributes[PROJECTION]),
         location,
     )

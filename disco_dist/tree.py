@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.inputs import NOISE, Labels, read_labels, without_rows
 from disco_dist.kernels.dendrogram import Dendrogram
 from disco_dist.pipeline import Built
+from disco_dist.report.projection import project
 from disco_dist.result import Result, store_result
 from disco_dist.scoring import Scored
 from disco_dist.settings import Settings
@@ -142,15 +143,16 @@ class Tree:
         manifest = self._built.manifest
         summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
         settings = manifest.settings | {"blocks": self.n_blocks}
+        projector = partial(project, self.job, self.shape[0], manifest.columns, self.runner)
         if out is None:
-            return Result(summary, settings, lambda name: _unshared(scored, name), scored.table)
+            return Result(summary, settings, lambda name: _unshared(scored, name), scored.table, projector)
         described = {
             "summary": summary,
             "settings": settings,
             "fingerprint": manifest.fingerprint,
             "version": __version__,
-        }
-        return store_result(Location.of(out), scored, described | dict(attributes or {}), columns or {}, tables or {})
+        } | dict(attributes or {})
+        return store_result(Location.of(out), scored, projector, described, columns or {}, tables or {})
 
     def close(self) -> None:
         """Remove scratch data. A stored tree is left as it is."""
@@ -165,7 +167,8 @@ class Tree:
 
     def __repr__(self) -> str:
         settings = self.settings
-        return f"Tree(shape={self.shape}, min_points={settings.min_points}, metric={settings.metric!r}, method={self.method!r})"
+        options = f"min_points={settings.min_points}, metric={settings.metric!r}, method={self.method!r}"
+        return f"Tree(shape={self.shape}, {options})"
 
 
 def _unshared(scored: Scored, name: str) -> Array:

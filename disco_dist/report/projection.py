@@ -1,0 +1,116 @@
+"""Two coordinates per point, from which a result draws its maps once the points themselves are gone."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.execution.runner import Runner
+from disco_dist.geometry import Geometry
+from disco_dist.kernels import threads
+from disco_dist.stages.job import Job
+
+SAMPLE_ROWS = 20_000
+SAMPLE_VALUES = 2_000_000
+VALUES_PER_STEP = 1 << 20
+ROWS_PER_ROUND = 1 << 23
+LARGEST_POSITION = float(np.finfo(np.float32).max)
+
+_LATITUDE = re.compile(r"(.*[^a-z])?lat(itude)?([^a-z].*)?", re.IGNORECASE)
+_LONGITUDE = re.compile(r"(.*[^a-z])?(lng|lon|long|longitude)([^a-z].*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _View:
+    """A position is `(coordinates - centre) @ basis / scale`, which float32 can hold wherever the data lies."""
+
+    job: Job
+    centre: Floats
+    basis: Floats
+    scale: float
+
+
+def project(
+    job: Job, n_rows: int, columns: Sequence[str] | None, open_runner: Callable[[], Runner]
+) -> tuple[Array, dict[str, Any]]:
+    """A float32 pair per input row, NaN where omitted, and the description that docs/results.md specifies."""
+    with open_runner() as runner:
+        sample = np.concatenate(runner.map("Choosing the map", _sample, job, job.blocks))
+        view, description = _choose_view(job, sample, columns)
+        positions = np.full((n_rows, 2), np.nan, np.float32)
+        # In rounds, so that the tasks' results are never a second copy of the whole.
+        blocks_per_round = max(1, ROWS_PER_ROUND * len(job.blocks) // job.n_points)
+        for blocks in threads.slices(len(job.blocks), blocks_per_round):
+            for rows, placed in runner.map("Mapping points", _place, view, job.blocks[blocks]):
+                positions[rows] = placed
+    return positions, description
+
+
+def _coordinates(geometry: Geometry, working: Array) -> Floats:
+    """The user's coordinates; longitude and latitude in degrees on the globe, and unit vectors for cosine."""
+    points = geometry.unscaled(working.astype(np.float64))
+    if not geometry.on_globe:
+        return points
+    x, y, z = points.T
+    return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
+
+
+def _sample(job: Job, block: int) -> Floats:
+    points = job.points(block)
+    share = min(SAMPLE_ROWS, SAMPLE_VALUES // job.dimensions + 3) / job.n_points
+    chosen = job.rng(block).choice(len(points), min(len(points), math.ceil(share * len(points))), replace=False)
+    return _coordinates(job.geometry, points[chosen])
+
+
+def _place(view: _View, block: int) -> tuple[Indices, Array]:
+    job = view.job
+    points, rows = job.points(block), job.rows(block)
+    placed = np.empty((len(points), 2), np.float32)
+    for step in threads.slices(len(points), max(1, VALUES_PER_STEP // job.dimensions)):
+        with np.errstate(over="ignore"):
+            exact = (_coordinates(job.geometry, points[step]) - view.centre) @ view.basis / view.scale
+        placed[step] = np.clip(exact, -LARGEST_POSITION, LARGEST_POSITION)
+    if job.dimensions == 1:
+        placed[:, 1] = rows
+    return rows, placed
+
+
+def _choose_view(job: Job, sample: Floats, columns: Sequence[str] | None) -> tuple[_View, dict[str, Any]]:
+    width = sample.shape[1]
+    centre = np.median(sample, axis=0)
+    names = list(columns or (f"column {number}" for number in range(width)))
+    if width > 2:
+        basis, shares = _principal_axes(sample - centre)
+        kind, origin = "pca", np.zeros(2)
+        names = [f"principal component {number} ({share:.0%} of variance)" for number, share in enumerate(shares, 1)]
+    else:
+        kind, basis = "plane", np.eye(width, 2)
+        if job.geometry.on_globe:
+            kind, names = "globe", ["longitude", "latitude"]
+        elif width == 1:
+            kind, names = "line", [names[0], "row"]
+        elif _LATITUDE.fullmatch(names[0]) and _LONGITUDE.fullmatch(names[1]):
+            basis, names = basis[::-1], names[::-1]  # north is up
+        origin = centre @ basis
+    spread = np.abs(sample - centre).max(axis=1)
+    scale = 2.0 ** math.frexp(np.median(spread) or spread.max())[1]
+    scales = [scale, 1.0 if kind == "line" else scale]
+    return _View(job, centre, basis, scale), {"kind": kind, "axes": names, "origin": origin.tolist(), "scale": scales}
+
+
+def _principal_axes(sample: Floats) -> tuple[Floats, Floats]:
+    """The two directions of most variance, as columns, and the share of the variance along each."""
+    from sklearn.utils.extmath import randomized_svd  # slow to import, and only needed beyond two dimensions
+
+    sample = sample / (np.abs(sample).max() or 1)
+    sample -= sample.mean(axis=0)
+    if not (total := np.square(sample).sum()):
+        return np.eye(sample.shape[1], 2), np.zeros(2)
+    axes = randomized_svd(sample, 2, random_state=0)[2]
+    # An axis may point either way; fixing that keeps the map from flipping with the sample.
+    axes *= np.sign(axes[[0, 1], np.abs(axes).argmax(axis=1)])[:, None]
+    return axes.T, np.square(sample @ axes.T).sum(axis=0) / total
