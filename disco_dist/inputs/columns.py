@@ -37,8 +37,7 @@ def choose_features(table: Table, label_positions: Sequence[int]) -> list[int]:
         if any(names) or reason == "text":
             logger.warning("Left out of the points, as %s: %s; --columns chooses otherwise.", reason, listing(names))
     for position in features:
-        name = table.column_names[position]
-        if folded(name) in _USUAL_LABEL_NAMES or _IDENTIFIER.fullmatch(name.strip()):
+        if _IDENTIFIER.fullmatch(table.column_names[position].strip()):
             logger.warning("Using %s as a feature; --columns chooses otherwise.", table.describe(position))
     return features
 
@@ -94,6 +93,8 @@ def _reason_to_skip(table: Table, position: int, sample: ArrowArray | None) -> s
         return "empty"
     if _numbers_rows(table, position, sample):
         return "row numbers"
+    if folded(table.column_names[position]) in _USUAL_LABEL_NAMES:
+        return "labels"  # As a feature, they would flatter the very clustering that they record.
     if pa.types.is_dictionary(sample.type):
         return "categories"
     kind = plain(sample).type

@@ -55,7 +55,7 @@ def warn_of_lookalikes(names: Array, source_name: str) -> None:
     seen: dict[str, str] = {}
     for name in names if names.dtype == object else ():
         if isinstance(name, str):
-            other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" .\t"), name)
+            other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" .\t\n\0"), name)
             if other != name:
                 logger.warning(
                     "%s has %s and %s, which count as two clusters.", source_name, quoted(other), quoted(name)

@@ -150,11 +150,12 @@ def test_an_array_has_columns_by_position(points):
 
 
 def test_columns_left_out_are_logged(points, caplog):
-    points(FRAME.assign(name="a", CustomerID=range(40), cluster=LABELS))
+    points(FRAME.assign(name="a", CustomerID=range(40), cluster=LABELS, shop_id=LABELS))
     assert caplog.messages == [
         "Left out of the points, as text: 'name'; --columns chooses otherwise.",
         "Left out of the points, as row numbers: 'CustomerID'; --columns chooses otherwise.",
-        "Using column 'cluster' of points as a feature; --columns chooses otherwise.",
+        "Left out of the points, as labels: 'cluster'; --columns chooses otherwise.",
+        "Using column 'shop_id' of points as a feature; --columns chooses otherwise.",
     ]
 
 
