@@ -8,32 +8,72 @@ from disco_dist.version import __version__
 
 if TYPE_CHECKING:
     from disco_dist.api import build_tree, disco_samples, disco_score, open_tree
+    from disco_dist.clustering.dbscan import dbscan, dbscan_roles
+    from disco_dist.clustering.hdbscan import condensed_tree, hdbscan
+    from disco_dist.clustering.kmeans import fit_kmeans, kmeans
+    from disco_dist.clustering.mdcut import mdcut
+    from disco_dist.clustering.plots import plot_k_distance
+    from disco_dist.comparison.api import compare
+    from disco_dist.report.export import export_clusters, export_points
+    from disco_dist.report.page import write_report
     from disco_dist.result import Result, open_result
+    from disco_dist.scorer import DiscoScorer
     from disco_dist.tree import Tree
+    from disco_dist.tuning.tuner import Tuning, tune
 
 # Imported on first use, so that `disco-dist --help` loads no numeric library.
 _HOMES = {
+    "DiscoScorer": "scorer",
     "Result": "result",
     "Tree": "tree",
+    "Tuning": "tuning.tuner",
     "build_tree": "api",
+    "compare": "comparison.api",
+    "condensed_tree": "clustering.hdbscan",
+    "dbscan": "clustering.dbscan",
+    "dbscan_roles": "clustering.dbscan",
     "disco_samples": "api",
     "disco_score": "api",
+    "export_clusters": "report.export",
+    "export_points": "report.export",
+    "fit_kmeans": "clustering.kmeans",
+    "hdbscan": "clustering.hdbscan",
+    "kmeans": "clustering.kmeans",
+    "mdcut": "clustering.mdcut",
     "open_result": "result",
     "open_tree": "api",
+    "plot_k_distance": "clustering.plots",
+    "tune": "tuning.tuner",
+    "write_report": "report.page",
 }
 
 __all__ = [
+    "DiscoScorer",
     "InputError",
     "Result",
     "RunError",
     "StoreError",
     "Tree",
+    "Tuning",
     "__version__",
     "build_tree",
+    "compare",
+    "condensed_tree",
+    "dbscan",
+    "dbscan_roles",
     "disco_samples",
     "disco_score",
+    "export_clusters",
+    "export_points",
+    "fit_kmeans",
+    "hdbscan",
+    "kmeans",
+    "mdcut",
     "open_result",
     "open_tree",
+    "plot_k_distance",
+    "tune",
+    "write_report",
 ]
 
 

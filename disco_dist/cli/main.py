@@ -11,9 +11,13 @@ from typing import Any, NoReturn
 
 import click
 
+from disco_dist.cli.compare import compare
 from disco_dist.cli.demo import demo
+from disco_dist.cli.export import export
+from disco_dist.cli.report import report
 from disco_dist.cli.run import run
 from disco_dist.cli.score import score
+from disco_dist.cli.tune import tune
 from disco_dist.cli.verify import verify
 from disco_dist.errors import InputError, RunError, ThresholdError
 from disco_dist.execution import progress
@@ -98,5 +102,5 @@ def main() -> None:
     """
 
 
-for command in (demo, score, verify, run):
+for command in (demo, score, verify, compare, tune, report, export, run):
     main.add_command(command)

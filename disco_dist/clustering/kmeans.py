@@ -1,0 +1,126 @@
+"""k-means, the baseline: scikit-learn fits the centres, and tasks over the tree's blocks assign the points."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.clustering.checks import check_tree
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels import cuts, threads
+from disco_dist.settings import whole_number
+from disco_dist.stages import probe
+from disco_dist.stages.job import Job
+from disco_dist.tree import Tree
+
+SAMPLE_ROWS = 100_000
+SAMPLE_BYTES = 64 << 20
+ROWS_PER_CENTRE = 10  # the least that a sample holds, whatever its bytes
+SEEDINGS = 3
+BATCH_ROWS = 4096
+ASSIGNED_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class KMeansFit:
+    """The result of `fit_kmeans`.
+
+    Attributes
+    ----------
+    labels : ndarray of int32
+        Per input row: a cluster from 0, or -2 for an omitted row.
+    centres : ndarray
+        A row per cluster. For the metrics on a sphere, in the space of the points' unit vectors.
+    sse : float
+        The sum, over all the points, of the squared Euclidean distance to the nearest centre.
+    """
+
+    labels: Indices
+    centres: Floats
+    sse: float
+
+
+def kmeans(tree: Tree, n_clusters: int, *, random_state: int = 0) -> Indices:
+    """The labels of `fit_kmeans`."""
+    return fit_kmeans(tree, n_clusters, random_state=random_state).labels
+
+
+def fit_kmeans(tree: Tree, n_clusters: int, *, random_state: int = 0) -> KMeansFit:
+    """k-means with k-means++ seeding on the tree's points, in mini-batches when they are many.
+
+    Parameters
+    ----------
+    tree : Tree
+        From `build_tree` or `open_tree`.
+    n_clusters : int
+        Data with fewer distinct points gives fewer clusters.
+    random_state : int, default 0
+        The seed of the sample and of the seeding.
+    """
+    check_tree(tree)
+    n_clusters = whole_number("n_clusters", n_clusters, 1, tree.job.n_points)
+    random_state = whole_number("random_state", random_state, 0, 2**32 - 1)
+    with tree.runner() as runner:
+        sample = Sample(tree, runner, n_clusters, random_state)
+        return assign(tree, runner, sample.centres(n_clusters))
+
+
+class Sample:
+    """Rows drawn evenly from all blocks. A block is one region of space, so a batch from it alone would mislead."""
+
+    def __init__(self, tree: Tree, runner: Runner, most_clusters: int, random_state: int) -> None:
+        job = tree.job
+        size = max(min(SAMPLE_ROWS, SAMPLE_BYTES // (8 * job.dimensions)), ROWS_PER_CENTRE * most_clusters)
+        positions = np.argsort(tree.rows_by_position)  # in input order, so that the block size changes nothing
+        self.is_whole, self._random_state = size >= job.n_points, random_state
+        if not self.is_whole:
+            positions = np.random.default_rng(random_state).choice(positions, size, replace=False)
+        points = probe.gather(job, runner, "k-means sample", _points, positions)[0].astype(np.float64)
+        self._origin = np.median(points, axis=0)
+        self._points = points - self._origin
+
+    def centres(self, n_clusters: int) -> Floats:
+        """In working coordinates."""
+        from sklearn.cluster import KMeans, MiniBatchKMeans
+        from sklearn.exceptions import ConvergenceWarning
+
+        options = {"init": "k-means++", "n_init": SEEDINGS, "random_state": self._random_state}
+        if self.is_whole:
+            model = KMeans(n_clusters, **options)
+        else:
+            model = MiniBatchKMeans(n_clusters, batch_size=BATCH_ROWS, compute_labels=False, **options)
+        # One thread sums in one order, so a seed gives the same centres everywhere.
+        with threadpool_limits(1, user_api="openmp"), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Number of distinct clusters", ConvergenceWarning)
+            return np.asarray(model.fit(self._points).cluster_centers_ + self._origin)
+
+
+def assign(tree: Tree, runner: Runner, centres: Floats) -> KMeansFit:
+    job = tree.job
+    nearest, errors = zip(*runner.map("k-means", _assign_block, (job, centres), job.blocks), strict=True)
+    labels = np.full(tree.shape[0], cuts.OMITTED, np.int32)
+    labels[tree.rows_by_position] = np.concatenate(nearest)
+    numbers = cuts.number_by_first_row(labels)
+    used = np.flatnonzero(numbers >= 0)
+    with np.errstate(over="ignore"):
+        sse = job.geometry.unscaled(job.geometry.unscaled(np.sum(errors)))  # twice, since it is a square
+    return KMeansFit(labels, job.geometry.unscaled(centres[used[np.argsort(numbers[used])]]), float(sse))
+
+
+def _points(job: Job, block: int) -> tuple[Array, ...]:
+    return (job.points(block),)
+
+
+def _assign_block(shared: tuple[Job, Floats], block: int) -> tuple[Indices, float]:
+    from scipy.cluster.vq import vq
+
+    job, centres = shared
+    points, origin = job.points(block), np.median(centres, axis=0)
+    nearest, sse = np.empty(len(points), np.int32), 0.0
+    for rows in threads.slices(len(points), max(1, ASSIGNED_BYTES // (8 * max(centres.shape)))):
+        # Centred, because the search expands squares into dot products.
+        nearest[rows] = vq(points[rows] - origin, centres - origin, check_finite=False)[0]
+        sse += float(np.square(points[rows] - centres[nearest[rows]]).sum())
+    return nearest, sse

@@ -1,0 +1,1 @@
+"""Choosing a clustering: sweep the clusterers over one tree, score each candidate, and rank them."""

@@ -1,0 +1,34 @@
+"""The scikit-learn call that comes nearest to a winner, for use outside this package."""
+
+from disco_dist.geometry import EARTH_RADIUS
+from disco_dist.settings import Settings
+from disco_dist.tuning.contest import Entry
+
+_POINTS = {"geographic": "np.radians(X)"}
+_KMEANS_POINTS = {"cosine": "normalize(X)", "haversine": "unit_vectors", "geographic": "unit_vectors"}
+
+
+def nearest_sklearn_call(ranking: list[Entry], settings: Settings) -> str:
+    """MDCUT has no counterpart. One level of it is nearly DBSCAN; for more, the most similar candidate stands in."""
+    from sklearn.metrics import adjusted_rand_score
+
+    winner = ranking[0]
+    others = [entry for entry in ranking if entry.candidate.algorithm != "mdcut"]
+    if winner.candidate.parameters.get("n_levels", 1) > 1 and others:
+        winner = max(others, key=lambda entry: adjusted_rand_score(ranking[0].marks.sketch, entry.marks.sketch))
+    candidate, metric = winner.candidate, settings.metric
+    given = candidate.parameters
+    if candidate.algorithm == "kmeans":
+        arguments = f"n_clusters={given['n_clusters']}, n_init=3, random_state={given['random_state']}"
+        return f"KMeans({arguments}).fit_predict({_KMEANS_POINTS.get(metric, 'X')})"
+    if candidate.algorithm == "hdbscan":
+        name = "HDBSCAN"
+        arguments = f"min_cluster_size={given['min_cluster_size']}, min_samples={settings.min_points}"
+        arguments += ", cluster_selection_method='leaf'" * (given["selection"] == "leaf")
+    else:
+        k, eps = candidate.last_level or (settings.min_points - 1, given.get("eps", 0.0))
+        eps /= EARTH_RADIUS if metric == "geographic" else 1
+        name, arguments = "DBSCAN", f"eps={eps or 1e-300!r}, min_samples={k + 1}"  # scikit-learn refuses eps=0
+    if metric != "euclidean":
+        arguments += f", metric={'haversine' if metric == 'geographic' else metric!r}"
+    return f"{name}({arguments}).fit_predict({_POINTS.get(metric, 'X')})"
