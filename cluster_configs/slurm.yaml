@@ -16,4 +16,4 @@ options:  # arguments of dask_jobqueue.SLURMCluster
   log_directory: worker-logs
   job_script_prologue:
     # Numba's cache is not safe for writers on several nodes.
-    - export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR:-${TMPDIR:-/tmp}/numba-$(id -u)}"
+    - export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR-${TMPDIR:-/tmp}/numba-$(id -u)}"

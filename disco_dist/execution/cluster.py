@@ -48,6 +48,7 @@ def connect(
         try:
             client = _join(config, started) if config.type == "scheduler" else _start(config, started)
             _wait_for_workers(client, config)
+            client.subscribe_topic("all", _report_lost_worker)
             yield client
         finally:
             with _silence_dask():
@@ -152,6 +153,12 @@ def _wait_for_workers(client: "Client", config: ClusterConfig) -> None:
         logger.warning(
             "Only %d of %d workers joined within %s; starting with those", present, config.workers, config.wait
         )
+
+
+def _report_lost_worker(event: tuple[float, dict[str, Any]]) -> None:
+    _, details = event
+    if details.get("action") == "remove-worker":
+        logger.warning("Lost worker %s; its unfinished tasks will run again", details["worker"])
 
 
 def _flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

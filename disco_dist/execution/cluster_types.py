@@ -24,6 +24,8 @@ from disco_dist.execution.cluster_yaml import refuse_unknown_keys
 LOOPBACK = "127.0.0.1"
 # A dashboard has no login, and Dask serves HTTP even with the dashboard off.
 PRIVATE_DASHBOARD = f"{LOOPBACK}:0"
+# A task's error reaches the user through its future, and Dask's own log would repeat it with a traceback.
+QUIET = {"silence_logs": logging.CRITICAL}
 
 
 def create_cluster(config: ClusterConfig) -> Any:
@@ -41,8 +43,7 @@ def _local_cluster(config: ClusterConfig) -> LocalCluster:
     # Left to Dask, a misspelt option would surface as a traceback from each worker.
     known = {name for taker in (LocalCluster, Nanny, Worker) for name in inspect.signature(taker).parameters}
     refuse_unknown_keys(config.options, known)
-    options = {"threads_per_worker": max(1, CPU_COUNT // config.workers), "silence_logs": logging.ERROR}
-    options |= config.options
+    options = {"threads_per_worker": max(1, CPU_COUNT // config.workers)} | QUIET | config.options
     options["memory_limit"] = worker_memory(options.get("memory_limit", MEMORY_LIMIT // config.workers))
     with _children_ignore_ctrl_c():
         return LocalCluster(
@@ -74,7 +75,7 @@ def _children_ignore_ctrl_c() -> Iterator[None]:
 
 def jobqueue_options(config: ClusterConfig) -> dict[str, Any]:
     """The arguments of SLURMCluster or PBSCluster."""
-    options = dict(config.options)
+    options: dict[str, Any] = QUIET | config.options
     options["scheduler_options"] = {"dashboard_address": PRIVATE_DASHBOARD, **(options.get("scheduler_options") or {})}
     options["worker_extra_args"] = ["--dashboard-address", PRIVATE_DASHBOARD, *(options.get("worker_extra_args") or [])]
     # Our kernels release the GIL, and Dask replaces a lost job only if that held a single worker.
