@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Str
 from disco_dist.execution.cluster import choose_cluster
 from disco_dist.execution.cluster_config import worker_memory
 from disco_dist.execution.cluster_yaml import PathOrUrl, Section, read_settings
+from disco_dist.settings import Settings
 
 Count = Annotated[StrictInt, Field(ge=1)]
 
@@ -53,9 +54,9 @@ class Job(Section):
     noise_label: StrictInt | str = -1
 
     min_points: Count = 5
-    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "geographic"] = "euclidean"
-    method: Literal["auto", "exact", "approximate"] = "auto"
-    nan_policy: Literal["raise", "omit"] = "raise"
+    metric: str = "euclidean"
+    method: str = "auto"
+    nan_policy: str = "raise"
     block_size: Count | None = None
     random_state: NonNegativeInt = 0
 
@@ -70,7 +71,8 @@ class Job(Section):
     thresholds: Thresholds = Thresholds()
 
     @model_validator(mode="after")
-    def _has_one_usable_cluster(self) -> Self:
+    def _options_are_usable(self) -> Self:
+        Settings(self.min_points, self.metric, self.method, self.nan_policy, self.random_state)
         choose_cluster(**self.cluster_options)
         if self.memory_limit is not None:
             worker_memory(self.memory_limit)

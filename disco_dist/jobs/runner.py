@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from disco_dist import build_tree
+from disco_dist.api import build_tree
 from disco_dist.errors import InputError
 from disco_dist.execution.cluster import connect
 from disco_dist.inputs import read_labels
@@ -14,8 +14,10 @@ from disco_dist.jobs.files import replace_file
 from disco_dist.jobs.history import Record, append_history, read_history
 from disco_dist.jobs.job_file import Job
 from disco_dist.jobs.thresholds import find_baseline, missed_thresholds
+from disco_dist.plan import Plan
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
+from disco_dist.tree import check_out
 
 SUMMARY_FORMAT = 1
 
@@ -25,10 +27,10 @@ logger = logging.getLogger(__name__)
 def run_job(job: Job) -> dict[str, Any]:
     """Score every labelling, and return what is written to summary.json. A missed threshold is no error here."""
     out = Location.of(job.out)
-    check_job(job)
+    n_labels = check_job(job)
     # Taken before the cluster starts, so that a run that overlaps last night's queues no workers.
     with exclusive(out):
-        summaries = _score_labellings(job, out)
+        summaries = _score_labellings(job, out, n_labels)
         now = datetime.now(UTC).replace(microsecond=0)
         history = read_history(_history_location(job))
         results = {name: summary | _judge(job, name, summary["score"], history) for name, summary in summaries.items()}
@@ -44,8 +46,8 @@ def run_job(job: Job) -> dict[str, Any]:
     return report
 
 
-def check_job(job: Job) -> None:
-    """Find what would otherwise fail only after the wait in the queue, or after the tree is built."""
+def check_job(job: Job) -> int:
+    """Find what would otherwise fail only after the wait in the queue. Returns the length of the labellings."""
     if job.tree is not None and Location.of(job.tree) == Location.of(job.out):
         raise InputError("'tree' and 'out' are the same place; leave 'tree' out to keep it inside 'out'.")
     points = Location.of(job.points)
@@ -59,23 +61,35 @@ def check_job(job: Job) -> None:
             labels = read_labels(labelling.path, column=labelling.column, noise_label=labelling.noise_label)
         except InputError as error:
             raise InputError(f"labellings.{name}: {error}") from error
+        check_out(_scores_location(job, name), job.points, labelling.path)
         lengths[name] = len(labels.codes)
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name} has {length:,} rows" for name, length in lengths.items())
         raise InputError(f"The labellings differ in length ({listed}); each needs one label per point.")
+    return max(lengths.values())
+
+
+def _scores_location(job: Job, name: str) -> Location:
+    return Location.of(job.out) / "scores" / f"{name}.zarr"
 
 
 def _history_location(job: Job) -> Location:
     return Location.of(job.history or Location.of(job.out) / "history.jsonl")
 
 
-def _score_labellings(job: Job, out: Location) -> dict[str, dict[str, Any]]:
+def _score_labellings(job: Job, out: Location, n_labels: int) -> dict[str, dict[str, Any]]:
+    def check_length(plan: Plan) -> None:
+        if plan.shape[0] != n_labels:
+            raise InputError(
+                f"labellings have {n_labels:,} rows but points has {plan.shape[0]:,}; give one label per point."
+            )
+
     summaries = {}
     with connect(**job.cluster_options) as client:
         tree = build_tree(
             job.points,
             job.min_points,
-            store=job.tree or (out / "tree.zarr").url,
+            store=job.tree or out / "tree.zarr",
             overwrite=True,  # The points of a recurring job change; while they do not, the tree is reused.
             columns=job.columns,
             label_column=job.label_columns or None,
@@ -86,13 +100,14 @@ def _score_labellings(job: Job, out: Location) -> dict[str, dict[str, Any]]:
             block_size=job.block_size,
             random_state=job.random_state,
             client=client,
-            memory_limit=job.memory_limit if client is None else None,
+            memory_limit=job.memory_limit,
+            on_plan=check_length,
         )
         for name in job.labellings:
             labelling = job.labelling(name)
             result = tree.score(
                 labelling.path,
-                out=(out / "scores" / f"{name}.zarr").url,
+                out=_scores_location(job, name),
                 noise_label=labelling.noise_label,
                 label_column=labelling.column,
             )

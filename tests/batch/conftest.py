@@ -5,6 +5,8 @@ import uuid
 import fsspec
 import pytest
 
+from disco_dist.storage.records import StoredRecords
+from tests.batch.scoring import Scoring, Tripwire
 from tests.batch.support import PROJECT, run
 
 SECRET = "dummy-secret-that-must-not-leak"
@@ -59,3 +61,23 @@ def certificates(checkout):
     folder = checkout / "cluster_configs" / "certificates"
     run(checkout / "cluster_configs" / "make-certificates.sh", folder)
     return folder
+
+
+@pytest.fixture
+def scoring(tmp_path):
+    return Scoring.prepared(tmp_path)
+
+
+@pytest.fixture
+def tripwire(tmp_path_factory):
+    return Tripwire(tmp_path_factory.mktemp("tripwire"))
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The names of the records that this process writes."""
+    names, write = [], StoredRecords.write
+    monkeypatch.setattr(
+        StoredRecords, "write", lambda self, name, arrays: (write(self, name, arrays), names.append(name))
+    )
+    return names

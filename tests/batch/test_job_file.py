@@ -46,7 +46,7 @@ def test_a_labelling_overrides_only_what_it_names(tmp_path):
         ({"thresholds": {"min_score": 50}}, "thresholds.min_score: .* less than or equal to 1"),
         ({"thresholds": {"max_drop": -0.1}}, "thresholds.max_drop"),
         ({"min_points": True}, "min_points"),
-        ({"metric": "euclidian"}, "metric: .*'euclidean'"),
+        ({"metric": "euclidian"}, "metric is 'euclidian'.* euclidean"),
         ({"out": ""}, "out: the path is empty"),
         ({"memory_limit": "2 gigs"}, "not a size"),
         ({"workers": 2, "cluster": "c.yaml"}, "give only one"),
