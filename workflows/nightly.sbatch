@@ -7,6 +7,7 @@
 #SBATCH --time=02:00:00
 # After pre-emption or a node failure Slurm starts the script again, and the run continues from its checkpoints.
 #SBATCH --requeue
+#SBATCH --mail-type=FAIL
 #SBATCH --output=nightly.log
 #SBATCH --open-mode=append
 # SIGTERM a minute before the time limit, so that the run ends in order.

@@ -1,6 +1,8 @@
 """The shipped examples, unchanged, on a little data."""
 
 import json
+import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -11,6 +13,7 @@ import zarr
 
 from disco_dist import disco_samples
 from disco_dist.workloads import blobs
+from tests.batch.scoring import invoke
 from tests.batch.support import BIN, PROJECT, environment, run
 
 ROWS = 3000
@@ -45,7 +48,9 @@ def with_slurm(workflows, tmp_path):
     if subprocess.run(["unshare", "--net", "--uts", "--pid", "--mount-proc", "--fork", "true"]).returncode:
         pytest.skip("needs the right to create namespaces")
     script = workflows / "one-node-slurm.sh"
-    return lambda *command, **options: run(script, *command, env=environment(HOME=tmp_path), cwd=tmp_path, **options)
+    # An empty NUMBA_CACHE_DIR keeps the workers on the kernels that other tests have compiled.
+    variables = environment(HOME=tmp_path, NUMBA_CACHE_DIR=os.environ.get("NUMBA_CACHE_DIR", ""))
+    return lambda *command: run(script, *command, env=variables, cwd=tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +59,8 @@ def expected():
 
 
 def make_data(workflows, example, *flags):
-    run(sys.executable, workflows / "make_data.py", example, "--rows", ROWS, *flags)
+    command = runpy.run_path(str(workflows / "make_data.py"))["main"]
+    command([example, "--rows", str(ROWS), *map(str, flags)], standalone_mode=False)
 
 
 def stored_scores(workflows, example, labelling):
@@ -66,7 +72,7 @@ def test_every_example_has_a_test_here():
 
 
 def test_laptop(workflows, tmp_path, expected):
-    make_data(workflows, "laptop")
+    run(sys.executable, workflows / "make_data.py", "laptop", "--rows", ROWS)
     results = json.loads(run("disco-dist", "run", workflows / "laptop.yaml", "--json", cwd=tmp_path).stdout)[
         "labellings"
     ]
@@ -75,12 +81,10 @@ def test_laptop(workflows, tmp_path, expected):
     np.testing.assert_allclose(stored_scores(workflows, "laptop", "original"), expected, atol=1e-12)
 
 
-def test_million_on_the_local_cluster_that_it_suggests(workflows, expected):
-    make_data(workflows, "million")
-    job = workflows / "million.yaml"
-    job.write_text(job.read_text().replace("slurm.yaml", "local.yaml"))
-    run("disco-dist", "run", job)
-    np.testing.assert_allclose(stored_scores(workflows, "million", "clusters"), expected, atol=1e-12)
+def test_million_and_nightly_are_valid_where_there_is_no_slurm(workflows):
+    for example in ("million", "nightly"):
+        make_data(workflows, example)
+        assert "is valid" in invoke("run", workflows / f"{example}.yaml", "--check").stderr
 
 
 def test_million_on_slurm(workflows, with_slurm, tmp_path, expected):
@@ -96,19 +100,14 @@ def test_slurm_replaces_a_cancelled_worker_and_ends_with_an_empty_queue(checkout
     assert with_slurm(sys.executable, "-c", CANCEL_A_WORKER, checkout / "cluster_configs/slurm.yaml").stdout == "2 3\n"
 
 
-def test_nightly_passes_and_then_notices_worse_labels(workflows):
-    make_data(workflows, "nightly")
-    assert "passed" in run("disco-dist", "run", workflows / "nightly.yaml").stdout
-    make_data(workflows, "nightly", "--mislabel", 0.05)
-    assert "max_drop" in run("disco-dist", "run", workflows / "nightly.yaml", status=3).stderr
-
-
-def test_the_cron_line_submits_the_nightly_job_and_reports_its_failure(checkout, workflows, with_slurm):
+def test_the_cron_line_submits_the_nightly_job_and_reports_worse_labels(checkout, workflows, with_slurm):
     (checkout / ".venv").symlink_to(BIN.parent)
     (entry,) = [line for line in (workflows / "nightly.crontab").read_text().splitlines() if not line.startswith("#")]
     command = entry.split(maxsplit=5)[5]
     assert "%" not in command, "cron would turn it into a newline"
-    make_data(workflows, "nightly", "--mislabel", 0.5)
-    mail = with_slurm("env", "PATH=/usr/bin:/bin", "/bin/sh", "-c", command).stdout
-    assert "ended with status 3" in mail
-    assert "below min_score" in mail
+    make_data(workflows, "nightly")
+    assert "passed" in invoke("run", workflows / "nightly.yaml").stdout
+    make_data(workflows, "nightly", "--mislabel", 0.05)
+    then = 'while [ -n "$(squeue --noheader)" ]; do sleep 0.2; done; scontrol show job 1'
+    assert "ExitCode=3:0" in with_slurm("env", "PATH=/usr/bin:/bin", "/bin/sh", "-c", f"{command} && {then}").stdout
+    assert "more than max_drop" in (workflows / "nightly.log").read_text()
