@@ -49,7 +49,8 @@ def connect(
             client = _join(config, started) if config.type == "scheduler" else _start(config, started)
             _wait_for_workers(client, config)
             client.subscribe_topic("all", _report_lost_worker)
-            yield client
+            with _explain_lost_scheduler(client):
+                yield client
         finally:
             with _silence_dask():
                 started.close()
@@ -159,6 +160,20 @@ def _report_lost_worker(event: tuple[float, dict[str, Any]]) -> None:
     _, details = event
     if details.get("action") == "remove-worker":
         logger.warning("Lost worker %s; its unfinished tasks will run again", details["worker"])
+
+
+@contextmanager
+def _explain_lost_scheduler(client: "Client") -> Iterator[None]:
+    from distributed.comm.core import CommClosedError
+
+    try:
+        yield
+    except Exception as error:  # A closed stream, a cancelled future or a closed client: whichever call came next.
+        if client.status == "running" and not isinstance(error, CommClosedError):
+            raise
+        raise RunError(
+            "Lost the connection to the scheduler. With a stored tree, the same command continues once it is back."
+        ) from error
 
 
 def _flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,6 +1,8 @@
 import os
 import signal
+import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -8,7 +10,7 @@ from dask.system import CPU_COUNT
 
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution.cluster import connect
-from tests.batch.support import PROJECT, background, finish, free_port, listening_hosts, survivors, write_yaml
+from tests.batch.support import PATIENCE, PROJECT, background, finish, free_port, listening_hosts, survivors, write_yaml
 
 BUSY_CLUSTER = """
 import signal, time
@@ -108,3 +110,23 @@ def test_a_scheduler_without_workers_is_reported_and_left_running(tmp_path):
         with pytest.raises(RunError, match="No worker joined"), connect(cluster=file):
             pass
         assert theirs.scheduler.status.name == "running"
+
+
+def test_a_scheduler_that_dies_mid_run_is_named(tmp_path):
+    port = free_port()
+    quiet = {"cwd": tmp_path, "stderr": subprocess.DEVNULL}
+    on_loopback = ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+    file = write_yaml(tmp_path / "c.yaml", type="scheduler", address=f"127.0.0.1:{port}")
+
+    def run_until_the_scheduler_dies():
+        with connect(cluster=file) as client:
+            future = client.submit(time.sleep, PATIENCE)
+            scheduler.kill()
+            future.result()
+
+    with (
+        background("dask", "scheduler", f"--port={port}", *on_loopback, **quiet) as scheduler,
+        background("dask", "worker", f"127.0.0.1:{port}", "--no-nanny", *on_loopback, **quiet),
+        pytest.raises(RunError, match="Lost the connection to the scheduler"),
+    ):
+        run_until_the_scheduler_dies()
