@@ -34,7 +34,7 @@ def choose_features(table: Table, label_positions: Sequence[int]) -> list[int]:
         _refuse_doubtful(table, features, samples)
     for reason in dict.fromkeys(filter(None, reasons.values())):
         names = [table.column_names[position] for position in candidates if reasons[position] == reason]
-        if any(names) or reason == "text":
+        if any(names) or reason != "empty":  # A separator at the end of each line is not worth a word.
             logger.warning("Left out of the points, as %s: %s; --columns chooses otherwise.", reason, listing(names))
     for position in features:
         if _IDENTIFIER.fullmatch(table.column_names[position].strip()):

@@ -42,10 +42,13 @@ def find_layout(rows: list[Row], wanted_names: Sequence[str], name: str) -> Layo
     wanted = {folded(wanted) for wanted in wanted_names if not is_number(wanted)}
 
     for index, row in enumerate(rows):
+        is_one_short = len(row) == width - 1 > 1 and all(row)
+        if is_one_short and any(_may_be_point(below, width, number_columns) for below in rows[index + 1 : index + 2]):
+            row = _completed(row, body)
         names = _as_names(row, width, filled_columns)
         if names is not None and (wanted & set(map(folded, names)) or _is_header(names, body, number_columns, name)):
             return Layout(names, index + 1, width, number_columns)
-        if len(row) == width and _may_be_point([row[column] for column in number_columns]):
+        if _may_be_point(rows[index], width, number_columns):
             break
     n_titles = next((index for index, row in enumerate(rows) if not _is_title(row, width, number_columns)), 0)
     return Layout(None, n_titles, width, number_columns)
@@ -67,11 +70,16 @@ def has_decimal_comma(rows: list[Row], layout: Layout, delimiter: str, name: str
     return delimiter == ";"
 
 
+def _completed(header: Row, body: list[Row]) -> Row:
+    """A header that is one field short, with that field added if the data shows where it belongs."""
+    if not any(row[-1] for row in body):  # Only the data rows end with a separator.
+        return [*header, ""]
+    row_names = {row[0] for row in body if row[0].isdecimal() or not resembles_number(row[0])}
+    return ["", *header] if len(row_names) == len(body) else header  # R writes no field above its row names.
+
+
 def _as_names(row: Row, width: int, filled_columns: list[int]) -> Row | None:
     """The row as a name for each column, if it has that shape."""
-    if len(row) == width - 1 and width > 2:
-        # R writes no field above its row names, and some programs end only the data rows with a separator.
-        row = ["", *row] if width - 1 in filled_columns else [*row, ""]
     if len(row) < width or any(row[width:]):
         return None
     if width > 1 and not any(row[1:]) and any(filled_columns):
@@ -113,7 +121,10 @@ def _is_header(names: Row, body: list[Row], number_columns: list[int], name: str
     return False
 
 
-def _may_be_point(cells: list[str]) -> bool:
+def _may_be_point(row: Row, width: int, number_columns: list[int]) -> bool:
+    if len(row) != width:
+        return False
+    cells = [row[column] for column in number_columns]
     return not cells or (any(cells) and all(resembles_number(cell) or is_missing(cell) for cell in cells))
 
 

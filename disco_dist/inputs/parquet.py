@@ -1,6 +1,7 @@
 """Parquet files and folders of them."""
 
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from disco_dist.storage.location import Location
 # With a buffer per column, a file written as one huge row group streams like any other.
 _BUFFER_BYTES_IN_ALL = 2**26
 _MOST_BUFFER_BYTES = 2**22
+_MOST_COLUMNS_AT_ONCE = 128
+_LARGE_ROW_GROUP_BYTES = 2**28
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -107,13 +110,45 @@ def _read(part: _Part, names: list[str], schema: Any) -> Iterator[Batch]:
     # At least one column is read, because it tells how many rows share the folder's keys.
     stored = [name for name in names if name in in_file] or part.schema.names[:1]
     with _opened(part.location, len(stored)) as file:
-        for batch in file.iter_batches(rows_per_batch(part.values_per_row), columns=stored, use_threads=False):
+        groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
+        is_large = any(group.total_byte_size > _LARGE_ROW_GROUP_BYTES for group in groups)
+        read = _by_way_of_disk if is_large and len(stored) > _MOST_COLUMNS_AT_ONCE else _directly
+        for columns in read(file, stored, rows_per_batch(part.values_per_row)):
+            n_rows = len(columns[stored[0]])
             yield [
-                batch.column(name).cast(schema.field(name).type)
+                columns[name].cast(schema.field(name).type)
                 if name in in_file
-                else _repeated_key(part.keys[name], batch.num_rows)
+                else _repeated_key(part.keys[name], n_rows)
                 for name in names
             ]
+
+
+def _directly(file: Any, names: list[str], batch_rows: int) -> Iterator[dict[str, ArrowArray]]:
+    for batch in file.iter_batches(batch_rows, columns=names, use_threads=False):
+        yield dict(zip(batch.column_names, batch.columns, strict=True))
+
+
+def _by_way_of_disk(file: Any, names: list[str], batch_rows: int) -> Iterator[dict[str, ArrowArray]]:
+    """Decode some columns at a time. Each open column holds megabytes of pages, however small the batch."""
+    with tempfile.TemporaryFile() as spill:
+        pieces = []  # per group of columns: where each of its batches starts
+        for first in range(0, len(names), _MOST_COLUMNS_AT_ONCE):
+            group = []
+            for batch in file.iter_batches(
+                batch_rows, columns=names[first : first + _MOST_COLUMNS_AT_ONCE], use_threads=False
+            ):
+                start = spill.tell()
+                with pa.ipc.new_stream(spill, batch.schema) as writer:
+                    writer.write_batch(batch)
+                group.append(start)
+            pieces.append(group)
+        for starts in zip(*pieces, strict=True):
+            columns: dict[str, ArrowArray] = {}
+            for start in starts:
+                spill.seek(start)
+                batch = pa.ipc.open_stream(spill).read_next_batch()
+                columns.update(zip(batch.column_names, batch.columns, strict=True))
+            yield columns
 
 
 def _repeated_key(value: str, n_rows: int) -> ArrowArray:

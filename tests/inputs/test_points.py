@@ -189,3 +189,11 @@ def test_parts_of_different_precision_are_read_at_the_higher(points, tmp_path):
     pd.DataFrame({"x": np.float32([0.5])}).to_parquet(tmp_path / "parts/0.parquet")
     pd.DataFrame({"x": [0.1]}).to_parquet(tmp_path / "parts/1.parquet")
     assert_array_equal(points.read(tmp_path / "parts"), [[0.5], [0.1]])
+
+
+def test_a_wide_row_group_is_read_some_columns_at_a_time(points, tmp_path, small_blocks, monkeypatch):
+    monkeypatch.setattr("disco_dist.inputs.parquet._MOST_COLUMNS_AT_ONCE", 2)
+    monkeypatch.setattr("disco_dist.inputs.parquet._LARGE_ROW_GROUP_BYTES", 1)
+    FRAME.assign(kind=pd.Categorical(LABELS.astype(str))).to_parquet(tmp_path / "a.parquet", row_group_size=25)
+    assert_array_equal(points.read(tmp_path / "a.parquet"), POINTS)
+    assert_array_equal(points.read(tmp_path / "a.parquet", columns=["z", "x", "y"]), POINTS[:, [2, 0, 1]])
