@@ -39,7 +39,7 @@ def dbscan(tree: Tree, eps: float) -> Indices:
     return labels_at(tree, find_border_links(tree), eps)
 
 
-def dbscan_roles(tree: Tree, eps: float) -> "pd.Categorical":
+def dbscan_roles(tree: Tree, eps: float) -> "pd.Categorical[str]":
     """Per input row, whether it is a "core", "border" or "noise" point at `eps`. Missing for an omitted row."""
     import pandas as pd
 

@@ -1,6 +1,5 @@
 """k-means, the baseline: scikit-learn fits the centres, and tasks over the tree's blocks assign the points."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,20 +79,22 @@ class Sample:
         points = probe.gather(job, runner, "k-means sample", _points, positions)[0].astype(np.float64)
         self._origin = np.median(points, axis=0)
         self._points = points - self._origin
+        # Distinct points have distinct shadows on a random line, and those are far cheaper to count.
+        line = np.random.default_rng(0).normal(size=job.dimensions)
+        self._n_distinct = len(np.unique((self._points * line).sum(axis=1)))
 
     def centres(self, n_clusters: int) -> Floats:
         """In working coordinates."""
         from sklearn.cluster import KMeans, MiniBatchKMeans
-        from sklearn.exceptions import ConvergenceWarning
 
+        n_clusters = min(n_clusters, self._n_distinct)
         options = {"init": "k-means++", "n_init": SEEDINGS, "random_state": self._random_state}
         if self.is_whole:
             model = KMeans(n_clusters, **options)
         else:
             model = MiniBatchKMeans(n_clusters, batch_size=BATCH_ROWS, compute_labels=False, **options)
         # One thread sums in one order, so a seed gives the same centres everywhere.
-        with threadpool_limits(1, user_api="openmp"), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Number of distinct clusters", ConvergenceWarning)
+        with threadpool_limits(1, user_api="openmp"):
             return np.asarray(model.fit(self._points).cluster_centers_ + self._origin)
 
 

@@ -82,12 +82,12 @@ class Contest:
         return sorted(self._entries, key=lambda entry: entry.standing)
 
     def _mark(self, labels: Indices, digest: int) -> Marks:
-        scored = evaluate(self._tree, labels)
+        scored, job = evaluate(self._tree, labels), self._tree.job
         summary, table = scored.summary(), scored.table()
         return Marks(
             digest,
             summary["score"],
-            merit(table["size"], table["mean_score"]),
+            merit(table["size"], table["mean_score"], job.geometry, job.dimensions),
             summary["n_clusters"],
             summary["noise_share"],
             summary["largest_cluster_share"],

@@ -21,8 +21,7 @@ def eps_grid(tree: Tree, sizes: Sizes) -> list[float]:
     heights = tree.dendrogram.height
     radii = np.nanquantile(tree.core_distances, CORE_SHARES, method="higher").tolist()
     steps = np.unique(np.concatenate([[0.0], heights, radii]))
-    count = min(LARGEST_SPLITS, len(heights))
-    splits = np.argpartition(-sizes.smaller, count - 1)[:count] if count else []
+    splits = np.argsort(-sizes.smaller, kind="stable")[:LARGEST_SPLITS]
     below_splits = np.searchsorted(steps, heights[splits]) - 1
     places = np.unique(np.concatenate([np.searchsorted(steps, radii), np.maximum(below_splits, 0)]))
     steps = np.append(steps, 2 * steps[-1] or 1.0)

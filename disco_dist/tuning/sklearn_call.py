@@ -23,7 +23,7 @@ def nearest_sklearn_call(ranking: list[Entry], settings: Settings) -> str:
         return f"KMeans({arguments}).fit_predict({_KMEANS_POINTS.get(metric, 'X')})"
     if candidate.algorithm == "hdbscan":
         name = "HDBSCAN"
-        arguments = f"min_cluster_size={given['min_cluster_size']}, min_samples={settings.min_points}"
+        arguments = f"min_cluster_size={given['min_cluster_size']}, min_samples={settings.min_points}, copy=True"
         arguments += ", cluster_selection_method='leaf'" * (given["selection"] == "leaf")
     else:
         k, eps = candidate.last_level or (settings.min_points - 1, given.get("eps", 0.0))

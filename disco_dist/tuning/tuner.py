@@ -12,7 +12,6 @@ from disco_dist.errors import InputError
 from disco_dist.result import Result
 from disco_dist.tree import Path, Tree, check_out
 from disco_dist.tuning.contest import Entry, as_table, evaluate
-from disco_dist.tuning.merit import chance_separation
 from disco_dist.tuning.search import Limits, Search, make_search
 from disco_dist.tuning.sklearn_call import nearest_sklearn_call
 from disco_dist.tuning.sweep import sweep
@@ -20,7 +19,7 @@ from disco_dist.tuning.sweep import sweep
 if TYPE_CHECKING:
     import pandas as pd
 
-NO_STRUCTURE = "No structure: the best candidate's clusters are no better separated than uniform points can be."
+NO_STRUCTURE = "No structure: the best candidate's clusters are no better separated than chance can make them."
 
 logger = logging.getLogger("disco_dist")
 
@@ -62,7 +61,7 @@ class Tuning:
 
     @property
     def has_structure(self) -> bool:
-        """False if the winner is no better separated than a clustering of uniform points can be."""
+        """False if the winner is no better separated than a clustering of one featureless cloud can be."""
         return bool(self.summary["has_structure"])
 
     @property
@@ -197,14 +196,13 @@ def _tune_tree(tree: Tree, search: Search, room: Room, out: Path | None) -> Tuni
 
 def _summary(tree: Tree, search: Search, ranking: list[Entry]) -> dict[str, Any]:
     candidate, merit = ranking[0].candidate, ranking[0].marks.merit
-    chance = chance_separation(tree.job.geometry, tree.job.dimensions, merit.n_outside_largest)
     return {
         "algorithm": candidate.algorithm,
         "parameters": dict(candidate.parameters),
         "merit": merit.value,
         "separation": merit.separation,
-        "chance_separation": chance,
-        "has_structure": merit.separation > chance,
+        "chance_separation": merit.chance,
+        "has_structure": merit.separation > merit.chance,
         "sklearn_call": nearest_sklearn_call(ranking, tree.settings),
         "n_candidates": len(ranking),
         "limits": asdict(search.limits),
