@@ -1,0 +1,47 @@
+"""Which classic indices there are, and when they are exact, estimated or undefined."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from disco_dist.comparison.dispersion import calinski_harabasz
+from disco_dist.comparison.members import Value, staged
+from disco_dist.comparison.pairwise import silhouette_and_dunn
+from disco_dist.errors import InputError
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs import Labels
+from disco_dist.inputs.messages import quoted
+from disco_dist.stages.job import Job
+from disco_dist.storage.scratch import Scratch
+
+CLASSIC_INDICES = ("silhouette", "calinski_harabasz", "dunn")
+QUADRATIC_LIMIT = 50_000  # clustered points
+
+
+@dataclass(frozen=True)
+class Classic:
+    indices: Sequence[str]
+    allow_quadratic: bool
+    sample_size: int
+
+    def check_cost(self, name: str, labels: Labels) -> None:
+        if "dunn" not in self.indices or self.allow_quadratic or len(labels.names) < 2:
+            return
+        if (count := int((labels.codes >= 0).sum())) > QUADRATIC_LIMIT:
+            raise InputError(
+                f"labelling {quoted(name)} has {count:,} clustered points, so Dunn would measure {count**2:.1e} "
+                f"distances; past {QUADRATIC_LIMIT:,} points, pass allow_quadratic=True (--allow-quadratic) to go "
+                "ahead, or leave dunn out."
+            )
+
+    def measure(self, job: Job, labels: Labels, runner: Runner, scratch: Scratch) -> dict[str, Value]:
+        if len(labels.names) < 2 or not self.indices:
+            return dict.fromkeys(self.indices, Value(math.nan, "fewer than two clusters"))
+        found: dict[str, Value] = {}
+        with staged(job, labels, runner, scratch) as members:
+            if "silhouette" in self.indices or "dunn" in self.indices:
+                exact = self.allow_quadratic or members.count <= QUADRATIC_LIMIT
+                found |= silhouette_and_dunn(members, runner, None if exact else self.sample_size)
+            if "calinski_harabasz" in self.indices:
+                found["calinski_harabasz"] = calinski_harabasz(members, runner)
+        return {index: found[index] for index in self.indices}

@@ -1,0 +1,79 @@
+"""A labelling laid out by block, where tasks can read it beside the points."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from disco_dist.arrays import Array, Indices
+from disco_dist.errors import RunError
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs import Labels
+from disco_dist.stages.job import Job
+from disco_dist.storage.records import WORK, MemoryRecords, Records, StoredRecords
+from disco_dist.storage.scratch import Scratch
+
+FOLDER = f"{WORK}/members"
+
+
+class Value(NamedTuple):
+    """What an index came to. `note` says why it is NaN, or how else it needs explaining."""
+
+    value: float
+    note: str = ""
+    standard_error: float = 0.0
+
+
+@dataclass(frozen=True)
+class Members:
+    """The clustered points, numbered block after block. Small, since it travels with each task."""
+
+    job: Job
+    records: Records
+    starts: tuple[int, ...]  # each block's first member, then the number of members
+    n_clusters: int
+
+    @property
+    def count(self) -> int:
+        return self.starts[-1]
+
+    @property
+    def blocks(self) -> list[int]:
+        """Those that are not all noise."""
+        return [block for block in self.job.blocks if self.starts[block + 1] > self.starts[block]]
+
+    def of_block(self, block: int) -> tuple[Indices, Indices]:
+        """Each member's place in the block's points, and its cluster."""
+        (codes,) = self.records.read(f"{FOLDER}/{block}", "codes")
+        places = np.flatnonzero(codes >= 0).astype(np.int32)
+        return places, codes[places]
+
+    def sizes(self) -> Array:
+        return self.records.read(f"{FOLDER}/clusters", "sizes")[0]
+
+
+@contextmanager
+def staged(job: Job, labels: Labels, runner: Runner, scratch: Scratch) -> Iterator[Members]:
+    """In scratch room for a cluster's workers, since the tree's own store may be read-only."""
+    records: Records = MemoryRecords() if runner.client is None else StoredRecords(scratch.fresh())
+    try:
+        sizes, starts = np.zeros(len(labels.names), np.int64), [0]
+        for block in job.blocks:
+            codes = labels.codes[job.rows(block)]
+            records.write(f"{FOLDER}/{block}", {"codes": codes})
+            clustered = codes[codes >= 0]
+            np.add.at(sizes, clustered, 1)
+            starts.append(starts[-1] + len(clustered))
+        records.write(f"{FOLDER}/clusters", {"sizes": sizes})
+        if runner.client is not None:
+            for worker, found in runner.client.run(records.finished, FOLDER).items():
+                if not found:
+                    raise RunError(
+                        f"worker {worker} cannot see {scratch.root}; put the scratch folder (--scratch) "
+                        "on storage that all workers share."
+                    )
+        yield Members(job, records, tuple(starts), len(sizes))
+    finally:
+        records.remove(FOLDER)

@@ -1,0 +1,81 @@
+"""Silhouette and Dunn, which share one pass over pairs of clustered points."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.comparison.members import Members, Value
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels import pair_sums, threads
+
+TASK_BYTES = 32 << 20  # for the queries and their sums
+MOST_QUERIES = 2048
+FEWEST_TASKS = 8
+TILE = 128  # queries that share a kernel call; their coordinates stay in the CPU's cache
+VALUES_PER_CALL = 1 << 17
+
+_FORMS = {"manhattan": pair_sums.MANHATTAN, "euclidean": pair_sums.EUCLIDEAN, "cosine": pair_sums.SQUARED_CHORD}
+
+
+class _Found(NamedTuple):
+    silhouettes: Floats
+    separation: float
+    diameter: float
+
+
+def silhouette_and_dunn(members: Members, runner: Runner, sample_size: int | None) -> dict[str, Value]:
+    """With a `sample_size`, that many members are measured against all the others, and there is no Dunn."""
+    count = members.count
+    if members.n_clusters == count:
+        return dict.fromkeys(("silhouette", "dunn"), Value(math.nan, "every cluster is a single point"))
+    chosen: Array | range = range(count)
+    if sample_size is not None and sample_size < count:
+        chosen = np.sort(members.job.rng().choice(count, sample_size, replace=False))
+    fitting = TASK_BYTES // (8 * (members.n_clusters + 2 * members.job.dimensions))
+    per_task = max(1, min(fitting, MOST_QUERIES, -(-len(chosen) // FEWEST_TASKS)))
+    batches = [chosen[batch] for batch in threads.slices(len(chosen), per_task)]
+    found = runner.map("Distances between points", _measure, members, batches)
+    silhouettes = np.concatenate([part.silhouettes for part in found])
+    mean = float(silhouettes.mean())
+    if len(chosen) < count:
+        error = math.sqrt(silhouettes.var(ddof=1) / len(chosen) * (1 - len(chosen) / count))
+        return {"silhouette": Value(mean, f"estimated from {len(chosen):,} of {count:,} points", error)}
+    separation, diameter = min(part.separation for part in found), max(part.diameter for part in found)
+    dunn = Value(separation / diameter) if diameter else Value(math.nan, "no cluster has any extent")
+    return {"silhouette": Value(mean), "dunn": dunn}
+
+
+def _measure(members: Members, chosen: Array | range) -> _Found:
+    job = members.job
+    form = pair_sums.ARC if job.geometry.on_globe else _FORMS[job.geometry.metric]
+    points, clusters = _gather(members, np.asarray(chosen))
+    tiles = [
+        pair_sums.begin(points[tile], clusters[tile], members.n_clusters) for tile in threads.slices(len(points), TILE)
+    ]
+    for block in members.blocks:
+        block_points, (places, clusters) = job.points(block), members.of_block(block)
+        for step in threads.slices(len(places), max(1, VALUES_PER_CALL // job.dimensions)):
+            targets = block_points[places[step]].astype(np.float64, copy=False)
+            for tile in tiles:
+                threads.stop_if_asked()
+                pair_sums.add_targets(tile, targets, clusters[step], form)
+    sizes = members.sizes()
+    return _Found(
+        np.concatenate([pair_sums.silhouettes(tile, sizes) for tile in tiles]),
+        min(float(tile.nearest_other.min()) for tile in tiles),
+        max(float(tile.farthest_own.max()) for tile in tiles),
+    )
+
+
+def _gather(members: Members, chosen: Array) -> tuple[Array, Indices]:
+    """The coordinates and clusters of these members, which are in ascending order."""
+    homes = np.searchsorted(members.starts, chosen, side="right") - 1
+    points, clusters = [], []
+    for block in np.unique(homes).tolist():
+        places, block_clusters = members.of_block(block)
+        within = chosen[homes == block] - members.starts[block]
+        points.append(members.job.points(block)[places[within]])
+        clusters.append(block_clusters[within])
+    return np.concatenate(points), np.concatenate(clusters)
