@@ -24,7 +24,9 @@ def score(
 
     with shared.connected(flags) as options:
         if dry_run:
-            plan = api.plan_tree(points, **options | ({"label_column": None} if labels not in (None, points) else {}))
+            if labels not in (None, points):
+                options["label_column"] = None  # it names a column of LABELS
+            plan = api.plan_tree(points, **options)
             shared.print_json(plan.describe()) if as_json else shared.print_text(summary.of_plan(plan))
             return
         result = api.score(points, None if labels == points else labels, out=out, noise_label=noise_label, **options)

@@ -1,7 +1,33 @@
-"""Plans and results as a few lines for a person."""
+"""Plans, results and comparisons as a few lines for a person."""
+
+from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
 
 from disco_dist.plan import Plan, size
+from disco_dist.report import tables, text
 from disco_dist.result import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+WEAKEST_SHOWN = 5
+LONGEST_LABEL = 20
+LONGEST_NAME = 48
+
+_COMPARED = {
+    "rank": ("Rank", "d"),
+    "disco": ("DISCO", "+.4f"),
+    "silhouette": ("Silhouette", "+.4f"),
+    "silhouette_se": ("Std. error", ".4f"),
+    "calinski_harabasz": ("Calinski-Harabasz", ".6g"),
+    "dunn": ("Dunn", ".4g"),
+    "ari": ("ARI", ".3f"),
+    "n_clusters": ("Clusters", ",d"),
+    "noise_share": ("Noise", ".1%"),
+    "largest_cluster_share": ("Largest", ".1%"),
+}
 
 
 def of_plan(plan: Plan) -> str:
@@ -16,12 +42,54 @@ def of_plan(plan: Plan) -> str:
         "Coordinator": f"{size(plan.coordinator_memory)} for the dendrogram and scores",
         "Scratch disk": size(plan.scratch_bytes) + (", held in memory unless there is a --tree" * plan.fits_in_memory),
     }
-    return "\n".join(f"{name:<13}{text}" for name, text in lines.items())
+    return "\n".join(f"{name:<13}{value}" for name, value in lines.items())
 
 
 def of_result(result: Result) -> str:
     summary = result.summary
-    return (
-        f"DISCO {result.score:.10f} ({result.method})\n"
-        f"{summary['n_points']:,} points, {summary['n_clusters']:,} clusters, {summary['n_noise']:,} noise"
-    )
+    lines = [f"DISCO {result.score:.10f} ({result.method})", text.counts(summary), ""]
+    halves = [
+        ("Clustered points", summary["clustered_score"], 1 - summary["noise_share"]),
+        ("Noise", summary["noise_score"], summary["noise_share"]),
+    ]
+    lines += _aligned([(name, text.number(mean, "+.3f"), f"{share:.1%} of the points") for name, mean, share in halves])
+    if bar := text.noise_bar(summary):
+        lines.append(bar)
+    if rows := tables.cluster_rows(result, result.weakest(WEAKEST_SHOWN), LONGEST_LABEL):
+        some = len(rows) < summary["n_clusters"]
+        title = f"The {len(rows)} weakest of {summary['n_clusters']:,} clusters:" if some else "Weakest first:"
+        headings = tables.CLUSTER_HEADINGS._replace(max_core_distance="Max core")
+        lines += ["", title, *_aligned([headings, *rows], left=(0, 5))]
+    if audit := result.audit:
+        lines += ["", text.audit(audit)]
+    return "\n".join(lines)
+
+
+def of_comparison(frame: "pd.DataFrame") -> str:
+    shown = [column for column in frame if column in _COMPARED]
+    if "silhouette_se" in frame and not frame["silhouette_se"].any():
+        shown.remove("silhouette_se")
+    names = [text.printable(name, LONGEST_NAME) for name in frame.index]
+    columns = [
+        [_COMPARED[name][0], *(text.number(value, _COMPARED[name][1]) for value in frame[name])] for name in shown
+    ]
+    columns.insert(1, ["Labelling", *names])
+    facts = frame.attrs
+    method = f" ({facts['method']})" if "method" in facts else ""
+    lines = [f"{facts['n_points']:,} points, ranked by {_COMPARED[facts['ranked_by']][0]}{method}", ""]
+    lines += _aligned(list(zip(*columns, strict=True)), left=(1,))
+    if "notes" in frame:
+        lines += ["", "The classic indices leave noise out, so they do not judge it."]
+        lines += [f"{name}: {note}" for name, note in zip(names, frame["notes"], strict=True) if note]
+    return "\n".join(lines)
+
+
+def _aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
+    """Padded by the cells that a terminal gives each character. Lines are never wrapped or cut."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(position: int, cell: str) -> str:
+        padding = " " * (widths[position] - cell_len(cell))
+        return cell + padding if position in left else padding + cell
+
+    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows]

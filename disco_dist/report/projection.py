@@ -56,7 +56,7 @@ def _coordinates(geometry: Geometry, working: Array) -> Floats:
     if not geometry.on_globe:
         return points
     x, y, z = points.T
-    return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
+    return np.column_stack([np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))])
 
 
 def _sample(job: Job, block: int) -> Floats:

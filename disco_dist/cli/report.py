@@ -1,0 +1,23 @@
+import click
+
+from disco_dist.cli import options as shared
+
+
+@click.command()
+@click.argument("store")
+@click.option("--html", metavar="FILE", help="Write the report here: one page that needs no network.")
+@click.option("--title", help="The page's heading.  [default: the store's name]")
+@click.option("--overwrite", is_flag=True, help="Replace a FILE that is not an earlier report.")
+def report(store: str, html: str | None, title: str | None, overwrite: bool) -> None:
+    """Explain the result that --out wrote to STORE. Without --html, print its summary."""
+    from disco_dist.cli import summary
+    from disco_dist.result import open_result
+
+    result = open_result(store)
+    if html is None:
+        shared.print_text(summary.of_result(result))
+        return
+
+    from disco_dist.report.page import write_report
+
+    write_report(result, html, title=title, overwrite=overwrite)

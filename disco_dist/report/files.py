@@ -1,0 +1,48 @@
+"""Writing a user's output file: whole or not at all, and never over something else."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from disco_dist.errors import InputError
+from disco_dist.result import Result
+from disco_dist.storage.location import Location
+
+FilePath = str | os.PathLike[str]
+
+
+def checked_target(path: FilePath, result: Result, overwrite: bool, own_start: bytes | None = None) -> Location:
+    """A file that begins with `own_start` is an earlier output, which needs no permission to be replaced."""
+    target = Location.of(path)
+    if result.location is not None and f"{target.url}/".startswith(f"{result.location.url}/"):
+        raise InputError(f"{target} is inside the result store; write it somewhere else.")
+    if not target.exists():
+        return target
+    found = target.fs.info(target.path)
+    if found["type"] != "file":
+        raise InputError(f"{target} is not a regular file; it was left as it is.")
+    if overwrite or not found["size"]:
+        return target
+    if own_start is None or target.fs.head(target.path, len(own_start)) != own_start:
+        raise InputError(f"{target} exists; choose another name, or replace it with overwrite=True (--overwrite).")
+    return target
+
+
+@contextmanager
+def replacing(target: Location) -> Iterator[IO[bytes]]:
+    if not target.is_local:
+        with target.fs.transaction, target.fs.open(target.path, "wb") as file:
+            yield file
+        return
+    final = Path(target.path)
+    final.parent.mkdir(parents=True, exist_ok=True)
+    draft = final.with_name(f".disco-dist-{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(final)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,167 @@
+"""The HTML report: one file, without scripts, that needs no network."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+import jinja2
+import matplotlib.style
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+from disco_dist.inputs import NOISE
+from disco_dist.report import plots, style, sweep_plots, tables, text, thinning
+from disco_dist.report.files import FilePath, checked_target, replacing
+from disco_dist.report.findings import findings
+from disco_dist.result import Result
+from disco_dist.storage import result_store
+from disco_dist.version import __version__
+
+# How a later run knows that it may replace the file.
+FIRST_LINES = "<!DOCTYPE html>\n<!-- disco-dist report -->\n"
+CLUSTERS_PLOTTED = 20
+CLUSTERS_LISTED = 500
+POINTS_LISTED = 20
+CANDIDATES_LISTED = 10
+HALF_WIDTH, FULL_WIDTH = 6.2, 12.6  # inches
+MAP_MARGINS = 0.8, 0.85, 0.6, 0.18  # left, right, bottom and top, in inches
+DOTS_PER_INCH = 170
+
+_PLOT_STYLE: dict[str, Any] = {
+    "svg.fonttype": "none",  # the browser sets the text, and has fonts for scripts that Matplotlib's lacks
+    "svg.hashsalt": "disco-dist",
+    "font.size": 9.5,
+    "axes.edgecolor": style.FAINT,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), style.INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), style.FAINT),
+}
+
+
+def write_report(result: Result, path: FilePath, *, title: str | None = None, overwrite: bool = False) -> None:
+    """Write a page that explains the result: maps, scores per cluster, the noise, and the worst points.
+
+    An earlier report at `path` is replaced, and any other file only with `overwrite`.
+    """
+    target = checked_target(path, result, overwrite, FIRST_LINES.encode())
+    page = render(result, title)
+    with replacing(target) as file:
+        file.write(page.encode())
+
+
+def render(result: Result, title: str | None = None) -> str:
+    if title is None:
+        title = "DISCO report" if result.location is None else PurePosixPath(repr(result.location)).name
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("disco_dist.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {function.__name__: function for function in (text.number, text.distance, text.printable)}
+    environment.filters["score_colour"] = _score_colour
+    return FIRST_LINES + environment.get_template("report.html").render(
+        title=text.printable(title, 200),
+        version=__version__,
+        summary=result.summary,
+        settings=result.settings,
+        counts=text.counts(result.summary),
+        audit=result.audit and text.audit(result.audit),
+        findings=findings(result),
+        maps=_maps(result),
+        clusters=_clusters(result),
+        noise=_noise(result),
+        worst=_worst_points(result),
+        sweep=_sweep(result),
+    )
+
+
+def _picture(draw: Callable[[Axes], Axes], width: float, height: float, is_map: bool = False) -> str:
+    """An SVG as a data URL. Points are a raster inside it, so its size does not grow with their number."""
+    with matplotlib.style.context(["default", _PLOT_STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        figure = Figure((width, height), layout="constrained")
+        ax = draw(figure.add_subplot())
+        if is_map:  # the two maps get the same frame, although only one has a colour bar
+            figure.set_layout_engine("none")
+            left, right, bottom, top = MAP_MARGINS
+            ax.set_position((left / width, bottom / height, 1 - (left + right) / width, 1 - (bottom + top) / height))
+        figure.savefig(svg := io.BytesIO(), format="svg", dpi=DOTS_PER_INCH, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def _maps(result: Result) -> dict[str, Any]:
+    window, _ = thinning.map_window(result)
+    across, up = window.high - window.low
+    shape = 0.6 if result.projection.kind == "line" else up / across
+    is_wide = shape < 0.45  # a world map, say
+    width = FULL_WIDTH if is_wide else HALF_WIDTH
+    height = float(np.clip((width - sum(MAP_MARGINS[:2])) * shape + sum(MAP_MARGINS[2:]), 2.5, 5.6))
+    return {
+        "kind": result.projection.kind,
+        "is_wide": is_wide,
+        "labels": _picture(partial(plots.plot_labels, result), width, height, is_map=True),
+        "scores": _picture(partial(plots.plot_scores, result), width, height, is_map=True),
+    }
+
+
+def _profile_height(result: Result) -> float:
+    return max(4.2, 1.2 + 0.21 * min(result.summary["n_clusters"], CLUSTERS_PLOTTED))
+
+
+def _clusters(result: Result) -> dict[str, Any]:
+    listed = tables.weakest_and_largest(result, CLUSTERS_LISTED)
+    positions = np.append(NOISE, listed) if result.summary["n_noise"] else listed
+    colours = map(to_hex, style.cluster_colours(result, positions).tolist())
+    means = result.cluster_arrays["mean_score"][positions]
+    draw = partial(plots.plot_clusters, result, most=CLUSTERS_PLOTTED)
+    return {
+        "plot": _picture(draw, HALF_WIDTH if _judges_noise(result) else FULL_WIDTH, _profile_height(result)),
+        "n_plotted": min(len(listed), CLUSTERS_PLOTTED),
+        "n_listed": len(listed),
+        "headings": tables.CLUSTER_HEADINGS,
+        "rows": list(zip(tables.cluster_rows(result, positions, 80), colours, means, strict=True)),
+    }
+
+
+def _judges_noise(result: Result) -> bool:
+    return bool(result.summary["n_noise"] and result.summary["n_clusters"])
+
+
+def _noise(result: Result) -> str | None:
+    if not _judges_noise(result):
+        return None
+    return _picture(partial(plots.plot_noise, result), HALF_WIDTH, _profile_height(result))
+
+
+def _worst_points(result: Result) -> list[dict[Any, Any]]:
+    frame = result.worst_points(POINTS_LISTED).reset_index().astype(object)
+    return frame.where(frame.notna(), None).to_dict("records")
+
+
+def _sweep(result: Result) -> dict[str, Any] | None:
+    if result.location is None or not (table := result_store.read_table(result.location, "candidates")):
+        return None
+    candidates = pd.DataFrame({name: values.tolist() for name, values in table.items()})
+    drawings = {
+        text.printable(algorithm): partial(sweep_plots.plot_sweep, candidates, algorithm)
+        for algorithm in candidates.sort_values("rank")["algorithm"].unique()
+    }
+    if candidates["sse"].notna().any():
+        drawings["k-means elbow"] = partial(sweep_plots.plot_elbow, candidates)
+    return {
+        "count": len(candidates),
+        "plots": {name: _picture(draw, HALF_WIDTH, 3.3) for name, draw in drawings.items()},
+        "best": candidates[candidates["rank"] >= 1].nsmallest(CANDIDATES_LISTED, "rank").to_dict("records"),
+    }
+
+
+def _score_colour(score: float) -> str:
+    return to_hex(style.SCORE_COLOURS((score + 1) / 2))

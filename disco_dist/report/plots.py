@@ -1,0 +1,128 @@
+"""The report's plots. Each takes a result and optionally a Matplotlib `ax`, and returns the axes that it drew on."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+
+from disco_dist.arrays import Floats
+from disco_dist.inputs import NOISE
+from disco_dist.report import style, tables, thinning
+from disco_dist.report.text import printable
+from disco_dist.result import Result
+from disco_dist.settings import whole_number
+
+NAMES_ON_MAP = 16
+LETTER_WIDTH, LETTER_HEIGHT = 0.02, 0.055  # roughly, as shares of a map
+TICKS = (-1, -0.5, 0, 0.5, 1)
+BAND = 0.86  # of the height that a cluster has in `plot_clusters`
+
+
+def plot_labels(result: Result, ax: Axes | None = None) -> Axes:
+    """A map of the points, coloured by cluster, with noise in grey and the largest clusters named."""
+    ax, window = _map_axes(result, ax)
+    marks = thinning.by_label(result, window)
+    style.dots(ax, marks.positions, style.cluster_colours(result, marks.value))
+    _name_clusters(result, ax, marks, window)
+    return ax
+
+
+def _name_clusters(result: Result, ax: Axes, marks: thinning.Marks, window: thinning.Window) -> None:
+    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": style.FAINT, "linewidth": 0.4}
+    taken: list[tuple[Floats, int]] = []
+    for cluster in tables.largest(result, NAMES_ON_MAP):
+        if not len(positions := marks.positions[marks.value == cluster]):
+            continue
+        name = printable(result.cluster_arrays["label"][cluster], 16)
+        shares = (positions - window.low) / (window.high - window.low)
+        # On the cluster itself, since the middle of a ring is not; and clear of the names before it.
+        distances = np.abs(shares - np.median(shares, axis=0)).sum(axis=1)
+        for other, length in taken:
+            clearance = LETTER_WIDTH * ((len(name) + length) / 2 + 1), LETTER_HEIGHT
+            distances[(np.abs(shares - other) < clearance).all(axis=1)] = np.inf
+        if distances[nearest := distances.argmin()] < np.inf:
+            taken.append((shares[nearest], len(name)))
+            x, y = positions[nearest]
+            ax.text(x, y, name, ha="center", va="center", bbox=box, in_layout=False, **style.LITERAL)
+
+
+def plot_scores(result: Result, ax: Axes | None = None, *, circled: int = 10) -> Axes:
+    """A map of the points, coloured by score. Of points that overlap, the worst shows.
+
+    The `circled` worst points get a ring, if they are below zero. A diamond marks the point that sets the noise bar.
+    """
+    ax, window = _map_axes(result, ax)
+    marks = thinning.by_score(result, window)
+    style.dots(ax, marks.positions, style.score_colours(marks.value))
+    worst = result.worst_points(circled)
+    x, y = np.clip(result.projection[worst.index[worst["score"] < 0].to_numpy()], *window).T
+    ax.scatter(x, y, s=70, facecolors="none", edgecolors=style.INK, linewidths=0.9)
+    if result.summary["n_noise"] and (bar := result.summary["noise_bar"]):
+        x, y = np.clip(result.projection[np.array([bar["row"]])], *window).T
+        ax.scatter(x, y, s=60, marker="D", facecolors="none", edgecolors=style.INK, linewidths=1.3)
+    key = ScalarMappable(Normalize(-1, 1), style.SCORE_COLOURS)
+    ax.figure.colorbar(key, cax=ax.inset_axes((1.02, 0, 0.025, 1)), ticks=TICKS, label="score")
+    return ax
+
+
+def plot_clusters(result: Result, ax: Axes | None = None, *, most: int = 20) -> Axes:
+    """A silhouette-style plot: a band per cluster, in which its points' scores are sorted, and one for noise.
+
+    With more than `most` clusters, it shows the weakest and the largest.
+    """
+    shown = tables.weakest_and_largest(result, whole_number("most", most, 1, 10_000))
+    shown = np.append(shown, NOISE) if result.summary["n_noise"] else shown
+    ax = style.axes_or_new(ax, (7, 1.5 + 0.25 * len(shown)))
+    table, colours = result.cluster_arrays, style.cluster_colours(result, shown)
+    scores = np.linspace(-1, 1, 2 * thinning.SCORE_BINS + 1)[1::2]
+    for band, counts in enumerate(thinning.score_histograms(result, shown)):
+        filled = np.flatnonzero(counts)[::-1]
+        edges = band + BAND * (np.append(0, np.cumsum(counts[filled])) / counts.sum() - 0.5)
+        ax.stairs(scores[filled], edges, orientation="horizontal", fill=True, color=colours[band], linewidth=0)
+    ax.plot(table["mean_score"][shown], range(len(shown)), "o", color=style.INK, markersize=3.5, label="mean")
+    ax.axvline(0, color=style.FAINT, linewidth=0.8)
+    ax.axvline(result.score, color=style.INK, linestyle="--", linewidth=1, label=f"DISCO {result.score:.3f}")
+    names = [f"{row.label}  \N{MIDDLE DOT}  {row.size}" for row in tables.cluster_rows(result, shown, 20)]
+    ax.set_yticks(range(len(shown)), names, **style.LITERAL)
+    ax.tick_params(axis="y", length=0)
+    ax.use_sticky_edges = False
+    ax.set(ylim=(len(shown) - 0.4, -0.6), xlabel="score")
+    ax.set_ylabel("cluster \N{MIDDLE DOT} size")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+    return ax
+
+
+def plot_noise(result: Result, ax: Axes | None = None) -> Axes:
+    """Sparse against far for the noise points. Their score is sparse, and far is never below it."""
+    ax = style.axes_or_new(ax)
+    if not result.summary["n_noise"]:
+        return style.say(ax, "No point is labelled as noise.")
+    if not result.summary["n_clusters"]:
+        return style.say(ax, "Every point is noise, so there is no cluster to judge it by.")
+    marks = thinning.noise_parts(result)
+    ax.fill([-1, 1, 1], [-1, 1, -1], color="#f3f5f7", linewidth=0, zorder=0)
+    ax.plot([-1, 1], [0, 0], [0, 0], [-1, 1], color=style.FAINT, linewidth=0.8, zorder=0.5)
+    style.dots(ax, marks.positions, style.score_colours(marks.value))
+    regions = {
+        (-0.5, 1.09): "dense and apart: a missed cluster?",
+        (0.5, 1.09): "sparse and apart: true noise",
+        (-0.5, -1.09): "dense and attached: in a cluster?",
+    }
+    for (x, y), meaning in regions.items():
+        ax.text(x, y, meaning, ha="center", va="center", size="small", color=style.INK)
+    ax.set(xlim=(-1.04, 1.04), ylim=(-1.18, 1.18), xticks=TICKS, yticks=TICKS, xlabel="sparse", ylabel="far")
+    return ax
+
+
+def _map_axes(result: Result, ax: Axes | None) -> tuple[Axes, thinning.Window]:
+    projection = result.projection
+    window, is_cropped = thinning.map_window(result)
+    ax = style.axes_or_new(ax)
+    ax.update_datalim(np.array(window))
+    ax.margins(0.03)
+    if projection.kind != "line":
+        ax.set_aspect("equal", adjustable="datalim")
+    cropped = "\n(remote points are drawn at the edge)" * is_cropped
+    ax.set_xlabel(printable(projection.axes[0], 60) + cropped, **style.LITERAL)
+    ax.set_ylabel(printable(projection.axes[1], 60), **style.LITERAL)
+    return ax, window

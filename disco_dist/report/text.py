@@ -1,0 +1,54 @@
+"""Users' labels and names as harmless text, and the sentences that explain a result."""
+
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from disco_dist.inputs.messages import counted
+
+LONGEST_LABEL = 32
+
+
+def printable(value: object, longest: int = LONGEST_LABEL) -> str:
+    """On one line and short, with control characters spelled out so that they cannot steer a terminal."""
+    text = "".join(
+        character if character.isprintable() or unicodedata.category(character) == "Zs" else ascii(character)[1:-1]
+        for character in str(value)
+    )
+    if len(text) <= longest:
+        return text
+    # Long names tend to differ at their ends.
+    tail = (longest - 3) // 2
+    return f"{text[: longest - 3 - tail]}...{text[-tail:]}"
+
+
+def number(value: Any, form: str) -> str:
+    """A dash stands for a value that does not apply."""
+    return "-" if value is None or value != value else format(value, form)
+
+
+def distance(value: Any) -> str:
+    """Four digits, but 23,470 rather than 2.347e+04."""
+    return number(value, ",.0f" if value is not None and 1_000 <= value < 1e9 else ".4g")
+
+
+def counts(summary: Mapping[str, Any]) -> str:
+    text = f"{counted(summary['n_points'], 'point')}, {counted(summary['n_clusters'], 'cluster')}"
+    text += f", {summary['n_noise']:,} noise"
+    return text + (f", {counted(summary['n_omitted'], 'row')} omitted" if summary["n_omitted"] else "")
+
+
+def noise_bar(summary: Mapping[str, Any]) -> str | None:
+    if not summary["n_noise"] or (bar := summary["noise_bar"]) is None:
+        return None
+    return (
+        f"Row {bar['row']} of cluster {printable(bar['cluster'])} sets the bar for all noise: "
+        f"a core distance of {distance(bar['core_distance'])}."
+    )
+
+
+def audit(findings: Mapping[str, Any]) -> str:
+    return (
+        f"Audit of {findings['rows']:,} rows: {findings['recall']:.2%} of neighbours found, "
+        f"core distances {findings['core_error_mean']:.3%} too large on average."
+    )
