@@ -1,0 +1,100 @@
+"""DISCO as a scorer for scikit-learn's searches, which needs no `y` and builds each tree once."""
+
+import threading
+import uuid
+import weakref
+from functools import lru_cache
+from typing import Any, Unpack
+
+from cachetools import LRUCache
+from dask.base import tokenize
+from sklearn.base import clone
+
+from disco_dist.api import TreeOptions, build_tree
+from disco_dist.errors import InputError
+from disco_dist.settings import Settings
+from disco_dist.tree import Tree
+
+TREES_KEPT = 20  # a search visits every fold for each candidate: ten folds, with their training scores
+
+_lock = threading.Lock()
+
+
+@lru_cache(maxsize=4)
+def _trees_of(_scorer_id: str) -> LRUCache[str, Tree]:
+    """Kept per process and not in the scorer, since a parallel search sends a fresh copy with every task."""
+    return LRUCache(TREES_KEPT)
+
+
+class DiscoScorer:
+    """A `scoring` argument for `GridSearchCV` and its relatives, over a clusterer or a pipeline that ends in one.
+
+    Pass `cv=DiscoScorer.WHOLE_DATA` to fit and score each candidate on all the rows.
+
+    Parameters
+    ----------
+    min_points : int, default 5
+        Of the score. It is the same for all candidates, whatever their own `min_samples`.
+    noise_label : default -1
+        The label that means noise.
+    use_fitted_labels : bool, default False
+        Score the estimator's `labels_`. That is only right when it was fitted on the very rows being scored, as with
+        `WHOLE_DATA`, and a scorer cannot tell. So by default the labels come from `predict`, or, for a clusterer
+        without one, from fitting a copy on the rows being scored.
+    **options
+        Those of `build_tree`.
+
+    Examples
+    --------
+    >>> from sklearn.cluster import DBSCAN
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from disco_dist.workloads import rings
+    >>> search = GridSearchCV(DBSCAN(), {"eps": [0.02, 0.2, 5]}, scoring=DiscoScorer(), cv=DiscoScorer.WHOLE_DATA)
+    >>> search.fit(rings(2000)[0]).best_params_
+    {'eps': 0.2}
+    """
+
+    WHOLE_DATA = ((slice(None), slice(None)),)
+
+    def __init__(
+        self,
+        min_points: int = 5,
+        *,
+        noise_label: object = -1,
+        use_fitted_labels: bool = False,
+        **options: Unpack[TreeOptions],
+    ) -> None:
+        # Checked now, because a search turns a scorer's errors into NaN.
+        if unknown := sorted(set(options) - set(TreeOptions.__annotations__)):
+            raise TypeError(f"DiscoScorer() got an unexpected keyword argument {unknown[0]!r}")
+        given: dict[str, Any] = dict(options)
+        Settings(min_points, **{name: given[name] for name in given.keys() & Settings.__annotations__})
+        self._min_points, self._options = min_points, options
+        self._noise_label, self._use_fitted_labels = noise_label, use_fitted_labels
+        self._id = uuid.uuid4().hex
+        weakref.finalize(self, _trees_of(self._id).clear)
+
+    def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
+        """The DISCO score of the estimator's clustering of `X`. `y` is ignored."""
+        labels = self._labels(estimator, X)
+        return self._tree(X).score(labels, noise_label=self._noise_label).score
+
+    def _labels(self, estimator: Any, X: Any) -> Any:
+        if not self._use_fitted_labels:
+            return estimator.predict(X) if hasattr(estimator, "predict") else clone(estimator).fit_predict(X)
+        clusterer = estimator[-1] if hasattr(estimator, "steps") else estimator
+        if not hasattr(clusterer, "labels_"):
+            raise InputError(f"{type(clusterer).__name__} has no labels_; leave use_fitted_labels off.")
+        return clusterer.labels_
+
+    def _tree(self, X: Any) -> Tree:
+        key = tokenize(X)  # by content, since a search indexes X anew for each candidate
+        with _lock:
+            trees = _trees_of(self._id)
+            if key not in trees:
+                trees[key] = build_tree(X, self._min_points, **self._options)
+            return trees[key]
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name, value in self._options.items())
+        return f"DiscoScorer(min_points={self._min_points}{options})"
