@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from disco_dist.report.export import export_clusters, export_points
     from disco_dist.report.page import write_report
     from disco_dist.result import Result, open_result
-    from disco_dist.scorer import DiscoScorer
+    from disco_dist.scorer import DiscoScorer, WholeData
     from disco_dist.tree import Tree
     from disco_dist.tuning.tuner import Tuning, tune
 
@@ -26,6 +26,7 @@ _HOMES = {
     "DiscoScorer": "scorer",
     "Result": "result",
     "Tree": "tree",
+    "WholeData": "scorer",
     "Tuning": "tuning.tuner",
     "build_tree": "api",
     "compare": "comparison.api",
@@ -54,6 +55,7 @@ __all__ = [
     "RunError",
     "StoreError",
     "Tree",
+    "WholeData",
     "Tuning",
     "__version__",
     "build_tree",

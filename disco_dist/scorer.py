@@ -3,14 +3,17 @@
 import threading
 import uuid
 import weakref
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Unpack
 
+import numpy as np
 from cachetools import LRUCache
 from dask.base import tokenize
 from sklearn.base import clone
 
 from disco_dist.api import TreeOptions, build_tree
+from disco_dist.arrays import Array
 from disco_dist.errors import InputError
 from disco_dist.settings import Settings
 from disco_dist.tree import Tree
@@ -26,10 +29,24 @@ def _trees_of(_scorer_id: str) -> LRUCache[str, Tree]:
     return LRUCache(TREES_KEPT)
 
 
+class WholeData:
+    """A `cv` argument with a single split, in which all the rows are both fitted and scored."""
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+        rows = np.arange(len(X))
+        yield rows, rows
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return 1
+
+    def __repr__(self) -> str:
+        return "WholeData()"
+
+
 class DiscoScorer:
     """A `scoring` argument for `GridSearchCV` and its relatives, over a clusterer or a pipeline that ends in one.
 
-    Pass `cv=DiscoScorer.WHOLE_DATA` to fit and score each candidate on all the rows.
+    Pass `cv=WholeData()` to fit and score each candidate on all the rows.
 
     Parameters
     ----------
@@ -39,7 +56,7 @@ class DiscoScorer:
         The label that means noise.
     use_fitted_labels : bool, default False
         Score the estimator's `labels_`. That is only right when it was fitted on the very rows being scored, as with
-        `WHOLE_DATA`, and a scorer cannot tell. So by default the labels come from `predict`, or, for a clusterer
+        `WholeData`, and a scorer cannot tell. So by default the labels come from `predict`, or, for a clusterer
         without one, from fitting a copy on the rows being scored.
     **options
         Those of `build_tree`.
@@ -49,12 +66,10 @@ class DiscoScorer:
     >>> from sklearn.cluster import DBSCAN
     >>> from sklearn.model_selection import GridSearchCV
     >>> from disco_dist.workloads import rings
-    >>> search = GridSearchCV(DBSCAN(), {"eps": [0.02, 0.2, 5]}, scoring=DiscoScorer(), cv=DiscoScorer.WHOLE_DATA)
+    >>> search = GridSearchCV(DBSCAN(), {"eps": [0.02, 0.2, 5]}, scoring=DiscoScorer(), cv=WholeData())
     >>> search.fit(rings(2000)[0]).best_params_
     {'eps': 0.2}
     """
-
-    WHOLE_DATA = ((slice(None), slice(None)),)
 
     def __init__(
         self,
