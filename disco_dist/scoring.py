@@ -38,7 +38,7 @@ class Scored:
     def part(self, name: str, rows: slice = slice(None)) -> Array:
         """One of PARTS, in input order. NaN (or -1 for `rival`) where it does not apply."""
         if name not in ("sparse", "far"):
-            whole = {
+            whole: dict[str, Array] = {
                 "scores": self.scores,
                 "cluster": self.labels.codes,
                 "core_distance": self._core,

@@ -29,7 +29,9 @@ def verify(
     encoded = read_labels(X if labels is None else labels, column=label_column, noise_label=noise_label)
     n_rows, own_column = len(encoded.codes), label_column if labels is None else None
     if sample is not None and sample < n_rows:
-        reading = {name: options.pop(name) for name in ("columns", "allow_missing_chunks") if name in options}
+        reading: dict[str, Any] = {
+            name: options.pop(name) for name in ("columns", "allow_missing_chunks") if name in options
+        }
         rows = np.sort(np.random.default_rng(options.get("random_state", 0)).choice(n_rows, sample, replace=False))
         X, own_column = _sampled(X, rows, n_rows, own_column, options.get("scratch"), reading), None
         encoded = _labels_at(encoded, rows)

@@ -52,7 +52,7 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, man
         own_limits = limits.copy()  # so that the result does not depend on the other threads' timing
         for start in range(share.start, share.stop, BATCH):
             threads.stop_if_asked()
-            batch = Queries(*(field[start : min(start + BATCH, share.stop)] for field in queries))
+            batch = Queries._make(field[start : min(start + BATCH, share.stop)] for field in queries)
             to_centres, centre_margin, query_margin = centre_distances(cells.centres, batch.points, manhattan)
             _search_batch(cells, targets, batch, own_limits, to_centres, centre_margin, query_margin, manhattan, inside)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.jit import kernel, summing
+from disco_dist.kernels.jit import inlined, kernel, summing
 
 CELL_SIZE = 1024  # on average
 SHELL_SIZE = 512  # at most
@@ -26,10 +26,13 @@ class Cells(NamedTuple):
 def build(points: Array, manhattan: bool, rng: np.random.Generator) -> tuple[Cells, Indices]:
     """Return the index, and the order of the rows that it describes."""
     count = -(-len(points) // CELL_SIZE)
-    sample = points[rng.choice(len(points), min(len(points), 48 * count), replace=False)].astype(np.float64)
+    sample = points[rng.choice(len(points), min(len(points), 32 * count), replace=False)].astype(np.float64)
     centres = sample[:count].copy()
-    for _ in range(4):
-        _move_to_means(centres, sample, _nearest_centres(sample, centres))
+    for step in range(6):
+        cell = _nearest_centres(sample, centres)
+        _move_to_means(centres, sample, cell)
+        if step < 4:
+            _reseed(centres, sample, cell)
     cell = _nearest_centres(points, centres)
     used, cell = np.unique(cell, return_inverse=True)
     centres = centres[used]
@@ -51,6 +54,16 @@ def _nearest_centres(points: Array, centres: Floats) -> Array:
         return np.asarray(closeness.argmax(axis=1))
 
     return np.concatenate(threads.each(nearest, threads.slices(len(points), BATCH // 4)))
+
+
+def _reseed(centres: Floats, sample: Floats, cell: Array) -> None:
+    """Move the least used centres into the loosest cells, which are likely to straddle clusters."""
+    radius, sizes = _radii(sample, centres, cell, False), np.bincount(cell, minlength=len(centres))
+    by_radius = np.lexsort((radius, cell))
+    # A quantile, so that noise does not make a cell look loose.
+    outer = by_radius[np.maximum(np.cumsum(sizes) - 1 - sizes // 4, 0)]
+    moved = len(centres) // 6
+    centres[np.argsort(sizes)[:moved]] = sample[outer[np.argsort(-radius[outer] * np.sqrt(sizes))[:moved]]]
 
 
 @kernel
@@ -148,12 +161,16 @@ def nearest_cells(distances: Floats, count: int) -> tuple[Floats, Indices]:
     return least, cells
 
 
-@kernel
+@inlined
 def insert(distances: Floats, neighbours: Indices, row: int, distance: float, neighbour: int) -> float:
     """Put a neighbour into an ascending list, in place of the last. Return the new last distance."""
-    rank = distances.shape[1] - 1
-    while rank and distances[row, rank - 1] > distance:
-        distances[row, rank], neighbours[row, rank] = distances[row, rank - 1], neighbours[row, rank - 1]
-        rank -= 1
+    one, last = np.uint64(1), np.uint64(distances.shape[1] - 1)
+    rank = np.uint64(0)
+    for place in range(last):  # counted and moved without branches, so that long lists use SIMD
+        rank += np.uint64(distances[row, place] <= distance)
+    for step in range(last - rank):
+        distances[row, last - np.uint64(step)] = distances[row, last - np.uint64(step) - one]
+    for step in range(last - rank):
+        neighbours[row, last - np.uint64(step)] = neighbours[row, last - np.uint64(step) - one]
     distances[row, rank], neighbours[row, rank] = distance, neighbour
-    return float(distances[row, distances.shape[1] - 1])
+    return float(distances[row, last])

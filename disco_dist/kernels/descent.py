@@ -38,6 +38,15 @@ def seed_lists(
     )
 
 
+def doubtful(distances: Floats, neighbours: Indices, first_id: int) -> Array:
+    """The points whose list is unfilled, or reaches much farther than that of their nearest neighbour.
+
+    NN-descent improves a list through the points that list its owner, and hardly any list an outlier.
+    """
+    last = distances[:, -1]
+    return np.flatnonzero(np.isinf(last) | (last > 2 * last[np.maximum(neighbours[:, 1] - first_id, 0)]))
+
+
 def _as_unit_float32(points: Array) -> Array:
     """Centred and scaled by medians, so that neither an offset nor an outlier uses up float32's digits."""
     sample = points[:: -(-len(points) // 1000)].astype(np.float64)

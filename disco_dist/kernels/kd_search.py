@@ -11,7 +11,7 @@ import numpy as np
 from disco_dist.arrays import Floats, Indices
 from disco_dist.kernels.jit import inlined, kernel
 from disco_dist.kernels.kdtree import AXIS, LEFT, START, STOP, KDTree
-from disco_dist.kernels.lanes import WIDTH, Lanes, choose, less, load, maximum, spread, store, unequal
+from disco_dist.kernels.lanes import WIDTH, Lanes, choose, less, load, lowest_lane, maximum, spread, store, unequal
 
 MIXED = -1
 IDLE = -1.0  # a limit that no distance is below
@@ -35,9 +35,14 @@ def _pack(queries: Floats, start: int, stop: int, packet: Floats) -> None:
 @inlined
 def _to_point(packet: Floats, points: Floats, point: int, manhattan: bool) -> Lanes:
     total = spread(0.0)
-    for axis in range(len(packet)):
-        step = load(packet, axis * WIDTH) - points[np.uint64(point), axis]
-        total = total + (maximum(step, 0.0 - step) if manhattan else step * step)
+    if manhattan:
+        for axis in range(len(packet)):
+            step = load(packet, axis * WIDTH) - points[np.uint64(point), axis]
+            total = total + maximum(step, 0.0 - step)
+    else:
+        for axis in range(len(packet)):
+            step = load(packet, axis * WIDTH) - points[np.uint64(point), axis]
+            total = total + step * step
     return total
 
 
@@ -53,10 +58,12 @@ def _to_box(packet: Floats, boxes: Floats, node: int, manhattan: bool) -> Lanes:
 
 
 @inlined
-def _push_children(nodes: Indices, boxes: Floats, node: int, packet: Floats, stack: Indices, depth: int) -> int:
-    """The child nearer to the packet goes on top."""
+def _push_children(
+    nodes: Indices, boxes: Floats, node: int, packet: Floats, lanes: int, stack: Indices, depth: int
+) -> int:
+    """The child nearer to the first of the hopeful lanes goes on top."""
     left, axis = nodes[node, LEFT], nodes[node, AXIS]
-    right_first = packet[axis, 0] > boxes[left, 1, axis]
+    right_first = packet[axis, lowest_lane(lanes)] > boxes[left, 1, axis]
     stack[depth] = left + 1 - right_first
     stack[depth + 1] = left + right_first
     return depth + 2
@@ -93,10 +100,11 @@ def improve_neighbours(
         while depth:
             depth -= 1
             node = stack[depth]
-            if not less(_to_box(packet, boxes, node, manhattan), limit):
+            hopeful = less(_to_box(packet, boxes, node, manhattan), limit)
+            if not hopeful:
                 continue
             if nodes[node, LEFT]:
-                depth = _push_children(nodes, boxes, node, packet, stack, depth)
+                depth = _push_children(nodes, boxes, node, packet, hopeful, stack, depth)
                 continue
             for point in range(nodes[node, START], nodes[node, STOP]):
                 carried = _to_point(packet, points, point, manhattan)
@@ -190,15 +198,18 @@ def find_outsiders(
             depth -= 1
             node = stack[depth]
             hopeful = unequal(own_component, node_component[node]) & less(maximum(own_core, node_core[node]), limit)
-            if not hopeful or not hopeful & less(_to_box(packet, boxes, node, manhattan), limit):
+            if hopeful:
+                hopeful &= less(_to_box(packet, boxes, node, manhattan), limit)
+            if not hopeful:
                 continue
             if nodes[node, LEFT]:
-                depth = _push_children(nodes, boxes, node, packet, stack, depth)
+                depth = _push_children(nodes, boxes, node, packet, hopeful, stack, depth)
                 continue
             for point in range(nodes[node, START], nodes[node, STOP]):
                 floor = maximum(own_core, core[np.uint64(point)])
                 reach = maximum(_to_point(packet, points, point, manhattan), floor)
-                lighter = np.uint32(less(reach, limit) & unequal(own_component, component[np.uint64(point)]))
+                reach = choose(unequal(own_component, component[np.uint64(point)]), reach, limit)
+                lighter = less(reach, limit)
                 limit, found = choose(lighter, reach, limit), choose(lighter, spread(first_id + point), found)
         store(lane_limit, 0, limit)
         store(lane_found, 0, found)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Floats, Indices
+from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.kernels.jit import inlined, kernel
 from disco_dist.kernels.lanes import WIDTH
@@ -98,7 +98,7 @@ def _flip_negative(bits: int) -> int:
 
 
 @inlined
-def _split(columns: Floats, order: Indices, start: int, stop: int, axis: int, cut: float, misplaced: Indices) -> int:
+def _split(columns: Floats, order: Indices, start: int, stop: int, axis: int, cut: float, misplaced: Array) -> int:
     """Move the points at or below the cut to the front, with no branch to mispredict. Return where they end."""
     keys = columns[axis, start:stop]
     below = 0
@@ -119,7 +119,7 @@ def _split(columns: Floats, order: Indices, start: int, stop: int, axis: int, cu
 
 
 @inlined
-def _swap(values: Floats | Indices, these: Indices, those: Indices) -> None:
+def _swap(values: Floats | Indices, these: Array, those: Array) -> None:
     for pair in range(len(these)):
         this, that = these[pair], those[pair]
         values[this], values[that] = values[that], values[this]

@@ -1,6 +1,6 @@
 """A SIMD vector of float64 for Numba kernels, so that one instruction stream serves WIDTH points.
 
-LLVM splits the vector into whatever registers the CPU has. A comparison gives a uint32 with a bit per lane.
+LLVM splits the vector into whatever registers the CPU has. A comparison gives an integer with a bit per lane.
 Numba's cache does not notice changes to this file: run `make clean` after editing it.
 """
 
@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 32
+WIDTH = 16  # wider vectors spill out of AVX2's registers
 
 Lanes = Any  # exists only inside kernels
 
@@ -82,9 +82,9 @@ def spread(_typing: Any, scalar: Any) -> Any:
 @_intrinsic
 def choose(_typing: Any, _bits: Any, _where_set: Any, _elsewhere: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.select(builder.bitcast(values[0], _FLAGS), values[1], values[2])
+        return builder.select(builder.bitcast(builder.trunc(values[0], _BITS), _FLAGS), values[1], values[2])
 
-    return _LANES(types.uint32, _LANES, _LANES), generate
+    return _LANES(types.int64, _LANES, _LANES), generate
 
 
 @_intrinsic
@@ -106,7 +106,10 @@ def _binary(result_type: Any, emit: Callable[[Any, Any, Any], Any]) -> Callable[
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    return _binary(types.uint32, lambda builder, a, b: builder.bitcast(builder.fcmp_ordered(symbol, a, b), _BITS))
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered(symbol, left, right), _BITS), ir.IntType(64))
+
+    return _binary(types.int64, emit)
 
 
 def _define(symbol: Callable[[Any, Any], Any], operation: Callable[..., Any]) -> None:

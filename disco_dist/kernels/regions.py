@@ -47,7 +47,7 @@ def _principal_direction(sample: Array) -> Floats:
     rays = _unit(rays - np.median(rays, axis=0))
     direction = _unit(np.random.default_rng(0).normal(size=sample.shape[1]))
     for _ in range(10):
-        direction = _unit(rays @ direction @ rays)
+        direction = _unit(np.asarray(rays @ direction @ rays))
     return direction
 
 

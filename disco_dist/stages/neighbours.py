@@ -7,7 +7,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import cells, descent, kdtree, threads
-from disco_dist.kernels.indexes import Lists
+from disco_dist.kernels.indexes import CellBlock, Lists
 from disco_dist.stages.job import Job
 from disco_dist.stages.partition import OUTLINE
 
@@ -62,7 +62,7 @@ def _by_cells(job: Job, block: int) -> Lists:
     own = job.cell_block(block)
     points, others = own.points, others_by_distance(job, block)
     lists = Lists.empty(len(points), min(job.list_width, job.n_points))
-    visits = [block, *others]
+    unsettled = np.arange(len(points))  # the points that still have to search their own block
     if job.effort:
         earlier = replace(job, effort=job.effort - 1).lists(block)
         lists.distances[:], lists.neighbours[:] = earlier.distances, earlier.neighbours
@@ -70,26 +70,24 @@ def _by_cells(job: Job, block: int) -> Lists:
     elif job.approximate and len(points) >= SMALLEST_DESCENT:
         seed = int(job.rng(2, block).integers(2**31))
         descent.seed_lists(points, own.first_id, own.manhattan, lists.distances, lists.neighbours, seed, job.cores)
-        if job.list_width <= descent.WIDTH:
-            visits = others
+        unsettled = descent.doubtful(lists.distances, lists.neighbours, own.first_id)
     count = probes(job)
     if count is None:
-        for other in visits:
+        for other in [block, *others]:
             (own if other == block else job.cell_block(other)).improve_neighbours(points, lists)
         return lists
-    if visits:
-        reach, wanted = _nearest_cells(job, points, count)
-        for other in visits:
-            if len(asking := np.flatnonzero(wanted & np.uint64(1 << other % 64))):
-                _improve_some(job, other, points, lists, asking, reach)
+    reach, wanted = _nearest_cells(job, points, np.arange(len(points)) if others else unsettled, count)
+    _improve_some(own, points, lists, unsettled, reach)
+    for other in others:
+        if len(asking := np.flatnonzero(wanted & np.uint64(1 << other % 64))):
+            _improve_some(job.cell_block(other), points, lists, asking, reach)
     if len(unfilled := np.flatnonzero(lists.neighbours[:, -1] < 0)):
         for other in [block, *others]:
-            _improve_some(job, other, points, lists, unfilled, np.full(len(points), np.inf))
+            _improve_some(job.cell_block(other), points, lists, unfilled, np.full(len(points), np.inf))
     return lists
 
 
-def _improve_some(job: Job, other: int, points: Array, lists: Lists, asking: Array, reach: Floats) -> None:
-    target = job.cell_block(other)
+def _improve_some(target: CellBlock, points: Array, lists: Lists, asking: Array, reach: Floats) -> None:
     for part in threads.slices(len(asking), 4 * cells.BATCH * threads.allowed()):
         rows = asking[part]
         some = Lists(lists.distances[rows], lists.neighbours[rows])
@@ -97,15 +95,18 @@ def _improve_some(job: Job, other: int, points: Array, lists: Lists, asking: Arr
         lists.distances[rows], lists.neighbours[rows] = some.distances, some.neighbours
 
 
-def _nearest_cells(job: Job, points: Array, count: int) -> tuple[Floats, Array]:
+def _nearest_cells(job: Job, points: Array, asking: Array, count: int) -> tuple[Floats, Array]:
     """Per point, the distance to its `count`-th nearest centre, and a bit for each block (modulo 64) that near."""
     centres, owner = job.load(OUTLINE, "shapes", "owner")
     bits = np.uint64(1) << (owner % 64).astype(np.uint64)
+    reach, wanted = np.zeros(len(points)), np.zeros(len(points), np.uint64)
 
-    def rank(rows: slice) -> tuple[Floats, Array]:
+    def rank(part: slice) -> None:
+        rows = asking[part]
         distances, _, margin = cells.centre_distances(centres, points[rows], job.geometry.manhattan)
         least, nearest = cells.nearest_cells(distances, min(count, len(centres)))
-        return least[:, -1] * (1 + 1e-6) + 2 * margin, np.bitwise_or.reduce(bits[nearest], axis=1)
+        reach[rows] = least[:, -1] * (1 + 1e-6) + 2 * margin
+        wanted[rows] = np.bitwise_or.reduce(bits[nearest], axis=1)
 
-    reach, wanted = zip(*threads.each(rank, threads.slices(len(points), cells.BATCH // 4)), strict=True)
-    return np.concatenate(reach), np.concatenate(wanted)
+    threads.each(rank, threads.slices(len(asking), cells.BATCH // 4))
+    return reach, wanted

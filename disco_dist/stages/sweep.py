@@ -41,7 +41,7 @@ def _sweep_cells(round_: Round, block: int) -> Edges:
     job, limits = round_.job, round_.limits()
     (bound,) = job.load(f"{GRAPH}/{block}", "bound")
     asked = np.flatnonzero(bound < limits[round_.components(block)]).astype(np.int32)
-    queries = Side(*(field[asked] for field in round_.side(block)))
+    queries = Side._make(field[asked] for field in round_.side(block))
     best = no_edges(len(limits))
     for other in [block, *others_by_distance(job, block)]:
         target = job.cell_block(other)

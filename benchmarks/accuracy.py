@@ -1,0 +1,73 @@
+"""The approximate method against the exact one: the table of docs/accuracy.md."""
+
+import argparse
+import time
+
+import numpy as np
+
+from benchmarks import hard_cases
+from disco_dist import build_tree
+from disco_dist.workloads import fashion_mnist, islands
+
+# name: (maker, rows, options)
+CASES = {
+    "fashion-mnist": (lambda n: tuple(array[:n] for array in fashion_mnist()), 70_000, {}),
+    "islands": (lambda n: islands(n, 64), 60_000, {}),
+    "islands-no-noise": (lambda n: islands(n, 64, noise=0), 60_000, {}),
+    "close-clusters": (hard_cases.close_clusters, 50_000, {}),
+    "tiny-islands": (hard_cases.tiny_islands, 100_000, {}),
+    "duplicated": (hard_cases.duplicated, 60_000, {}),
+    "sentences": (hard_cases.sentences, 40_000, {"metric": "cosine"}),
+    "far-apart": (hard_cases.far_apart, 60_000, {}),
+    "islands-500": (lambda n: islands(n, 64), 60_000, {"min_points": 500}),
+    "islands-manhattan": (lambda n: islands(n, 64), 60_000, {"metric": "manhattan"}),
+}
+
+
+def timed_tree(points, **options):
+    started = time.perf_counter()
+    return build_tree(points, **options), time.perf_counter() - started
+
+
+def measure(name, points, truth, options):
+    """A row for one block and one for eight or more, each with the worse of two labellings."""
+    exact, exact_seconds = timed_tree(points, method="exact", **options)
+    core = exact.core_distances
+    labellings = [truth, np.where(core > np.quantile(core, 0.8), -1, truth)]
+    expected = [exact.score(labels).samples for labels in labellings]
+    for block_size in (len(points), len(points) // 8):
+        tree, seconds = timed_tree(points, method="approximate", block_size=block_size, **options)
+        errors = [tree.score(labels).samples - scores for labels, scores in zip(labellings, expected, strict=True)]
+        yield {
+            "data": name,
+            "blocks": tree.n_blocks,
+            "mean": max(abs(error.mean()) for error in errors),
+            "p99": max(np.quantile(abs(error), 0.99) for error in errors),
+            "max": max(abs(error).max() for error in errors),
+            "recall": tree.audit["recall"],
+            "passes": tree.audit["extra_passes"],
+            "ratio": seconds / exact_seconds,
+        }
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=f"any of: {', '.join(CASES)}")
+    parser.add_argument("--scale", type=float, default=1, help="a factor on the number of rows")
+    arguments = parser.parse_args(argv)
+    for method in ("exact", "approximate"):  # load the kernels
+        build_tree(islands(500, 64)[0], method=method, block_size=200)
+    print("| Data | Blocks | Error of the mean | 99th percentile | Maximum | Recall | Extra passes | Time / exact |")
+    print("|---|---|---|---|---|---|---|---|")
+    rows = []
+    for name in arguments.cases:
+        make, count, options = CASES[name]
+        for row in measure(name, *make(int(count * arguments.scale)), options):
+            line = "| {data} | {blocks} | {mean:.6f} | {p99:.4f} | {max:.3f} | {recall:.3f} | {passes} | {ratio:.1f} |"
+            print(line.format(**row), flush=True)
+            rows.append(row)
+    return rows
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Data on which a k-NN graph misleads. Each returns (points, labels), -1 being noise."""
+
+from pathlib import Path
+
+import numpy as np
+
+from disco_dist.workloads import islands
+
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def close_clusters(n, d=128, seed=0):
+    """Full-rank Gaussians whose sizes halve, with centres about as far apart as their own points, in noise."""
+    rng = np.random.default_rng(seed)
+    shares = 0.5 ** np.arange(10)
+    labels = rng.choice(10, n, p=shares / shares.sum())
+    points = rng.normal(size=(10, d))[labels] + rng.normal(size=(n, d)) * rng.uniform(0.7, 1.1, 10)[labels, None]
+    noise = rng.random(n) < 0.03
+    points[noise], labels[noise] = rng.normal(size=(noise.sum(), d)) * 1.8, -1
+    return points.astype(np.float32), labels
+
+
+def tiny_islands(n, d=64):
+    """50 points per island: 2,000 of them at 100,000 points."""
+    return islands(n, d, clusters=n // 50, noise=0.01)
+
+
+def duplicated(n, d=64, seed=0):
+    """30% of the rows are copies, from pairs to one row repeated thousands of times."""
+    rng = np.random.default_rng(seed)
+    points, labels = islands(n, d)
+    copies = rng.choice(n, int(0.3 * n), replace=False)
+    originals = np.setdiff1d(np.arange(n), copies)
+    chosen = originals[(rng.zipf(1.2, len(copies)) - 1) % len(originals)]
+    points[copies], labels[copies] = points[chosen], labels[chosen]
+    return points, labels
+
+
+def far_apart(n, d=64):
+    """Skewed: two thirds of the clusters are shrunk 100 times or moved by 1e7, and all is moved by 1e9."""
+    points, labels = islands(n, d)
+    points = points.astype(np.float64)
+    points[labels % 3 == 0] /= 100
+    points[labels % 3 == 1] += 1e7
+    return points + 1e9, labels
+
+
+def sentences(n, seed=0):
+    """Embeddings of Princeton WordNet's noun definitions, labelled with its own categories.
+
+    Needs `apt-get install wordnet-base`, and downloads the model.
+    """
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    lines = [line for line in Path("/usr/share/wordnet/data.noun").read_text().splitlines() if line[0].isdigit()]
+    lines = sorted(
+        np.random.default_rng(seed).choice(lines, n, replace=False), key=lambda line: len(line.split("|")[1])
+    )
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer.enable_padding()
+    model = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+    vectors = []
+    for start in range(0, n, 128):
+        encoded = tokenizer.encode_batch([line.split("|")[1].strip() for line in lines[start : start + 128]])
+        ids, mask = np.array([one.ids for one in encoded]), np.array([one.attention_mask for one in encoded])
+        tokens = model.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
+        vectors.append((tokens * mask[..., None]).sum(axis=1))
+    points = np.concatenate(vectors)
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    return points.astype(np.float32), np.array([int(line.split()[1]) for line in lines])

@@ -1,0 +1,44 @@
+"""What the benchmarks share: data in Zarr, peak memory, and a description of the machine."""
+
+import platform
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import psutil
+import zarr
+
+
+def to_zarr(path, array):
+    """With Zarr's default compression, in chunks of about 8 MB at most."""
+    rows = max(1, min(len(array) // 8, 8_000_000 // array[:1].nbytes))
+    zarr.create_array(Path(path), data=array, chunks=(rows, *array.shape[1:]))
+    return str(path)
+
+
+def peak_memory(pid):
+    """The most that a live process has had resident, in bytes, by Linux's own record."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return 0
+    return next((int(line.split()[1]) * 1024 for line in status.splitlines() if line.startswith("VmHWM")), 0)
+
+
+def family(pid):
+    try:
+        return [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
+    except psutil.Error:
+        return []
+
+
+def machine():
+    def installed(name):
+        try:
+            return f"{name} {version(name)}"
+        except PackageNotFoundError:
+            return f"no {name}"
+
+    names = ("numpy", "numba", "dask", "zarr", "pynndescent", "scikit-learn", "quitefastmst", "clustpy")
+    memory = psutil.virtual_memory().total / 1e9
+    hardware = f"{psutil.cpu_count()} cores, {memory:.0f} GB, Python {platform.python_version()}"
+    return ", ".join([hardware, *map(installed, names)])

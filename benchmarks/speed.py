@@ -1,0 +1,160 @@
+"""Us and the peers in turn, on the same data and cores: the table of docs/performance.md.
+
+Each contender has a process of its own, so that its peak memory is its own. It runs once on a few rows to warm up.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import family, machine, peak_memory, to_zarr
+from disco_dist import workloads
+
+CLUTO = Path(__file__).parents[2] / "shared" / "data" / "cluto-t8-8k.npz"
+WARM_UP_ROWS = 4000
+
+
+# A contender takes (points, labels, stack), does what is not timed, and returns the call that is.
+def ours(points, labels, stack, method="exact"):
+    from disco_dist import disco_score
+
+    return partial(disco_score, points, labels, method=method)
+
+
+def ours_on_workers(points, labels, stack, method="exact", workers=2):
+    from distributed import Client, LocalCluster
+
+    from disco_dist import disco_score
+
+    if not _clients:
+        local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "8GB"}
+        cluster = stack.enter_context(LocalCluster(n_workers=workers, threads_per_worker=1, **local))
+        _clients.append(stack.enter_context(Client(cluster)))
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    paths = to_zarr(folder / "points.zarr", points), to_zarr(folder / "labels.zarr", labels)
+    return partial(disco_score, *paths, method=method, block_size=int(len(points) / 8 * 1.08))
+
+
+def scoring_only(points, labels, stack, random_clusters=False):
+    from disco_dist import build_tree
+
+    if random_clusters:
+        labels = np.random.default_rng(0).integers(0, len(points) // 10, len(points))
+    return partial(build_tree(points).score, labels)
+
+
+def quitefastmst_tree(points, labels, stack):
+    from quitefastmst import mst_euclid
+
+    return partial(mst_euclid, points, M=4)
+
+
+def brute_force_neighbours(points, labels, stack):
+    from sklearn.neighbors import NearestNeighbors
+
+    points = points.astype(np.float32)  # its fast path takes no integers
+    return lambda: NearestNeighbors(n_neighbors=30, algorithm="brute").fit(points).kneighbors(points)
+
+
+def descent_graph(points, labels, stack):
+    from pynndescent import NNDescent
+
+    return lambda: NNDescent(points, n_neighbors=30).neighbor_graph
+
+
+def clustpy_score(points, labels, stack):
+    from clustpy.metrics.internal import disco_score
+
+    return partial(disco_score, points, labels)
+
+
+def blobs(dimensions, scale):
+    return workloads.blobs(int(1_000_000 * scale), dimensions)
+
+
+def islands(scale):
+    return workloads.islands(int(1_000_000 * scale), 64, clusters=200)
+
+
+def fashion_mnist(scale):
+    return tuple(array[: int(70_000 * scale)] for array in workloads.fashion_mnist())
+
+
+def cluto(scale):
+    data = np.load(CLUTO)
+    return data["points"][: int(8000 * scale)], data["labels_truth"][: int(8000 * scale)]
+
+
+one_worker = partial(ours_on_workers, workers=1)
+# name: (data, our contender, what it is measured against)
+RACES = {
+    **{f"exact-{d}d": (partial(blobs, d), ours, quitefastmst_tree) for d in (2, 3, 5)},
+    **{f"blocks-{d}d": (partial(blobs, d), ours_on_workers, ours) for d in (2, 3, 5)},
+    "fashion-mnist": (fashion_mnist, ours, brute_force_neighbours),
+    "approximate": (islands, partial(ours, method="approximate"), descent_graph),
+    "approximate-blocks": (islands, partial(ours_on_workers, method="approximate"), descent_graph),
+    "cluto": (cluto, ours, clustpy_score),
+    **{f"two-workers-{d}d": (partial(blobs, d), ours_on_workers, one_worker) for d in (2, 3, 5)},
+    "many-clusters": (partial(blobs, 2), partial(scoring_only, random_clusters=True), scoring_only),
+}
+
+# The state of a contender's process.
+_stack, _clients, _calls = ExitStack(), [], []
+
+
+def _prepare(make, scale, contender):
+    points, labels = make(scale)
+    contender(points[:WARM_UP_ROWS], labels[:WARM_UP_ROWS], _stack)()
+    _calls.append(contender(points, labels, _stack))
+
+
+def _run():
+    started = time.perf_counter()
+    _calls[0]()
+    return time.perf_counter() - started, max(map(peak_memory, family(os.getpid())))
+
+
+def _close():
+    _stack.close()
+
+
+def race(name, scale, repeats):
+    make, *contenders = RACES[name]
+    with ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in contenders]
+        for pool, contender in zip(pools, contenders, strict=True):
+            stack.callback(pool.submit, _close)
+            pool.submit(_prepare, make, scale, contender).result()
+        turns = np.array([[pool.submit(_run).result() for pool in pools] for _ in range(repeats)])
+    seconds, memory = turns[..., 0], turns[..., 1].max(axis=0) / 1e9
+    return statistics.median(seconds[:, 0] / seconds[:, 1]), np.median(seconds, axis=0), memory
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("races", nargs="*", default=list(RACES), help=f"any of: {', '.join(RACES)}")
+    parser.add_argument("--scale", type=float, default=1, help="a factor on the number of rows")
+    parser.add_argument("--repeats", type=int, default=5)
+    arguments = parser.parse_args(argv)
+    print(machine())
+    print("| Race | Median ratio | Ours, s | Other, s | Ours, GB | Other, GB |\n|---|---|---|---|---|---|")
+    ratios = {}
+    for name in arguments.races:
+        ratios[name], seconds, memory = race(name, arguments.scale, arguments.repeats)
+        figures = [f"{value:.3g}" for value in (ratios[name], *seconds)] + [f"{value:.2f}" for value in memory]
+        print(f"| {' | '.join([name, *figures])} |", flush=True)
+    return ratios
+
+
+if __name__ == "__main__":
+    main()

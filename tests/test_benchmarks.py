@@ -1,0 +1,31 @@
+import importlib.util
+import sys
+
+import pytest
+
+from benchmarks import scaling, speed
+from disco_dist.workloads import blobs
+from tests import oracle
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
+
+
+@pytest.mark.parametrize(
+    ("race", "peer"), [("blocks-2d", "distributed"), ("many-clusters", "numba"), ("exact-2d", "quitefastmst")]
+)
+def test_speed_runs(race, peer):
+    if importlib.util.find_spec(peer) is None:
+        pytest.skip(f"{peer} is not installed")
+    assert speed.main([race, "--scale", "0.002", "--repeats", "1"])[race] > 0
+
+
+@pytest.mark.parametrize("peer", [speed.brute_force_neighbours, speed.descent_graph])
+def test_graph_peers_find_thirty_neighbours(peer):
+    assert peer(*speed.islands(0.0005), None)()[0].shape == (500, 30)
+
+
+def test_scaling_runs(tmp_path):
+    (row,) = scaling.main(["--sizes", "500", "--plot", str(tmp_path / "plot.png"), "--block-size", "300"])
+    assert row["score"] == pytest.approx(oracle.samples(*blobs(500, 2)).mean())
+    assert row["blocks"] == 2
+    assert (tmp_path / "plot.png").stat().st_size > 0
