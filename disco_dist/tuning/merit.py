@@ -10,7 +10,7 @@ from disco_dist.geometry import Geometry
 
 # Lower values merge neighbouring clusters, and higher ones break up a dominant one.
 INFORMATION_POWER = 0.6
-NOISE_POWER = 3
+EXPLAINED_POWER = 3
 # Smaller clusters earn no more weight, or dust would outweigh real clusters in large data.
 LEAST_SHARE = 0.01
 # What the best candidate of many uniform points stays below, in 1, 2, 3 and more dimensions.
@@ -30,7 +30,8 @@ def merit(sizes: Array, mean_scores: Floats, geometry: Geometry, dimensions: int
     """From the size and mean DISCO score of each cluster, with noise last, and the space of the working coordinates.
 
     A point's score counts by the information in its label, so a cluster that holds nearly everything earns nearly
-    nothing for lying far from a few outliers. Noise costs as far as its own score fails to justify it.
+    nothing for lying far from a few outliers. Noise costs as far as its own score fails to justify it, and so do
+    tiny clusters, which would otherwise be a free way to be rid of noise.
     """
     n_points, n_clustered = int(sizes.sum()), int(sizes[:-1].sum())
     if not n_clustered:
@@ -41,13 +42,14 @@ def merit(sizes: Array, mean_scores: Floats, geometry: Geometry, dimensions: int
         shares[:-1] = sizes[:-1] / n_clustered
     weights = mass * np.log(1 / np.maximum(shares, LEAST_SHARE)) ** INFORMATION_POWER
     separation = float(np.average(scores, weights=weights)) if weights.any() else 0.0
-    explained = 1 - float(mass[-1]) * (1 - max(float(scores[-1]), 0))
+    left_over = np.append(sizes[:-1] < math.sqrt(n_points) / 2, True)
+    explained = 1 - float((mass * (1 - np.maximum(scores, 0)))[left_over].sum())
 
     free = int(np.clip(dimensions - geometry.on_sphere, 1, len(CHANCE_SEPARATION)))
     level = CHANCE_SEPARATION[free - 1]
     # On a line no path leads round a chance gap, so any number of pieces scores well, and only the excess counts.
     excess = separation - _as_score(level, geometry) if free == 1 else separation
-    value = excess * float(weights.sum()) * explained**NOISE_POWER
+    value = excess * float(weights.sum()) * explained**EXPLAINED_POWER
 
     largest = int(sizes[:-1].max())
     if largest >= DOMINANT_SHARE * n_clustered:

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from disco_dist import tune
 from disco_dist.geometry import Geometry
 from disco_dist.tuning.merit import merit
-from disco_dist.workloads import rings
+from disco_dist.workloads import blobs, rings
 from tests.cases import SMALL_SETS, needs_shared
 from tests.tuning.support import shared_set
 
@@ -33,6 +33,17 @@ def test_a_far_handful_does_not_make_the_rest_one_cluster():
     tuning = tune(np.vstack([moons, moons[:6] / 20 + 50]))
     assert tuning.candidates.loc[tuning.candidates["disco"].idxmax(), "largest_share"] > 0.99
     assert adjusted_rand_score(truth, tuning.labels[:1000]) > 0.98
+
+
+def test_noise_is_not_swept_into_tiny_clusters():
+    points, _ = blobs(40_000, 2, clusters=5)
+    assert tune(points, algorithms=["dbscan", "hdbscan"]).result.summary["n_clusters"] == 5
+
+
+def test_many_tiny_clusters_win_when_they_are_real():
+    truth = np.repeat(np.arange(400), 12)
+    points = np.column_stack(np.divmod(truth, 20)) + np.random.default_rng(0).normal(size=(4800, 2)) * 0.08
+    assert adjusted_rand_score(truth, tune(points).labels) > 0.99
 
 
 def test_noise_is_labelled_as_noise():

@@ -73,7 +73,9 @@ def test_several_mdcut_levels_borrow_the_call_of_the_most_similar_candidate():
     assert tuning.sklearn_call == "DBSCAN(eps=0.25, min_samples=5).fit_predict(X)"
 
 
-@pytest.mark.parametrize("limits", [{"max_clusters": 2}, {"min_clusters": 25, "max_clusters": 26}, {"max_noise": 0}])
+@pytest.mark.parametrize(
+    "limits", [{"max_clusters": 2}, {"min_clusters": 25, "max_clusters": 26}, {"max_noise": 0, "min_clusters": 10}]
+)
 def test_limits_bind_the_winner_and_keep_the_rest_in_the_table(limits):
     table = tune(clumps()[0], **limits).candidates
     within = table["n_clusters"].between(limits.get("min_clusters", 0), limits.get("max_clusters", 400))
