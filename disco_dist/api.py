@@ -1,6 +1,7 @@
 """Building and opening trees, and the one-call scores."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -12,6 +13,7 @@ from disco_dist.arrays import Floats
 from disco_dist.errors import InputError
 from disco_dist.execution.resources import active_client, measure
 from disco_dist.execution.runner import Runner
+from disco_dist.geometry import Geometry
 from disco_dist.inputs import Labels, PointSource, open_points, read_labels
 from disco_dist.plan import Plan, make_plan
 from disco_dist.result import Result
@@ -124,6 +126,7 @@ def build_tree(
             columns=columns,
             label_column=label_column,
             allow_missing_chunks=allow_missing_chunks,
+            may_translate=not Geometry(metric).on_sphere,
         )
         plan = make_plan(source, settings, resources, block_size)
         if on_plan is not None:
@@ -205,14 +208,21 @@ def score(
 
     Without `labels`, they are the column `label_column` of `X`. Options are those of `build_tree` and `Tree.score`.
     """
-    if labels is None and label_column is None:
-        raise InputError("there are no labels; pass them, or name their column with label_column (--label-column).")
     if out is not None:
         check_out(out, X, labels, options.get("store"))
-    encoded = read_labels(X if labels is None else labels, column=label_column, noise_label=noise_label)
-    own_column = label_column if labels is None or labels is X else None
+    encoded, own_column = labels_for(X, labels, label_column, noise_label)
     with build_tree(X, min_points, label_column=own_column, on_plan=same_length(encoded), **options) as tree:
         return tree.score(encoded, out=out)
+
+
+def labels_for(X: Any, labels: Any, label_column: str | None, noise_label: object) -> tuple[Labels, str | None]:
+    """The labels, and the column of `X` that holds them and so is no feature, if any."""
+    if labels is None and label_column is None:
+        raise InputError("there are no labels; pass them, or name their column with label_column (--label-column).")
+    paths = all(isinstance(given, str | os.PathLike) for given in (X, labels))
+    inside = labels is None or labels is X or (paths and Location.of(X) == Location.of(labels))
+    encoded = read_labels(X if inside else labels, column=label_column, noise_label=noise_label)
+    return encoded, label_column if inside else None
 
 
 def same_length(*labellings: Labels) -> Callable[[Plan], None]:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from disco_dist.api import build_tree, same_length
+from disco_dist.api import build_tree, labels_for, same_length
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
-from disco_dist.inputs import Labels, PointSource, open_points, read_labels, without_rows
+from disco_dist.geometry import Geometry
+from disco_dist.inputs import Labels, PointSource, open_points, without_rows
 from disco_dist.kernels import threads
 from disco_dist.storage.scratch import Scratch
 
@@ -24,14 +25,13 @@ def verify(
     **options: Any,
 ) -> dict[str, Any]:
     """Score by both methods, on `sample` random rows if given. Options are those of `build_tree`."""
-    if labels is None and label_column is None:
-        raise InputError("there are no labels; pass them, or name their column with --label-column.")
-    encoded = read_labels(X if labels is None else labels, column=label_column, noise_label=noise_label)
-    n_rows, own_column = len(encoded.codes), label_column if labels is None else None
+    encoded, own_column = labels_for(X, labels, label_column, noise_label)
+    n_rows = len(encoded.codes)
     if sample is not None and sample < n_rows:
         reading: dict[str, Any] = {
             name: options.pop(name) for name in ("columns", "allow_missing_chunks") if name in options
         }
+        reading["may_translate"] = not Geometry(options.get("metric", "euclidean")).on_sphere
         rows = np.sort(np.random.default_rng(options.get("random_state", 0)).choice(n_rows, sample, replace=False))
         X, own_column = _sampled(X, rows, n_rows, own_column, options.get("scratch"), reading), None
         encoded = _labels_at(encoded, rows)

@@ -47,7 +47,7 @@ def test_score_on_a_local_cluster_stores_scores_in_input_order():
     [
         (POINTS, LABELS[:-1], [], "labels has 599 rows but points has 600"),
         (np.where(np.arange(600)[:, None] % 250 == 7, np.nan, POINTS), LABELS, [], "in 3 rows, first in row 7"),
-        (np.where(POINTS == POINTS[9, 1], np.inf, POINTS), LABELS, [], "in 1 row, first in row 9"),
+        (np.where(POINTS[9, 1] == POINTS, np.inf, POINTS), LABELS, [], "in 1 row, first in row 9"),
         (POINTS[:0], LABELS[:0], [], "no rows"),
         (POINTS[:4], LABELS[:4], [], "4 rows, fewer than min_points=5"),
         (None, LABELS, [], "bad.npy"),
@@ -123,3 +123,9 @@ def test_a_terminal_gets_a_bar_per_stage():
                 shown += chunk
         assert json.loads(run.stdout.read())["n_points"] == 600
     assert all(text in shown.decode() for text in ("Partitioning", "Neighbours", "Dendrogram", "1/1"))
+
+
+def test_a_label_column_is_no_feature_when_its_file_is_named_twice():
+    np.savetxt("table.csv", np.column_stack([POINTS, LABELS]), delimiter=",", header="x,y,k", comments="")
+    run = invoke("score", "table.csv", "./table.csv", "--label-column", "k", "--json")
+    assert json.loads(run.stdout)["score"] == pytest.approx(oracle.samples(POINTS, LABELS).mean())

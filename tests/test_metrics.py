@@ -81,3 +81,9 @@ def test_omitted_rows_score_nan_and_change_nothing_else():
 def test_rows_that_a_metric_cannot_measure(metric, row, message):
     with pytest.raises(InputError, match=message):
         build_tree([[0.1, 0.2]] * 5 + [row], metric=metric)
+
+
+def test_nanosecond_timestamps_keep_every_digit():
+    offsets = np.random.default_rng(0).integers(0, 1000, (300, 2))
+    scores = disco_samples(offsets + 1_700_000_000_000_000_001, LABELS)
+    np.testing.assert_allclose(scores, oracle.samples(offsets, LABELS), atol=1e-9)

@@ -20,7 +20,7 @@ def verify(points: str, labels: str | None, tolerance: float, as_json: bool, **f
     from disco_dist import verification
 
     with shared.connected(flags) as options:
-        found = verification.verify(points, None if labels == points else labels, **options)
+        found = verification.verify(points, labels, **options)
     lines = [
         f"Exact        {found['score']:.6f} in {found['exact_seconds']:.1f} s",
         f"Approximate  {found['approximate_score']:.6f} in {found['approximate_seconds']:.1f} s",
