@@ -21,7 +21,6 @@ from disco_dist.stages.job import Job
 from disco_dist.stages.scan import scan
 from disco_dist.storage.records import MemoryRecords, Records, StoredRecords
 from disco_dist.storage.scratch import Scratch
-from disco_dist.storage.tree_store import BLOCKS
 from disco_dist.tree import Path, Tree
 
 
@@ -117,8 +116,7 @@ class _TreePoints:
         for block in self.job.blocks:
             first, last = max(start, starts[block]), min(stop, starts[block + 1])
             if first < last:
-                # Past the run's cache, which knows blocks by number and would mix these up with the new ones.
-                (held,) = self.job.records.read(f"{BLOCKS}/{block}", "points")
+                held = self.job.points(block)
                 points[first - start : last - start] = held[first - starts[block] : last - starts[block]]
         return points
 

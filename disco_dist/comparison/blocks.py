@@ -7,6 +7,7 @@ from typing import Any
 
 from disco_dist.execution.resources import active_client, measure
 from disco_dist.execution.runner import Runner
+from disco_dist.geometry import Geometry
 from disco_dist.inputs import open_points
 from disco_dist.plan import Plan, make_plan
 from disco_dist.settings import Settings
@@ -28,7 +29,9 @@ def open_blocks(
     resources = measure(client, options.get("memory_limit"))
     if client is not None:
         preflight.check_versions(client)
-    reading = {name: options[name] for name in ("columns", "label_column", "allow_missing_chunks") if name in options}
+    names = ("columns", "label_column", "allow_missing_chunks")
+    reading: dict[str, Any] = {name: options[name] for name in names if name in options}
+    reading["may_translate"] = not Geometry(settings.metric).on_sphere
     source = open_points(X, scratch=scratch.fresh, for_workers=client is not None, **reading)
     plan = make_plan(source, settings, resources, options.get("block_size"))
     on_plan(plan)

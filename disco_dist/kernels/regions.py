@@ -45,10 +45,10 @@ def _principal_direction(sample: Array) -> Floats:
     """Of the unit directions from the median, where an outlier counts like any other point."""
     rays = _thinned(sample)
     rays = _unit(rays - np.median(rays, axis=0))
-    direction = _unit(np.random.default_rng(0).normal(size=sample.shape[1]))
+    direction = _unit(np.random.default_rng(0).normal(size=(1, sample.shape[1])))[0]
     for _ in range(10):
-        direction = _unit(np.asarray(rays @ direction @ rays))
-    return direction
+        direction = _unit(rays @ direction @ rays)
+    return np.asarray(direction)
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -68,7 +68,7 @@ class Job:
         """Read a record that tasks ask for again and again. The arrays are shared: never write to them."""
         if isinstance(self.records, MemoryRecords):
             return self.records.read(name, *fields)
-        return process.cached((name, fields), lambda: self.records.read(name, *fields))
+        return process.cached((self.records, name, fields), lambda: self.records.read(name, *fields))
 
     def points(self, block: int) -> Array:
         return self.load(f"{BLOCKS}/{block}", "points")[0]
