@@ -52,18 +52,19 @@ def sentences(n, seed=0):
     """
     import onnxruntime
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer
 
     lines = [line for line in Path("/usr/share/wordnet/data.noun").read_text().splitlines() if line[0].isdigit()]
     lines = sorted(
         np.random.default_rng(seed).choice(lines, n, replace=False), key=lambda line: len(line.split("|")[1])
     )
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer.padding = Padding()  # to the longest of each batch
+    compiled = tokenizer.compile()
     model = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
     vectors = []
     for start in range(0, n, 128):
-        encoded = tokenizer.encode_batch([line.split("|")[1].strip() for line in lines[start : start + 128]])
+        encoded = compiled.encode_batch([line.split("|")[1].strip() for line in lines[start : start + 128]])
         ids, mask = np.array([one.ids for one in encoded]), np.array([one.attention_mask for one in encoded])
         tokens = model.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
         vectors.append((tokens * mask[..., None]).sum(axis=1))
