@@ -23,7 +23,7 @@ _COMPARED = {
     "silhouette_se": ("Std. error", ".4f"),
     "calinski_harabasz": ("Calinski-Harabasz", ".6g"),
     "dunn": ("Dunn", ".4g"),
-    "ari": ("ARI", ".3f"),
+    "ari": ("ARI", "z.3f"),
     "n_clusters": ("Clusters", ",d"),
     "noise_share": ("Noise", ".1%"),
     "largest_cluster_share": ("Largest", ".1%"),

@@ -32,12 +32,11 @@ def _of_clusters(result: Result) -> str:
         return "No clustered point scores below zero: none is better connected to another cluster than to its own."
     most = below_zero.argmax()
     rival = table["main_rival"][most]
-    sentence = (
-        f"{below_zero.sum():,} of {sizes.sum():,} clustered points score below zero, and so does the mean of "
-        f"{(means < 0).sum():,} of {counted(len(sizes), 'cluster')}. "
-        f"Cluster {text.printable(table['label'][most])} has the most such points ({below_zero[most]:,})"
-    )
-    return sentence + (f"; its main rival is {text.printable(table['label'][rival])}." if rival >= 0 else ".")
+    sentence = f"{below_zero.sum():,} of {sizes.sum():,} clustered points score below zero"
+    if weak := (means < 0).sum():
+        sentence += f", and so does the mean of {counted(weak, 'cluster')}"
+    sentence += f". Cluster {text.in_sentence(table['label'][most])} has the most such points ({below_zero[most]:,})"
+    return sentence + (f"; its main rival is {text.in_sentence(table['label'][rival])}." if rival >= 0 else ".")
 
 
 def _of_noise(result: Result) -> str:

@@ -22,6 +22,7 @@ from disco_dist.report.files import FilePath, checked_target, replacing
 from disco_dist.report.findings import findings
 from disco_dist.result import Result
 from disco_dist.storage import result_store
+from disco_dist.storage.groups import read_attributes
 from disco_dist.version import __version__
 
 # How a later run knows that it may replace the file.
@@ -158,6 +159,7 @@ def _sweep(result: Result) -> dict[str, Any] | None:
         drawings["k-means elbow"] = partial(sweep_plots.plot_elbow, candidates)
     return {
         "count": len(candidates),
+        "verdict": (read_attributes(result.location) or {}).get("tuning", {}),
         "plots": {name: _picture(draw, HALF_WIDTH, 3.3) for name, draw in drawings.items()},
         "best": candidates[candidates["rank"] >= 1].nsmallest(CANDIDATES_LISTED, "rank").to_dict("records"),
     }

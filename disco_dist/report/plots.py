@@ -1,9 +1,12 @@
 """The report's plots. Each takes a result and optionally a Matplotlib `ax`, and returns the axes that it drew on."""
 
+from typing import cast
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
+from matplotlib.transforms import Affine2DBase, ScaledTranslation, blended_transform_factory
 
 from disco_dist.arrays import Floats
 from disco_dist.inputs import NOISE
@@ -43,7 +46,10 @@ def _name_clusters(result: Result, ax: Axes, marks: thinning.Marks, window: thin
         if distances[nearest := distances.argmin()] < np.inf:
             taken.append((shares[nearest], len(name)))
             x, y = positions[nearest]
-            ax.text(x, y, name, ha="center", va="center", bbox=box, in_layout=False, **style.LITERAL)
+            # A name would hide a small cluster, so it goes above.
+            is_small = np.ptp(shares, axis=0).max() < 1.5 * LETTER_HEIGHT
+            y, anchor = (positions[:, 1].max(), "bottom") if is_small else (y, "center")
+            ax.text(x, y, name, ha="center", va=anchor, bbox=box, in_layout=False, **style.LITERAL)
 
 
 def plot_scores(result: Result, ax: Axes | None = None, *, circled: int = 10) -> Axes:
@@ -61,7 +67,10 @@ def plot_scores(result: Result, ax: Axes | None = None, *, circled: int = 10) ->
         x, y = np.clip(result.projection[np.array([bar["row"]])], *window).T
         ax.scatter(x, y, s=60, marker="D", facecolors="none", edgecolors=style.INK, linewidths=1.3)
     key = ScalarMappable(Normalize(-1, 1), style.SCORE_COLOURS)
-    ax.figure.colorbar(key, cax=ax.inset_axes((1.02, 0, 0.025, 1)), ticks=TICKS, label="score")
+    # An inset takes no room from the map. Its width is in inches, whatever the map's own.
+    beside = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, cast(Affine2DBase, ax.transAxes))
+    bar_axes = ax.inset_axes((0.1, 0, 0.12, 1), transform=blended_transform_factory(beside, ax.transAxes))
+    ax.figure.colorbar(key, cax=bar_axes, ticks=TICKS, label="score")
     return ax
 
 

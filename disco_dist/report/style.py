@@ -10,7 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 from disco_dist.arrays import Array, Floats
 from disco_dist.result import Result
 
-INK, FAINT, NOISE_GREY = "#1f2933", "#7b8794", "#c3c9d0"
+INK, FAINT, NOISE_GREY = "#1f2933", "#7b8794", "#b3bac2"
 # Red to blue, which colour-blind readers can tell apart, through a middle that shows on white.
 SCORE_COLOURS = LinearSegmentedColormap.from_list("disco", ["#8e0b27", "#e4572e", "#e3cf8f", "#5aa5cf", "#1b4a8c"])
 # Without this, Matplotlib reads what stands between dollar signs as a formula.

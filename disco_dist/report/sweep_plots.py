@@ -13,6 +13,7 @@ from disco_dist.report.text import printable
 
 LOG_SCALE_RATIO = 20
 MOST_IN_LEGEND = 8
+MOST_SERIES = 16
 
 
 def plot_sweep(candidates: pd.DataFrame, algorithm: str, ax: Axes | None = None) -> Axes:
@@ -22,6 +23,8 @@ def plot_sweep(candidates: pd.DataFrame, algorithm: str, ax: Axes | None = None)
         known = ", ".join(candidates["algorithm"].unique())
         raise InputError(f"no candidate is from {algorithm!r}; there are {known}.")
     ax = style.axes_or_new(ax, (7, 4))
+    if tried["value"].nunique() == 1 < tried["series"].nunique():
+        return _plot_series(ax, tried.sort_values("rank").head(MOST_SERIES))
     handles = [Line2D([], [], color=style.INK, linestyle=line) for line in ("-", ":")]
     names = ["DISCO", "merit"]
     for series, curve in _curves(tried):
@@ -54,6 +57,20 @@ def plot_elbow(candidates: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _with_parameter_axis(ax, tried)
 
 
+def _plot_series(ax: Axes, tried: pd.DataFrame) -> Axes:
+    """A line per series, for a parameter with a single value, which makes no curves."""
+    lines = range(len(tried))
+    ax.plot(tried["disco"], lines, "o", markersize=5, label="DISCO")
+    ax.plot(tried["merit"], lines, "|", markersize=9, color=style.INK, label="merit")
+    if tried["rank"].iloc[0] == 1:
+        ax.plot(tried["disco"].iloc[0], 0, "*", color=style.INK, markersize=13, label="winner")
+    ax.set_yticks(lines, [printable(series) for series in tried["series"]], **style.LITERAL)
+    ax.set(xlabel="score", ylim=(len(tried) - 0.5, -0.5))
+    ax.grid(axis="y", linewidth=0.4)
+    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
 def _curves(tried: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     for series, curve in tried.sort_values("value").groupby("series"):
         yield str(series), curve
@@ -66,6 +83,6 @@ def _with_parameter_axis(ax: Axes, tried: pd.DataFrame) -> Axes:
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     elif (values % 1 == 0).all():
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set_xlabel(printable(" / ".join(tried["parameter"].unique()), 60), **style.LITERAL)
     return ax

@@ -22,6 +22,10 @@ def printable(value: object, longest: int = LONGEST_LABEL) -> str:
     return f"{text[: longest - 3 - tail]}...{text[-tail:]}"
 
 
+def in_sentence(label: object) -> str:
+    return f'"{printable(label)}"' if isinstance(label, str) else str(label)
+
+
 def number(value: Any, form: str) -> str:
     """A dash stands for a value that does not apply."""
     return "-" if value is None or value != value else format(value, form)
@@ -42,7 +46,7 @@ def noise_bar(summary: Mapping[str, Any]) -> str | None:
     if not summary["n_noise"] or (bar := summary["noise_bar"]) is None:
         return None
     return (
-        f"Row {bar['row']} of cluster {printable(bar['cluster'])} sets the bar for all noise: "
+        f"Row {bar['row']} of cluster {in_sentence(bar['cluster'])} sets the bar for all noise: "
         f"a core distance of {distance(bar['core_distance'])}."
     )
 
