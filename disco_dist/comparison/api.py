@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from itertools import islice
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,12 @@ from disco_dist.plan import COORDINATOR_BYTES_PER_ROW, IDLE_PROCESS
 from disco_dist.settings import whole_number
 from disco_dist.stages.job import Job
 from disco_dist.storage.location import Location
+from disco_dist.storage.records import MemoryRecords
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 INDICES = ("disco", *CLASSIC_INDICES)
 LABELLINGS_PER_THREAD = 2
@@ -123,7 +127,7 @@ def compare(
         if tree is None:
             job, runner = stack.enter_context(open_blocks(X, settings, scratch, lambda p: check_labels(p.shape[0])))
         else:
-            job, runner = tree.job, stack.enter_context(tree.runner())
+            job, runner = tree.job, stack.enter_context(_runner_for(tree, options.get("client")))
         scoring_tree = tree if "disco" in indices else None
         at_once = _labellings_at_once(job, options.get("memory_limit"))
         remaining, rows = _without_omitted(candidates, job), []
@@ -170,10 +174,15 @@ def _tree_for(X: Any, settings: dict[str, Any], check_labels: Callable[[int], No
         return stack.enter_context(build_tree(X, on_plan=lambda plan: check_labels(plan.shape[0]), **settings))
     built = asdict(X.settings)
     for name, value in settings.items():
-        if name not in ("scratch", "memory_limit") and value not in (None, "auto", built.get(name)):
+        if name not in ("client", "scratch", "memory_limit") and value not in (None, "auto", built.get(name)):
             raise InputError(f"{name}={value!r} cannot change a tree that is built; pass it when making the tree.")
     check_labels(X.shape[0])
     return X
+
+
+def _runner_for(tree: Tree, client: "Client | None") -> Runner:
+    """Workers cannot see a tree that is held in this process's memory."""
+    return tree.runner() if client is None or isinstance(tree.job.records, MemoryRecords) else Runner(client)
 
 
 def _labellings_at_once(job: Job, memory_limit: str | int | None) -> int:
