@@ -40,10 +40,10 @@ class Neighbourhoods:
     rows: Indices  # the input row at each position
 
     def lists(self, block: int) -> Lists:
-        return Lists(self.distances(block), *self.job.load(f"{self.job.lists_folder}/{block}", "neighbours"))
+        return Lists(self.distances(block), *self.job.records.view(f"{self.job.lists_folder}/{block}", "neighbours"))
 
     def distances(self, block: int) -> Floats:
-        return self.job.load(f"{self.job.lists_folder}/{block}", "distances")[0]
+        return self.job.records.view(f"{self.job.lists_folder}/{block}", "distances")[0]
 
     def k_distances(self, k: int) -> Floats:
         """To the k-th neighbour, not counting the point itself."""
@@ -76,7 +76,7 @@ def _by_kd_trees(job: Job, block: int, asking: Mask, allowed: Mask, group: Indic
     queries, bound = Side(own.points, np.zeros(len(asking)), group[job.span(block)]), np.where(asking, 0.0, np.inf)
     leaves, limits, found = own.leaf_ranges(), np.full(job.n_points, limit), no_edges(len(asking))
     has_query = np.logical_or.reduceat(asking, leaves[:, 0])
-    boxes = job.load(partition.OUTLINE, "shapes", "owner")[0]
+    boxes = job.records.view(partition.OUTLINE, "shapes", "owner")[0]
     for other in [block, *neighbours.others_by_distance(job, block)]:
         if (reaching := has_query & (kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan) < limit)).any():
             index = own if other == block else job.tree_block(other)

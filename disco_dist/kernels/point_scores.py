@@ -10,6 +10,7 @@ from disco_dist.kernels.jit import inlined, kernel
 from disco_dist.kernels.offers import Offers
 
 NOISE = -1
+ROUNDING = 1e-12  # a and b are often equal, yet summed in different orders
 
 
 class Tally(NamedTuple):
@@ -70,7 +71,7 @@ def tally(codes: Indices, point_scores: Floats, n_clusters: int) -> Tally:
         if codes[row] >= NOISE:
             size[codes[row]] += 1
             total[codes[row]] += point_scores[row]
-            below_zero[codes[row]] += point_scores[row] < 0
+            below_zero[codes[row]] += point_scores[row] < -ROUNDING
     return Tally(size, total, below_zero)
 
 

@@ -50,7 +50,7 @@ def audited_neighbours(job: Job, runner: Runner) -> tuple[Job, dict[str, Any]]:
 
 
 def _listed_distances(job: Job, block: int) -> tuple[Array, ...]:
-    return job.records.read(f"{job.lists_folder}/{block}", "distances")
+    return job.records.view(f"{job.lists_folder}/{block}", "distances")
 
 
 def _relative_errors(job: Job, listed: Floats, exact: Floats) -> Floats:

@@ -9,14 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.execution import process
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
 from disco_dist.kernels.cells import Cells
 from disco_dist.kernels.indexes import CellBlock, Lists, TreeBlock
 from disco_dist.kernels.kdtree import KDTree
 from disco_dist.settings import Settings
-from disco_dist.storage.records import WORK, MemoryRecords, Records
+from disco_dist.storage.records import WORK, Records
 from disco_dist.storage.tree_store import BLOCKS, CELLS, NEIGHBOURS
 
 GRAPH = f"{WORK}/graph"
@@ -64,34 +63,28 @@ class Job:
     def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.random_state, *purpose])
 
-    def load(self, name: str, *fields: str) -> tuple[Array, ...]:
-        """Read a record that tasks ask for again and again. The arrays are shared: never write to them."""
-        if isinstance(self.records, MemoryRecords):
-            return self.records.read(name, *fields)
-        return process.cached((self.records, name, fields), lambda: self.records.read(name, *fields))
-
     def points(self, block: int) -> Array:
-        return self.load(f"{BLOCKS}/{block}", "points")[0]
+        return self.records.view(f"{BLOCKS}/{block}", "points")[0]
 
     def rows(self, block: int) -> Indices:
         return self.records.read(f"{BLOCKS}/{block}", "rows")[0]
 
     def core(self, block: int) -> Floats:
-        return self.load(f"{self.lists_folder}/{block}", "core")[0]
+        return self.records.view(f"{self.lists_folder}/{block}", "core")[0]
 
     def lists(self, block: int) -> Lists:
         return Lists(*self.records.read(f"{self.lists_folder}/{block}", "distances", "neighbours"))
 
     def fragments(self, block: int) -> Indices:
         """Per point, the piece of the tree that its block could settle alone, numbered within the block."""
-        return self.load(f"{GRAPH}/{block}", "fragment")[0]
+        return self.records.view(f"{GRAPH}/{block}", "fragment")[0]
 
     def tree_block(self, block: int) -> TreeBlock:
-        tree = KDTree(*self.load(f"{self.index_folder}/{block}", *KDTree._fields))
+        tree = KDTree(*self.records.view(f"{self.index_folder}/{block}", *KDTree._fields))
         return TreeBlock(self.points(block), tree, self.starts[block], self.geometry.manhattan)
 
     def cell_block(self, block: int) -> CellBlock:
-        cells = Cells(*self.load(f"{self.index_folder}/{block}", *Cells._fields))
+        cells = Cells(*self.records.view(f"{self.index_folder}/{block}", *Cells._fields))
         return CellBlock(self.points(block), cells, self.starts[block], self.geometry.manhattan)
 
     def complete(self, runner: Runner, title: str, task: Callable[["Job", int], None], folder: str) -> None:

@@ -29,7 +29,7 @@ def probes(job: Job) -> int | None:
 
 def others_by_distance(job: Job, block: int) -> list[int]:
     """The other blocks, nearest first, since near ones shrink the search for the rest."""
-    shapes, owner = job.load(OUTLINE, "shapes", "owner")
+    shapes, owner = job.records.view(OUTLINE, "shapes", "owner")
     middles = shapes.mean(axis=1) if job.kd_tree else shapes
     distances = np.abs(middles - np.median(middles[owner == block], axis=0)).sum(axis=1)
     return [other for other in dict.fromkeys(owner[np.argsort(distances)].tolist()) if other != block]
@@ -47,11 +47,11 @@ def _by_kd_trees(job: Job, block: int) -> Lists:
     own = job.tree_block(block)
     lists, leaves = Lists.empty(len(own.points), job.list_width), own.leaf_ranges()
     own.improve_neighbours(own.points, leaves, lists)
-    radii = None
+    radii, boxes = None, job.records.view(OUTLINE, "shapes")[0]
     for other in others_by_distance(job, block):
         if radii is None:
             radii = np.maximum.reduceat(lists.distances[:, -1], leaves[:, 0])
-        reaching = kdtree.leaf_gaps(own.tree, job.load(OUTLINE, "shapes", "owner")[0][other], own.manhattan) < radii
+        reaching = kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan) < radii
         if reaching.any():
             job.tree_block(other).improve_neighbours(own.points, leaves[reaching], lists)
             radii = None
@@ -97,7 +97,7 @@ def _improve_some(target: CellBlock, points: Array, lists: Lists, asking: Array,
 
 def _nearest_cells(job: Job, points: Array, asking: Array, count: int) -> tuple[Floats, Array]:
     """Per point, the distance to its `count`-th nearest centre, and a bit for each block (modulo 64) that near."""
-    centres, owner = job.load(OUTLINE, "shapes", "owner")
+    centres, owner = job.records.view(OUTLINE, "shapes", "owner")
     bits = np.uint64(1) << (owner % 64).astype(np.uint64)
     reach, wanted = np.zeros(len(points)), np.zeros(len(points), np.uint64)
 

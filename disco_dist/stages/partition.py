@@ -72,7 +72,7 @@ def _deal_span(shared: tuple[Job, PointSource], numbered: tuple[int, slice]) -> 
     if not (finite := magnitude < np.inf).all():
         points, rows = points[finite], rows[finite]
     points = job.geometry.to_working(points)
-    cuts = regions.Cuts(*job.load(CUTS, *regions.Cuts._fields))
+    cuts = regions.Cuts(*job.records.view(CUTS, *regions.Cuts._fields))
     if len(cuts.threshold):
         order, sizes = regions.sort_by_region(points, cuts)
         points, rows = np.take(points, order, axis=0), np.take(rows, order)
@@ -96,7 +96,7 @@ def _shares(region_sizes: Array, block_size: int) -> list[_Share]:
 
 
 def _gather_share(job: Job, share: _Share) -> tuple[Array, Array]:
-    sizes = job.load(f"{PARTITION}/sizes", "sizes")[0][:, share.region]
+    sizes = job.records.view(f"{PARTITION}/sizes", "sizes")[0][:, share.region]
     points, rows = [], []
     for number, (first, size) in enumerate(zip(np.cumsum(sizes) - sizes, sizes, strict=True)):
         wanted = slice(max(share.start - first, 0), min(share.stop - first, size))

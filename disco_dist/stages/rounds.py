@@ -21,7 +21,7 @@ class Round:
         )
 
     def _announced(self) -> tuple[Array, ...]:
-        return self.job.load(f"{QUESTIONS}/{self.number}", "first_fragment", "component", "limits")
+        return self.job.records.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component", "limits")
 
     def limits(self) -> Floats:
         """Per component, the weight that an edge must beat. Negative for one that sits the round out."""

@@ -48,7 +48,9 @@ def _volunteers(shared: tuple[Round, int], block: int) -> tuple[Indices, Indices
     """One more than the budget, which tells the coordinator whether a component has more."""
     round_, budget = shared
     job, component = round_.job, round_.components(block)
-    needy = np.flatnonzero(job.load(f"{GRAPH}/{block}", "bound")[0] < round_.limits()[component]).astype(np.int32)
+    needy = np.flatnonzero(job.records.view(f"{GRAPH}/{block}", "bound")[0] < round_.limits()[component]).astype(
+        np.int32
+    )
     lots = job.rng(3, round_.number, block).random(len(needy))
     chosen = _first_per_component(component[needy], lots, budget + 1)
     return needy[chosen] + job.starts[block], component[needy[chosen]], lots[chosen]

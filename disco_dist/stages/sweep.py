@@ -20,14 +20,14 @@ def sweep(round_: Round, blocks: list[int], runner: Runner) -> Edges:
 def _sweep_kd_trees(round_: Round, block: int) -> Edges:
     job, limits = round_.job, round_.limits()
     own, queries = job.tree_block(block), round_.side(block)
-    (bound,) = job.load(f"{GRAPH}/{block}", "bound")
+    (bound,) = job.records.view(f"{GRAPH}/{block}", "bound")
     leaves = own.leaf_ranges()
     radii = kd_search.leaf_limits(leaves, bound, queries.component, limits)
     found = no_edges(len(bound))
-    boxes = job.load(OUTLINE, "shapes", "owner")[0]
+    boxes = job.records.view(OUTLINE, "shapes", "owner")[0]
     for other in others_by_distance(job, block):
         if (reaching := kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan) < radii).any():
-            (node_core,) = job.load(f"{GRAPH}/{other}", "node_core")
+            (node_core,) = job.records.view(f"{GRAPH}/{other}", "node_core")
             job.tree_block(other).find_outsiders(
                 round_.side(other), node_core, queries, leaves[reaching], bound, limits, found
             )
@@ -39,7 +39,7 @@ def _sweep_kd_trees(round_: Round, block: int) -> Edges:
 
 def _sweep_cells(round_: Round, block: int) -> Edges:
     job, limits = round_.job, round_.limits()
-    (bound,) = job.load(f"{GRAPH}/{block}", "bound")
+    (bound,) = job.records.view(f"{GRAPH}/{block}", "bound")
     asked = np.flatnonzero(bound < limits[round_.components(block)]).astype(np.int32)
     queries = Side._make(field[asked] for field in round_.side(block))
     best = no_edges(len(limits))

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from disco_dist.errors import DamagedError, StoreError
-from disco_dist.storage.groups import KIND, entries, own_attributes, remove, write_attributes
+from disco_dist.storage.groups import KIND, METADATA, entries, own_attributes, remove, write_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import WORK
 
@@ -48,15 +48,14 @@ def _lasting_folders(location: Location) -> list[str]:
 
 
 def _stored_bytes(location: Location) -> dict[str, int]:
-    """Per folder, the size of its chunks; other files may come and go, such as a file manager's."""
-    return {
-        name: sum(
-            found["size"]
-            for path, found in location.fs.find((location / name).path, detail=True).items()
-            if path.rsplit("/", 1)[-1].isdigit()
-        )
-        for name in _lasting_folders(location)
-    }
+    """Per folder, the size of its chunks plus 1 for each metadata file. Others, such as a file manager's, may come."""
+
+    def counted(path: str, size: int) -> int:
+        name = path.rsplit("/", 1)[-1]
+        return size if name.isdigit() else name == METADATA
+
+    listings = {name: location.fs.find((location / name).path, detail=True) for name in _lasting_folders(location)}
+    return {name: sum(counted(path, file["size"]) for path, file in files.items()) for name, files in listings.items()}
 
 
 def restart(location: Location, manifest: Manifest) -> None:

@@ -69,7 +69,7 @@ def test_checkpoints_of_other_points_are_not_continued(unfinished):
 
 
 def test_a_checkpoint_that_a_power_cut_emptied_is_not_trusted(unfinished):
-    Path(unfinished.tree, "work/graph/0.npz").write_bytes(b"")
+    Path(unfinished.tree, "work/graph/0.arrays").write_bytes(b"")
     assert "damaged" in unfinished.invoke().stderr
     unfinished.assert_uninterrupted_scores()
 

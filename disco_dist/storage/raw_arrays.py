@@ -1,0 +1,72 @@
+"""Arrays kept as plain bytes in a file, with a checksum."""
+
+import mmap
+import os
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+from cachetools import LRUCache
+
+from disco_dist.arrays import Array
+from disco_dist.storage.location import Location
+
+_lock = threading.Lock()
+_verified: LRUCache[tuple[Any, ...], bool] = LRUCache(50_000)
+
+
+class Spec(NamedTuple):
+    dtype: str
+    shape: list[int]
+    checksum: str
+    offset: int = 0
+
+
+def as_bytes(array: Array) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def describe(array: Array, offset: int = 0) -> Spec:
+    return Spec(array.dtype.str, list(array.shape), xxhash.xxh3_64_hexdigest(as_bytes(array)), offset)
+
+
+def read(file: Location, spec: Spec) -> Array:
+    """Raises ValueError if the bytes are not those that were written."""
+    array = np.empty(spec.shape, spec.dtype)
+    if array.size and file.is_local:
+        with open(file.path, "rb") as opened:
+            opened.seek(spec.offset)
+            if opened.readinto(as_bytes(array)) < array.nbytes:
+                raise ValueError("truncated")
+    elif array.size:
+        as_bytes(array)[:] = file.fs.cat_file(file.path, spec.offset, spec.offset + array.nbytes)
+    _verify(array, spec)
+    return array
+
+
+def mapped(file: Location, spec: Spec) -> Array:
+    """Like `read`, for a local file, but only the pages that are used get loaded. Each process checks a file once.
+
+    A task often needs just the rim of a neighbouring block. The array holds a file descriptor while it lives.
+    """
+    if 0 in spec.shape:
+        return np.empty(spec.shape, spec.dtype)
+    with open(file.path, "rb") as opened:
+        status = os.fstat(opened.fileno())
+        # Copy-on-write, since Numba would compile every kernel again for read-only arrays.
+        pages = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_COPY)
+    array = np.ndarray(spec.shape, spec.dtype, pages, spec.offset)
+    version = (file.path, status.st_ino, status.st_mtime_ns, status.st_ctime_ns, spec.offset, spec.checksum)
+    with _lock:
+        known = _verified.get(version)
+    if not known:
+        _verify(array, spec)
+        with _lock:
+            _verified[version] = True
+    return array
+
+
+def _verify(array: Array, spec: Spec) -> None:
+    if xxhash.xxh3_64_hexdigest(as_bytes(array)) != spec.checksum:
+        raise ValueError("wrong checksum")
