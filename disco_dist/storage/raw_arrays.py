@@ -40,7 +40,7 @@ def read(file: Location, spec: Spec) -> Array:
             if opened.readinto(as_bytes(array)) < array.nbytes:
                 raise ValueError("truncated")
     elif array.size:
-        as_bytes(array)[:] = file.fs.cat_file(file.path, spec.offset, spec.offset + array.nbytes)
+        as_bytes(array)[:] = file.fs.cat_file(file.path, start=spec.offset, end=spec.offset + array.nbytes)
     _verify(array, spec)
     return array
 

@@ -89,7 +89,7 @@ class StoredRecords:
         try:
             if name.startswith(WORK):
                 file = self.root / f"{name}{CHECKPOINT}"
-                specs = json.loads(file.fs.cat_file(file.path, 0, HEADER_BYTES))
+                specs = json.loads(file.fs.cat_file(file.path, start=0, end=HEADER_BYTES))
                 return tuple(get(file, Spec(*specs[field])) for field in fields)
             specs = (read_attributes(self.root / name) or {})["arrays"]
             chunks = {field: "c" + "/0" * len(specs[field]["shape"]) for field in fields}
