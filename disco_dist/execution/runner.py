@@ -32,6 +32,11 @@ class Runner:
         self._threads: list[int] = [CPU_COUNT] if client is None else list(client.nthreads().values()) or [1]
         self._at_once = at_once or sum(self._threads)
 
+    @property
+    def at_once(self) -> int:
+        """How many tasks can run at the same time."""
+        return self._at_once
+
     def __enter__(self) -> Self:
         if self.client is not None:
             self.client.subscribe_topic(compile_notice.TOPIC, compile_notice.tell)
@@ -74,11 +79,14 @@ def _on_cluster(client: "Client", calls: dict[Any, Any], advance: Callable[[], N
 
     futures = client.get({key: (call,) for key, call in calls.items()}, list(calls), sync=False)
     try:
-        for future in as_completed(futures, loop=client.loop):
-            if future.status != "finished":
-                future.result()
-            advance()
-        return list(client.gather(futures))
+        results = {}
+        # Fetched and released as they come: Dask would run a finished task again if its result died with a worker.
+        for batch in as_completed(futures, loop=client.loop).batches():
+            for future, result in zip(batch, client.gather(batch), strict=True):
+                results[future.key] = result
+                future.release()
+                advance()
+        return [results[key] for key in calls]
     except KilledWorker as error:
         raise RunError(
             "workers died repeatedly on one task, probably for lack of memory; lower block_size or give them more."
