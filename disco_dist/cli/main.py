@@ -26,6 +26,9 @@ from disco_dist.version import __version__
 FAILED, BAD_INPUT, THRESHOLD_MISSED = 1, 2, 3
 RESUMABLE = "With a stored tree (--tree), the same command continues from here."
 
+# Their errors, such as missing credentials, are no OSErrors. Named, because they are optional.
+STORAGE_CLIENTS = ("aiobotocore", "aiohttp", "botocore")
+
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
@@ -47,6 +50,10 @@ class _Commands(click.Group):
                 raise
             full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             _exit(f"the disk is full; free some space. {RESUMABLE}" if full else str(error), FAILED)
+        except Exception as error:
+            if type(error).__module__.partition(".")[0] not in STORAGE_CLIENTS:
+                raise
+            _exit(f"object storage failed: {' '.join(str(error).split())}", FAILED)
 
 
 def _exit(message: str, status: int) -> NoReturn:

@@ -10,6 +10,8 @@ import fsspec
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
+from disco_dist.errors import InputError
+
 
 @dataclass(frozen=True, repr=False)
 class Location:
@@ -20,6 +22,8 @@ class Location:
         if isinstance(path, Location):
             return path
         text = os.fspath(path).removeprefix("file://")
+        if re.match(r"s3a?://[^/:]+:[^:@]*@", text):  # S3's client would quote them as an invalid bucket name
+            raise InputError(f"{cls(text)} was given with credentials in it; put those in the environment instead.")
         # Absolute, because a worker's working directory is not ours.
         return cls(text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve()))
 
@@ -31,13 +35,20 @@ class Location:
     def fs(self) -> Any:
         if self.is_local:
             return fsspec.filesystem("file", auto_mkdir=True)
-        # Other processes write to the same prefix, so a cached listing would be stale.
-        return fsspec.url_to_fs(self.url, use_listings_cache=False)[0]
+        return self._remote()[0]
 
     @property
     def path(self) -> str:
         """The path as `fs` takes it."""
-        return self.url if self.is_local else str(fsspec.url_to_fs(self.url, use_listings_cache=False)[1])
+        return self.url if self.is_local else self._remote()[1]
+
+    def _remote(self) -> tuple[Any, str]:
+        try:
+            # Other processes write to the same prefix, so a cached listing would be stale.
+            fs, path = fsspec.url_to_fs(self.url, use_listings_cache=False)
+        except (ImportError, ValueError) as error:  # an unknown protocol, or its package is not installed
+            raise InputError(f"{self} cannot be opened: {str(error).replace(self.url, repr(self))}.") from error
+        return fs, path
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.url}/{name}")
