@@ -160,10 +160,11 @@ def _task_bytes_per_row(method: str, kd_tree: bool, dimensions: int, row_bytes: 
 
 
 def _useful_block_size(rows: int, resources: Resources, kd_tree: bool) -> int:
-    if resources.workers <= 1 and resources.workers * resources.threads <= 1:
+    if resources.workers * resources.threads <= 1:
         return LARGEST_BLOCK if kd_tree else LARGEST_BLOCK // 4
-    # Two blocks per thread even out their times; the spare tenth absorbs the error of the sample.
-    even = math.ceil(rows / (2 * resources.total_threads) * 1.1)
+    # Two blocks per thread even out their times, which for k-d trees vary less than further borders would cost.
+    # The spare tenth absorbs the error of the sample.
+    even = math.ceil(rows / ((1 if kd_tree else 2) * resources.total_threads) * 1.1)
     return min(max(even, SMALLEST_SHARED_BLOCK), LARGEST_BLOCK)
 
 

@@ -6,11 +6,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from dask.system import CPU_COUNT
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import NOISE, Labels, read_labels, without_rows
+from disco_dist.kernels import threads
 from disco_dist.kernels.dendrogram import Dendrogram
 from disco_dist.pipeline import Built
 from disco_dist.report.projection import project
@@ -111,7 +113,8 @@ class Tree:
         """
         if out is not None:
             check_out(out, labels)
-        scored = self.evaluate(self.read_labels(labels, noise_label=noise_label, label_column=label_column))
+        with threads.allow(CPU_COUNT):
+            scored = self.evaluate(self.read_labels(labels, noise_label=noise_label, label_column=label_column))
         return self.result(scored, out)
 
     def read_labels(self, labels: Any, *, noise_label: object = -1, label_column: str | None = None) -> Labels:

@@ -5,12 +5,14 @@ import pty
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 import zarr
 from click.testing import CliRunner
 
 from disco_dist.cli.main import main
+from disco_dist.execution import compile_notice
 from disco_dist.workloads import blobs
 from tests import oracle
 
@@ -129,3 +131,9 @@ def test_a_label_column_is_no_feature_when_its_file_is_named_twice():
     np.savetxt("table.csv", np.column_stack([POINTS, LABELS]), delimiter=",", header="x,y,k", comments="")
     run = invoke("score", "table.csv", "./table.csv", "--label-column", "k", "--json")
     assert json.loads(run.stdout)["score"] == pytest.approx(oracle.samples(POINTS, LABELS).mean())
+
+
+def test_the_compile_notice_leaves_other_numba_code_alone(monkeypatch):
+    monkeypatch.setattr(compile_notice, "_told", False)
+    assert numba.njit(eval("lambda: 7", {}))() == 7
+    assert not compile_notice._told

@@ -21,7 +21,8 @@ def tell(_event: object = None) -> None:
 class _Listener(event.Listener):  # type: ignore[misc]
     def on_start(self, compilation: Any) -> None:
         # The event fires only on a miss of the disk cache.
-        if _told or not compilation.data["dispatcher"].py_func.__module__.startswith(("disco_dist", "pynndescent")):
+        module = str(compilation.data["dispatcher"].py_func.__module__)  # None for generated code
+        if _told or not module.startswith(("disco_dist", "pynndescent")):
             return
         tell()
         if worker := current_worker():

@@ -7,9 +7,12 @@ far outlier cannot cancel the rest.
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels import threads
 from disco_dist.kernels.dendrogram import Dendrogram
 from disco_dist.kernels.jit import inlined, kernel
-from disco_dist.kernels.offers import Offers, empty_lines, inherit, offer_to_run, settle
+from disco_dist.kernels.offers import Offers, empty_lines, inherit, keep_lower, offer_to_run, settle
+
+MOST_MERGES_TO_HALVE = 4_000_000  # a second thread needs offers of its own, which larger trees have no room for
 
 
 @kernel
@@ -70,21 +73,46 @@ def _induce(head: Indices, merge_slot: Indices, slots: Indices, forks: Indices, 
     return int(stack[0]) if depth else -1
 
 
-@kernel
 def mean_distances(tree: Dendrogram, members: Indices, starts: Array) -> tuple[Floats, Offers]:
     """Per row, the mean distance to the rest of its cluster; per slot, that to the nearest other cluster."""
+    head, own_mean = path_heads(tree.merge_slot), np.full(len(tree.row_slot), np.nan)
+
+    def walk(clusters: slice) -> Offers:
+        shape = 2, len(tree.height)
+        offers = Offers(np.full(shape, np.inf), np.full(shape, -1, np.int32))
+        _walk_clusters(tree, head, members, starts, clusters.start, clusters.stop, own_mean, offers)
+        return offers
+
+    n_clusters = len(starts) - 1
+    halved = threads.allowed() > 1 and len(head) <= MOST_MERGES_TO_HALVE
+    offers, *others = threads.each(walk, threads.slices(n_clusters, -(-n_clusters // 2) if halved else n_clusters))
+    for other in others:
+        keep_lower(offers, other)
+    inherit(offers, tree.merge_slot)
+    return own_mean, offers
+
+
+@kernel
+def _walk_clusters(
+    tree: Dendrogram,
+    head: Indices,
+    members: Indices,
+    starts: Array,
+    first_cluster: int,
+    stop_cluster: int,
+    own_mean: Floats,
+    offers: Offers,
+) -> None:
+    """Walk down the tree that each cluster induces, carrying the sum of distances to its other members."""
     height, merge_slot = tree.height, tree.merge_slot
-    head = path_heads(merge_slot)
-    own_mean = np.full(len(tree.row_slot), np.nan)
-    offers = Offers(np.full((2, len(height)), np.inf), np.full((2, len(height)), -1, np.int32))
     to_larger, larger_cluster = offers.distance[0], offers.cluster[0]
     to_smaller, smaller_cluster = offers.distance[1], offers.cluster[1]
-    lines = empty_lines(len(height))
-    largest = np.diff(starts).max()
+    lines = empty_lines(height)
+    largest = np.diff(starts[first_cluster : stop_cluster + 1]).max()
     forks, stack = np.empty((largest, 3), np.int32), np.empty(largest, np.int32)
     # The walk takes the smaller side first, so at most log2(n) others wait.
     waiting, waiting_outside = np.empty((64, 4), np.int64), np.empty(64)
-    for cluster in range(len(starts) - 1):
+    for cluster in range(first_cluster, stop_cluster):
         rows = members[starts[cluster] : starts[cluster + 1]]
         slots, size = tree.row_slot[rows], len(rows)
         fork, first, count, top = _induce(head, merge_slot, slots, forks, stack), 0, size, -1
@@ -119,8 +147,6 @@ def mean_distances(tree: Dendrogram, members: Indices, starts: Array) -> tuple[F
             fork, first, count, top = waiting[depth, 0], waiting[depth, 1], waiting[depth, 2], waiting[depth, 3]
             outside = waiting_outside[depth]
     settle(lines, height, to_smaller, smaller_cluster)
-    inherit(offers, merge_slot)
-    return own_mean, offers
 
 
 @kernel

@@ -7,8 +7,8 @@ import numpy as np
 from disco_dist.arrays import Floats, Indices
 from disco_dist.kernels.jit import inlined, kernel
 
-BUCKET = 32  # runs this short are cheaper to update than to defer
-BASE, SLOPE, OWNER = range(3)
+BUCKET = 64  # runs this short are cheaper to update than to defer
+BASE, SLOPE, OWNER, HIGHEST, MIDDLE, LOWEST = range(6)
 
 
 class Offers(NamedTuple):
@@ -19,19 +19,34 @@ class Offers(NamedTuple):
 
 
 @kernel
-def empty_lines(merges: int) -> Floats:
-    """A binary heap of lines over buckets of merges: node 1 covers them all."""
+def empty_lines(height: Floats) -> Floats:
+    """A binary heap of lines over buckets of merges: node 1 covers them all.
+
+    A node carries the three heights at which lines are compared, since looking them up would miss the cache.
+    """
     buckets = 1
-    while buckets * BUCKET < merges:
+    while buckets * BUCKET < len(height):
         buckets *= 2
-    return np.full((2 * buckets, 3), -1.0)
+    lines = np.zeros((2 * buckets, 6))
+    lines[:, BASE] = np.inf
+    level, span = 1, buckets * BUCKET
+    while level < len(lines):
+        for place in range(len(height) // span):
+            node, start = level + place, place * span
+            lines[node, HIGHEST], lines[node, LOWEST] = height[start], height[start + span - 1]
+            lines[node, MIDDLE] = height[start + span // 2]
+        level, span = 2 * level, span // 2
+    return lines
 
 
 @inlined
 def _apply(
     height: Floats, distance: Floats, cluster: Indices, start: int, stop: int, base: float, slope: float, owner: float
 ) -> None:
+    wins = 0
     for merge in range(np.uint64(start), np.uint64(stop)):
+        wins += base + slope * height[merge] < distance[merge]
+    for merge in range(np.uint64(start), np.uint64(stop if wins else start)):
         offer = base + slope * height[merge]
         lower = offer < distance[merge]
         cluster[merge] = np.int32(owner) if lower else cluster[merge]
@@ -57,34 +72,49 @@ def offer_to_run(
         return
     _apply(height, distance, cluster, start, first * BUCKET, base, slope, owner)
     _apply(height, distance, cluster, last * BUCKET, stop, base, slope, owner)
-    buckets = len(lines) // 2
+    first, last = first + len(lines) // 2, last + len(lines) // 2
     while first < last:
-        span = first & -first if first else buckets
-        while span > last - first:
-            span //= 2
-        node, low, high = (buckets + first) // span, first * BUCKET, (first + span) * BUCKET
-        first += span
-        loser_base, loser_slope, loser = base, slope, owner
-        while True:
-            middle = (low + high) // 2
-            kept_base, kept_slope, kept = lines[node, BASE], lines[node, SLOPE], lines[node, OWNER]
-            if kept < 0 or loser_base + loser_slope * height[middle] < kept_base + kept_slope * height[middle]:
-                kept_base, loser_base = loser_base, kept_base
-                kept_slope, loser_slope = loser_slope, kept_slope
-                kept, loser = loser, kept
-                lines[node, BASE], lines[node, SLOPE], lines[node, OWNER] = kept_base, kept_slope, kept
-            if loser < 0:
-                break
-            # Two lines cross once, so the loser in the middle can win in one half at most.
-            if loser_base + loser_slope * height[low] < kept_base + kept_slope * height[low]:
-                node, high = 2 * node, middle
-            elif loser_base + loser_slope * height[high - 1] < kept_base + kept_slope * height[high - 1]:
-                node, low = 2 * node + 1, middle
-            else:
-                break
-            if node >= len(lines):
-                _apply(height, distance, cluster, low, high, loser_base, loser_slope, loser)
-                break
+        if first & 1 and _wins_somewhere(lines, np.uint64(first), base, slope):  # most lines lose everywhere
+            _insert(lines, height, distance, cluster, first, base, slope, owner)
+        if last & 1 and _wins_somewhere(lines, np.uint64(last - 1), base, slope):
+            _insert(lines, height, distance, cluster, last - 1, base, slope, owner)
+        first, last = (first + 1) >> 1, last >> 1
+
+
+@inlined
+def _wins_at(lines: Floats, node: int | np.uint64, where: int, base: float, slope: float) -> bool:
+    return bool(base + slope * lines[node, where] < lines[node, BASE] + lines[node, SLOPE] * lines[node, where])
+
+
+@inlined
+def _wins_somewhere(lines: Floats, node: int | np.uint64, base: float, slope: float) -> bool:
+    return _wins_at(lines, node, HIGHEST, base, slope) | _wins_at(lines, node, LOWEST, base, slope)
+
+
+@inlined
+def _insert(
+    lines: Floats,
+    height: Floats,
+    distance: Floats,
+    cluster: Indices,
+    node: int,
+    base: float,
+    slope: float,
+    owner: float,
+) -> None:
+    """The node keeps the line that wins in its middle. Two lines cross once, so the other wins in one half at most."""
+    while True:
+        if _wins_at(lines, node, MIDDLE, base, slope):
+            lines[node, BASE], base = base, lines[node, BASE]
+            lines[node, SLOPE], slope = slope, lines[node, SLOPE]
+            lines[node, OWNER], owner = owner, lines[node, OWNER]
+        if not _wins_somewhere(lines, node, base, slope):
+            return
+        if 2 * node >= len(lines):
+            start = (node - len(lines) // 2) * BUCKET
+            _apply(height, distance, cluster, start, start + BUCKET, base, slope, owner)
+            return
+        node = 2 * node + (not _wins_at(lines, node, HIGHEST, base, slope))
 
 
 @kernel
@@ -93,10 +123,19 @@ def settle(lines: Floats, height: Floats, distance: Floats, cluster: Indices) ->
     level, span = 1, len(lines) // 2 * BUCKET
     while level < len(lines):
         for place in range(level):
-            base, slope, owner = lines[level + place]
-            if owner >= 0:
+            base, slope, owner = lines[level + place, : OWNER + 1]
+            if base < np.inf:
                 _apply(height, distance, cluster, place * span, (place + 1) * span, base, slope, owner)
         level, span = 2 * level, span // 2
+
+
+@kernel
+def keep_lower(offers: Offers, others: Offers) -> None:
+    for side in range(2):
+        for merge in range(offers.distance.shape[1]):
+            lower = others.distance[side, merge] < offers.distance[side, merge]
+            offers.cluster[side, merge] += lower * (others.cluster[side, merge] - offers.cluster[side, merge])
+            offers.distance[side, merge] = min(offers.distance[side, merge], others.distance[side, merge])
 
 
 @kernel

@@ -11,10 +11,22 @@ from disco_dist.stages.neighbours import others_by_distance
 from disco_dist.stages.partition import OUTLINE
 from disco_dist.stages.rounds import Round
 
+POINTS_PER_TASK = 1_000_000
+
 
 def sweep(round_: Round, blocks: list[int], runner: Runner) -> Edges:
     """Per block and component, the lightest edge out of the component, if it beats the limit."""
-    return joined(runner.map("Borůvka rounds", _sweep_kd_trees if round_.job.kd_tree else _sweep_cells, round_, blocks))
+    if not round_.job.kd_tree:
+        return joined(runner.map("Borůvka rounds", _sweep_cells, round_, blocks))
+    # Only the rims of k-d blocks search, which for a small block takes less time than scheduling a task.
+    tasks = min(len(blocks), max(runner.at_once, round_.job.n_points // POINTS_PER_TASK))
+    groups = [blocks[first::tasks] for first in range(tasks)]
+    found = runner.map("Borůvka rounds", _sweep_group, round_, groups)
+    return joined(found[place % tasks][place // tasks] for place in range(len(blocks)))
+
+
+def _sweep_group(round_: Round, blocks: list[int]) -> list[Edges]:
+    return [_sweep_kd_trees(round_, block) for block in blocks]
 
 
 def _sweep_kd_trees(round_: Round, block: int) -> Edges:
@@ -23,7 +35,7 @@ def _sweep_kd_trees(round_: Round, block: int) -> Edges:
     (bound,) = job.records.view(f"{GRAPH}/{block}", "bound")
     leaves = own.leaf_ranges()
     radii = kd_search.leaf_limits(leaves, bound, queries.component, limits)
-    found = no_edges(len(bound))
+    found = Edges(np.empty(0, np.int32), np.full(len(bound), -1, np.int32), np.empty(len(bound)))
     boxes = job.records.view(OUTLINE, "shapes", "owner")[0]
     for other in others_by_distance(job, block):
         if (reaching := kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan) < radii).any():
