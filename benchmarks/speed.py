@@ -31,17 +31,15 @@ def ours(points, labels, stack, method="exact"):
 
 
 def ours_on_workers(points, labels, stack, method="exact", workers=2):
-    from distributed import Client, LocalCluster
-
     from disco_dist import disco_score
+    from disco_dist.execution.cluster import connect
 
-    if not _clients:
-        local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "8GB"}
-        cluster = stack.enter_context(LocalCluster(n_workers=workers, threads_per_worker=1, **local))
-        _clients.append(stack.enter_context(Client(cluster)))
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    if not _clients:
+        (folder / "cluster.yaml").write_text(f"type: local\nworkers: {workers}\noptions: {{threads_per_worker: 1}}\n")
+        _clients.append(stack.enter_context(connect(cluster=folder / "cluster.yaml")))
     paths = to_zarr(folder / "points.zarr", points), to_zarr(folder / "labels.zarr", labels)
-    return partial(disco_score, *paths, method=method, block_size=int(len(points) / 8 * 1.08))
+    return partial(disco_score, *paths, method=method, client=_clients[0], block_size=int(len(points) / 8 * 1.08))
 
 
 def scoring_only(points, labels, stack, random_clusters=False):

@@ -17,7 +17,7 @@ from disco_dist.stages.job import Job
 from disco_dist.stages.scan import Scan, scan
 from disco_dist.storage import tree_store
 from disco_dist.storage.location import Location
-from disco_dist.storage.records import WORK, Records, StoredRecords
+from disco_dist.storage.records import Records, StoredRecords
 from disco_dist.storage.tree_store import Manifest
 from disco_dist.version import __version__
 
@@ -49,9 +49,8 @@ def open_stored(location: Location) -> Built:
 
 def build_temporary(source: PointSource, settings: Settings, plan: Plan, records: Records, runner: Runner) -> Built:
     scanned = scan(source, settings, plan.layout, runner)
-    built = _run_stages(source, scanned, plan, _begin(source, settings, scanned, plan), records, runner)
-    records.remove(WORK)
-    return built
+    manifest = _begin(source, settings, scanned, plan)
+    return _run_stages(source, scanned, plan, manifest, records, runner, resumable=False)
 
 
 def build_stored(
@@ -114,13 +113,20 @@ def _build_and_seal(
     source: PointSource, scanned: Scan, plan: Plan, manifest: Manifest, location: Location, runner: Runner
 ) -> Built:
     records = StoredRecords(location)
-    built = _run_stages(source, scanned, plan, manifest, records, runner)
+    built = _run_stages(source, scanned, plan, manifest, records, runner, resumable=True)
     hierarchy.write_hierarchy(records, built.dendrogram, built.core)
     return replace(built, manifest=tree_store.seal(location, built.manifest))
 
 
 def _run_stages(
-    source: PointSource, scanned: Scan, plan: Plan, manifest: Manifest, records: Records, runner: Runner
+    source: PointSource,
+    scanned: Scan,
+    plan: Plan,
+    manifest: Manifest,
+    records: Records,
+    runner: Runner,
+    *,
+    resumable: bool,
 ) -> Built:
     geometry = scanned.geometry
     job = Job(
@@ -139,7 +145,7 @@ def _run_stages(
     else:
         neighbours.find_neighbours(job, runner)
     graph.build_graph(job, runner)
-    dendrogram, core = hierarchy.build_hierarchy(job, source.shape[0], runner)
+    dendrogram, core = hierarchy.build_hierarchy(job, source.shape[0], runner, keep_checkpoints=resumable)
     block_sizes = [stop - start for start, stop in pairwise(job.starts)]
     return Built(
         records, replace(manifest, block_sizes=block_sizes, effort=job.effort, audit=findings), dendrogram, core

@@ -21,6 +21,7 @@ from disco_dist.scoring import Scored
 from disco_dist.settings import Settings
 from disco_dist.stages import noise_bar
 from disco_dist.storage import result_store
+from disco_dist.storage.groups import check_permission
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import MemoryRecords
 from disco_dist.version import __version__
@@ -188,3 +189,4 @@ def check_out(out: Path, *inputs: Any) -> None:
         ):
             raise InputError(f"{location} holds an input of this run; write the result somewhere else.")
     result_store.check_writable(location)
+    check_permission(location)

@@ -137,3 +137,9 @@ def test_the_compile_notice_leaves_other_numba_code_alone(monkeypatch):
     monkeypatch.setattr(compile_notice, "_told", False)
     assert numba.njit(eval("lambda: 7", {}))() == 7
     assert not compile_notice._told
+
+
+def test_an_output_that_cannot_be_written_is_found_before_the_costly_work():
+    run = invoke("score", "points.zarr", "labels.npy", "--out", "labels.npy/out.zarr")
+    assert run.exit_code == 2
+    assert "Partitioning" not in run.stderr

@@ -18,6 +18,14 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+DASK_DEFAULTS = {
+    # Dask's own setting makes malloc return every large array to the system, and the page faults cost a sixth of a run.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 4 << 20,
+    "distributed.worker.profile.enabled": False,  # it cannot see into compiled kernels
+    "distributed.scheduler.no-workers-timeout": "1h",
+}
+
 
 @contextmanager
 def connect(
@@ -44,7 +52,7 @@ def connect(
     if config is None:
         yield None
         return
-    with dask.config.set(_flattened(config.dask)), ExitStack() as started:
+    with dask.config.set(DASK_DEFAULTS | _flattened(config.dask)), ExitStack() as started:
         try:
             client = _join(config, started) if config.type == "scheduler" else _start(config, started)
             _wait_for_workers(client, config)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from types import NoneType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import dask.threaded
@@ -76,21 +77,25 @@ class Runner:
 
 def _on_cluster(client: "Client", calls: dict[Any, Any], advance: Callable[[], None]) -> list[Any]:
     from distributed import KilledWorker, as_completed
+    from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
     futures = client.get({key: (call,) for key, call in calls.items()}, list(calls), sync=False)
     try:
-        results = {}
+        results = dict.fromkeys(calls)
         # Fetched and released as they come: Dask would run a finished task again if its result died with a worker.
         for batch in as_completed(futures, loop=client.loop).batches():
-            for future, result in zip(batch, client.gather(batch), strict=True):
-                results[future.key] = result
+            if telling := [future for future in batch if future.status != "finished" or future.type is not NoneType]:
+                results.update(zip([future.key for future in telling], client.gather(telling), strict=True))
+            for future in batch:
                 future.release()
                 advance()
-        return [results[key] for key in calls]
+        return list(results.values())
     except KilledWorker as error:
         raise RunError(
             "workers died repeatedly on one task, probably for lack of memory; lower block_size or give them more."
         ) from error
+    except (NoWorkerError, NoValidWorkerError) as error:
+        raise RunError("the cluster has lost all its workers, and none came back.") from error
     except BaseException:
         with suppress(Exception):
             client.cancel(futures)

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from disco_dist.errors import DamagedError, StoreError
@@ -76,3 +78,17 @@ def own_attributes(location: Location, kind: str, version: int) -> dict[str, Any
 def is_leftover(name: str) -> bool:
     """Whether a run that was killed may have left this file in a store."""
     return name == LOCK_NAME or (name.startswith(METADATA) and name.endswith(".partial"))
+
+
+def check_permission(location: Location) -> None:
+    """Find out now, and not after the costly work, that a store cannot be written. Leaves nothing behind."""
+    try:
+        if location.is_local:
+            nearest = next(folder for folder in (Path(location.path), *Path(location.path).parents) if folder.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
+        else:
+            trial = location / f"{METADATA}.{uuid.uuid4().hex}.partial"
+            location.fs.pipe_file(trial.path, b"")
+            location.fs.rm_file(trial.path)
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        raise StoreError(f"{location} cannot be written to: {error.strerror or error}.") from error
