@@ -1,6 +1,7 @@
 """The order of the stages, and whether a store is reused, continued or begun anew."""
 
 import logging
+import uuid
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, pairwise
 
@@ -43,7 +44,7 @@ class Built:
 
 def open_stored(location: Location) -> Built:
     manifest = tree_store.verified_manifest(location)
-    records = StoredRecords(location)
+    records = StoredRecords(location, manifest.build["id"])
     return Built(records, manifest, *hierarchy.read_hierarchy(records))
 
 
@@ -88,7 +89,7 @@ def _begin(source: PointSource, settings: Settings, scanned: Scan, plan: Plan) -
         shape=list(source.shape),
         columns=None if source.columns is None else list(source.columns),
         exponent=scanned.geometry.exponent,
-        build={"version": __version__, "layout": asdict(plan.layout)},
+        build={"id": uuid.uuid4().hex, "version": __version__, "layout": asdict(plan.layout)},
     )
 
 
@@ -112,7 +113,7 @@ def _can_continue(earlier: Manifest, wanted: Manifest, plan: Plan) -> bool:
 def _build_and_seal(
     source: PointSource, scanned: Scan, plan: Plan, manifest: Manifest, location: Location, runner: Runner
 ) -> Built:
-    records = StoredRecords(location)
+    records = StoredRecords(location, manifest.build["id"])
     built = _run_stages(source, scanned, plan, manifest, records, runner, resumable=True)
     hierarchy.write_hierarchy(records, built.dendrogram, built.core)
     return replace(built, manifest=tree_store.seal(location, built.manifest))

@@ -6,7 +6,7 @@ import pytest
 import zarr
 from click.testing import CliRunner
 
-from benchmarks import accuracy, hard_cases
+from benchmarks import accuracy, hard_cases, methods
 from disco_dist import build_tree, disco_samples, open_tree
 from disco_dist.cli.main import main
 from disco_dist.kernels import cells, descent
@@ -201,3 +201,7 @@ def test_verify_exits_3_past_the_tolerance(files):
 
 def test_the_accuracy_benchmark_runs():
     assert len(accuracy.main(["islands", "--scale", "0.02"])) == 2
+
+
+def test_the_methods_benchmark_runs():
+    assert np.shape(methods.main(["300x20"])) == (1, 2)

@@ -93,3 +93,11 @@ def test_a_plan_that_cannot_fit_names_need_budget_and_remedy():
         InputError, match=r"need [\d.]+ GB per process, but the budget is 1.50 GB; .* set block_size to"
     ):
         make_plan(Shape(2 * 10**6, 512), Settings(), Resources(2, 1, 1.5e9, 10**10), 10**6)
+
+
+def test_a_record_of_another_build_is_never_used(tmp_path):
+    build_tree(POINTS, store=tmp_path / "old")
+    build_tree(POINTS * 2, store=tmp_path / "new")
+    shutil.copytree(tmp_path / "old/dendrogram", tmp_path / "new/dendrogram", dirs_exist_ok=True)
+    with pytest.raises(StoreError, match="another build"):
+        open_tree(tmp_path / "new")

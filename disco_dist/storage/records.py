@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import zarr
 
@@ -69,13 +69,14 @@ class StoredRecords:
     """
 
     root: Location
+    build: str = ""  # on every record, so that a straggler from a killed run cannot pass off its work as ours
 
     def write(self, name: str, arrays: Mapping[str, Array]) -> None:
         threads.stop_if_asked()
         if name.startswith(WORK):
-            _write_checkpoint(self.root / f"{name}{CHECKPOINT}", arrays)
+            _write_checkpoint(self.root / f"{name}{CHECKPOINT}", arrays, self.build)
         else:
-            _write_group(self.root / name, arrays)
+            _write_group(self.root / name, arrays, self.build)
 
     def read(self, name: str, *fields: str) -> tuple[Array, ...]:
         return self._fetch(raw_arrays.read, name, fields)
@@ -89,13 +90,18 @@ class StoredRecords:
         try:
             if name.startswith(WORK):
                 file = self.root / f"{name}{CHECKPOINT}"
-                specs = json.loads(file.fs.cat_file(file.path, start=0, end=HEADER_BYTES))
-                return tuple(get(file, Spec(*specs[field])) for field in fields)
-            specs = (read_attributes(self.root / name) or {})["arrays"]
+                header = json.loads(file.fs.cat_file(file.path, start=0, end=HEADER_BYTES))
+                return tuple(get(file, Spec(**self._specs(header)[field])) for field in fields)
+            specs = self._specs(read_attributes(self.root / name) or {})
             chunks = {field: "c" + "/0" * len(specs[field]["shape"]) for field in fields}
             return tuple(get(self.root / name / field / chunks[field], Spec(**specs[field])) for field in fields)
         except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
-            raise DamagedError(f"{self.root} is damaged: {name} is missing or corrupt.") from error
+            raise DamagedError(f"{self.root} is damaged: {name} is missing, corrupt, or from another build.") from error
+
+    def _specs(self, header: Mapping[str, Any]) -> Any:
+        if header["build"] != self.build:
+            raise ValueError("written by another build")
+        return header["arrays"]
 
     def finished(self, folder: str) -> set[str]:
         location = self.root / folder
@@ -107,13 +113,13 @@ class StoredRecords:
         remove(self.root / folder)
 
 
-def _write_checkpoint(location: Location, arrays: Mapping[str, Array]) -> None:
+def _write_checkpoint(location: Location, arrays: Mapping[str, Array], build: str) -> None:
     specs, parts, offset = {}, [], HEADER_BYTES
     for name, array in arrays.items():
-        specs[name], padding = raw_arrays.describe(array, offset), -array.nbytes % ALIGNMENT
+        specs[name], padding = raw_arrays.describe(array, offset)._asdict(), -array.nbytes % ALIGNMENT
         parts += [raw_arrays.as_bytes(array), memoryview(bytes(padding))]
         offset += array.nbytes + padding
-    parts.insert(0, memoryview(json.dumps(specs).encode().ljust(HEADER_BYTES)))
+    parts.insert(0, memoryview(json.dumps({"build": build, "arrays": specs}).encode().ljust(HEADER_BYTES)))
     if not location.is_local:  # an object appears whole or not at all
         location.fs.pipe_file(location.path, b"".join(parts))
         return
@@ -128,7 +134,7 @@ def _write_checkpoint(location: Location, arrays: Mapping[str, Array]) -> None:
             os.unlink(partial)
 
 
-def _write_group(location: Location, arrays: Mapping[str, Array]) -> None:
+def _write_group(location: Location, arrays: Mapping[str, Array], build: str) -> None:
     remove(location / METADATA)  # a task that runs again must not leave its half-rewritten record marked whole
     for name, array in arrays.items():
         zarr.create_array(
@@ -141,5 +147,6 @@ def _write_group(location: Location, arrays: Mapping[str, Array]) -> None:
             config={"write_empty_chunks": True},
         )[...] = array
     write_attributes(
-        location, {"arrays": {name: raw_arrays.describe(array)._asdict() for name, array in arrays.items()}}
+        location,
+        {"build": build, "arrays": {name: raw_arrays.describe(array)._asdict() for name, array in arrays.items()}},
     )
