@@ -25,7 +25,7 @@ def test_trees_score_cluster_and_are_reused(release, method):
     folder, points, labels = release
     tree = open_tree(folder / method)
     np.testing.assert_allclose(tree.score(labels).samples, oracle.samples(points, labels), atol=1e-9)
-    np.testing.assert_array_equal(dbscan(tree, 3.0) == -1, dbscan(points, 3.0) == -1)
+    np.testing.assert_array_equal(dbscan(tree, 3.0) == -1, dbscan(build_tree(points), 3.0) == -1)
     assert build_tree(points, method=method, store=folder / method).n_blocks == tree.n_blocks > 1
 
 
