@@ -14,7 +14,7 @@ from disco_dist.kernels.edges import take
 from disco_dist.plan import choose_method
 from disco_dist.settings import Settings
 from disco_dist.stages import audit, noise_bar, scouts
-from disco_dist.workloads import islands
+from disco_dist.workloads import islands, tilted
 from tests import oracle
 from tests.cases import random_case
 
@@ -140,6 +140,10 @@ def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
     assert tree.score(labels).summary["noise_bar"]["core_distance"] == pytest.approx(bar, rel=1e-12)
     monkeypatch.setattr(noise_bar, "corrected_cores", lambda job, core, *_: core)
     assert tree.score(labels).summary["noise_bar"]["core_distance"] > 1.02 * bar
+
+
+def test_tight_clusters_in_many_dimensions_pass_the_first_audit():
+    assert build_tree(tilted(3000, 512, clusters=2)[0], method="approximate").audit["extra_passes"] == 0
 
 
 def test_the_same_seed_gives_the_same_scores():

@@ -30,6 +30,7 @@ def seed_lists(
             metric="manhattan" if manhattan else "euclidean",
             n_neighbors=min(WIDTH, len(points) - 1),
             random_state=seed,
+            progressive_build=False,  # its 8-bit codes cannot tell apart the points of a tight cluster
             n_jobs=min(cores, numba.config.NUMBA_NUM_THREADS),
         ).neighbor_graph[0]
     threads.each(
