@@ -122,6 +122,12 @@ def test_a_poor_audit_makes_the_run_work_harder(noisy_islands, caplog):
     assert_close(result.samples, expected)
 
 
+def test_only_the_sparse_points_go_back_when_only_they_are_wrong():
+    listed = np.arange(1000.0)
+    assert 900 < audit._first_doubtful(listed, np.where(listed >= 950, 0.05, 0)) < 950
+    assert audit._first_doubtful(listed, np.full(1000, 0.05)) == 0
+
+
 @pytest.mark.usefixtures("poor_first_pass")
 def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
     monkeypatch.setattr(audit, "MEAN_ERROR_BAR", 1)

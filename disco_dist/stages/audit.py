@@ -14,7 +14,6 @@ from disco_dist.storage.records import WORK
 
 AUDIT = f"{WORK}/audit"
 SAMPLE_SIZE = 1000
-LEAST_DEPTH = 5  # the tree needs good lists even where min_points is 1
 # A score is a ratio of distances, so it errs by about as much as they do, relatively.
 MEAN_ERROR_BAR = 3e-4
 TAIL_ERROR_BAR = 0.01
@@ -25,7 +24,7 @@ logger = logging.getLogger("disco_dist")
 def audited_neighbours(job: Job, runner: Runner) -> tuple[Job, dict[str, Any]]:
     """Returns the job at the effort that passed, and the audit's findings."""
     positions = np.sort(job.rng(4).choice(job.n_points, min(SAMPLE_SIZE, job.n_points), replace=False))
-    depth = min(max(job.settings.min_points, LEAST_DEPTH), job.n_points)
+    depth = job.audited_depth
     while True:
         finished = job.records.finished(AUDIT)
         if str(job.effort) not in finished:
@@ -46,7 +45,17 @@ def audited_neighbours(job: Job, runner: Runner) -> tuple[Job, dict[str, Any]]:
         logger.info(
             "The audit found core distances %.2f%% too large on average; searching harder.", 100 * errors.mean()
         )
-        job = replace(job, effort=job.effort + 1)
+        job = replace(job, effort=job.effort + 1, redo_from=_first_doubtful(listed[:, -1], errors))
+
+
+def _first_doubtful(listed: Floats, errors: Floats) -> float:
+    """Errors often lie in the sparse points alone. Those denser than the result meet a third of both bars."""
+    order = np.argsort(listed)
+    errors = errors[order]
+    within = np.cumsum(errors) <= MEAN_ERROR_BAR / 3 * len(errors)
+    within &= np.cumsum(errors > TAIL_ERROR_BAR) <= 0.01 / 3 * len(errors)
+    trusted = int(within.sum()) - len(errors) // 50  # a margin, as the sample only hints at where errors begin
+    return float(listed[order[min(trusted, len(order) - 1)]]) if trusted > 0 else 0.0
 
 
 def _listed_distances(job: Job, block: int) -> tuple[Array, ...]:

@@ -32,6 +32,12 @@ class Job:
     cores: int = 1  # of the process that runs a task
     starts: tuple[int, ...] = (0,)  # each block's first position, then the number of points
     effort: int = 0  # how often the audit has sent the neighbour search back
+    redo_from: float = 0.0  # points whose list is this long at the audited depth go back; the denser ones passed
+
+    @property
+    def audited_depth(self) -> int:
+        """At least 5, since the tree needs good lists even where min_points is 1."""
+        return min(max(self.settings.min_points, 5), self.n_points)
 
     @property
     def approximate(self) -> bool:

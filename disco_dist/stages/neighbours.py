@@ -62,11 +62,12 @@ def _by_cells(job: Job, block: int) -> Lists:
     own = job.cell_block(block)
     points, others = own.points, others_by_distance(job, block)
     lists = Lists.empty(len(points), min(job.list_width, job.n_points))
-    unsettled = np.arange(len(points))  # the points that still have to search their own block
+    searching = unsettled = np.arange(len(points))  # those that search other blocks, and those that search their own
     if job.effort:
         earlier = replace(job, effort=job.effort - 1).lists(block)
         lists.distances[:], lists.neighbours[:] = earlier.distances, earlier.neighbours
         del earlier
+        searching = unsettled = np.flatnonzero(lists.distances[:, job.audited_depth - 1] >= job.redo_from)
     elif job.approximate and len(points) >= SMALLEST_DESCENT:
         seed = int(job.rng(2, block).integers(2**31))
         descent.seed_lists(points, own.first_id, own.manhattan, lists.distances, lists.neighbours, seed, job.cores)
@@ -74,9 +75,9 @@ def _by_cells(job: Job, block: int) -> Lists:
     count = probes(job)
     if count is None:
         for other in [block, *others]:
-            (own if other == block else job.cell_block(other)).improve_neighbours(points, lists)
+            _improve_some(job.cell_block(other), points, lists, searching, np.full(len(points), np.inf))
         return lists
-    reach, wanted = _nearest_cells(job, points, np.arange(len(points)) if others else unsettled, count)
+    reach, wanted = _nearest_cells(job, points, searching if others else unsettled, count)
     _improve_some(own, points, lists, unsettled, reach)
     for other in others:
         if len(asking := np.flatnonzero(wanted & np.uint64(1 << other % 64))):
