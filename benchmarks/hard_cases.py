@@ -6,7 +6,7 @@ import numpy as np
 
 from disco_dist.workloads import islands
 
-MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MODEL = "Xenova/all-MiniLM-L6-v2"  # the ONNX export of sentence-transformers/all-MiniLM-L6-v2
 
 
 def close_clusters(n, d=128, seed=0):

@@ -7,7 +7,7 @@ import numpy as np
 
 from disco_dist import build_tree
 
-SHAPES = ["200000x6", "200000x8", "200000x10", "200000x12", "200000x13", "100000x64", "30000x784"]
+SHAPES = ["25000x8", "100000x8", "25000x12", "100000x12", "50000x64"]
 
 
 def cpu_seconds(points, method):
