@@ -1,7 +1,6 @@
 """The approximate method against the exact one: the table of docs/accuracy.md."""
 
 import argparse
-import time
 
 import numpy as np
 
@@ -24,19 +23,14 @@ CASES = {
 }
 
 
-def timed_tree(points, **options):
-    started = time.perf_counter()
-    return build_tree(points, **options), time.perf_counter() - started
-
-
 def measure(name, points, truth, options):
     """A row for one block and one for eight or more, each with the worse of two labellings."""
-    exact, exact_seconds = timed_tree(points, method="exact", **options)
+    exact = build_tree(points, method="exact", **options)
     core = exact.core_distances
     labellings = [truth, np.where(core > np.quantile(core, 0.8), -1, truth)]
     expected = [exact.score(labels).samples for labels in labellings]
     for block_size in (len(points), len(points) // 8):
-        tree, seconds = timed_tree(points, method="approximate", block_size=block_size, **options)
+        tree = build_tree(points, method="approximate", block_size=block_size, **options)
         errors = [tree.score(labels).samples - scores for labels, scores in zip(labellings, expected, strict=True)]
         yield {
             "data": name,
@@ -46,7 +40,6 @@ def measure(name, points, truth, options):
             "max": max(abs(error).max() for error in errors),
             "recall": tree.audit["recall"],
             "passes": tree.audit["extra_passes"],
-            "ratio": seconds / exact_seconds,
         }
 
 
@@ -55,15 +48,13 @@ def main(argv=None):
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"any of: {', '.join(CASES)}")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the number of rows")
     arguments = parser.parse_args(argv)
-    for method in ("exact", "approximate"):  # load the kernels
-        build_tree(islands(500, 64)[0], method=method, block_size=200)
-    print("| Data | Blocks | Error of the mean | 99th percentile | Maximum | Recall | Extra passes | Time / exact |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Data | Blocks | Error of the mean | 99th percentile | Maximum | Recall | Extra passes |")
+    print("|---|---|---|---|---|---|---|")
     rows = []
     for name in arguments.cases:
         make, count, options = CASES[name]
         for row in measure(name, *make(int(count * arguments.scale)), options):
-            line = "| {data} | {blocks} | {mean:.6f} | {p99:.4f} | {max:.3f} | {recall:.3f} | {passes} | {ratio:.1f} |"
+            line = "| {data} | {blocks} | {mean:.6f} | {p99:.4f} | {max:.3f} | {recall:.3f} | {passes} |"
             print(line.format(**row), flush=True)
             rows.append(row)
     return rows
