@@ -12,18 +12,17 @@ from disco_dist import pipeline
 from disco_dist.arrays import Floats
 from disco_dist.errors import InputError
 from disco_dist.execution.resources import active_client, measure
-from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
 from disco_dist.inputs import Labels, PointSource, open_points, read_labels
 from disco_dist.plan import Plan, make_plan
 from disco_dist.result import Result
 from disco_dist.settings import Settings
-from disco_dist.stages import preflight
+from disco_dist.stages import preflight, workspace
 from disco_dist.storage import tree_store
 from disco_dist.storage.groups import remove
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
-from disco_dist.storage.records import WORK, MemoryRecords, Records, StoredRecords
+from disco_dist.storage.records import WORK
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Path, Tree, check_out
 
@@ -132,13 +131,8 @@ def build_tree(
         if on_plan is not None:
             on_plan(plan)
         _announce(plan, source)
-        records: Records = MemoryRecords()
-        if location is not None or not plan.fits_in_memory:
-            records = stored = StoredRecords(location or temporary.fresh())
-            if client is not None:
-                preflight.check_access(client, stored, source)
-        at_once = None if client is not None else plan.tasks_at_once
-        with Runner(client, cache_bytes=plan.cache_bytes, at_once=at_once) as runner:
+        records = workspace.open_records(plan, source, client, temporary.fresh, location)
+        with workspace.runner_for(plan, client) as runner:
             if location is None:
                 built = pipeline.build_temporary(source, settings, plan, records, runner)
             else:

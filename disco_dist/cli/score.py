@@ -29,5 +29,5 @@ def score(
             plan = api.plan_tree(points, **options)
             shared.print_json(plan.describe()) if as_json else shared.print_text(summary.of_plan(plan))
             return
-        result = api.score(points, None if labels == points else labels, out=out, noise_label=noise_label, **options)
+        result = api.score(points, labels, out=out, noise_label=noise_label, **options)
     shared.print_json(result.summary) if as_json else shared.print_text(summary.of_result(result))

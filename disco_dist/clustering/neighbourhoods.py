@@ -9,17 +9,15 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices, Mask
 from disco_dist.execution.resources import measure
-from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
 from disco_dist.kernels import kd_search, kdtree
 from disco_dist.kernels.edges import Edges, joined, no_edges, take
 from disco_dist.kernels.indexes import Lists
 from disco_dist.kernels.kd_search import Side
 from disco_dist.plan import make_plan
-from disco_dist.stages import audit, neighbours, partition, preflight
+from disco_dist.stages import audit, neighbours, partition, workspace
 from disco_dist.stages.job import Job
 from disco_dist.stages.scan import scan
-from disco_dist.storage.records import MemoryRecords, Records, StoredRecords
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Path, Tree
 
@@ -131,16 +129,11 @@ def find_neighbourhoods(tree: Tree, n_neighbours: int, room: Room) -> Iterator[N
     resources = measure(client, room.get("memory_limit"))
     plan = make_plan(source, settings, resources, room.get("block_size"))
     with ExitStack() as stack:
-        records: Records = MemoryRecords()
-        if not plan.fits_in_memory:
-            scratch = Scratch.inside(room.get("scratch"))
-            stack.callback(scratch.remove)
-            records = stored = StoredRecords(scratch.fresh())
-            if client is not None:
-                preflight.check_access(client, stored, source)
+        scratch = Scratch.inside(room.get("scratch"))
+        stack.callback(scratch.remove)
+        records = workspace.open_records(plan, source, client, scratch.fresh)
         job = Job(records, settings, geometry, source.shape[1], plan.kd_tree, plan.list_width, resources.threads)
-        at_once = None if client is not None else plan.tasks_at_once
-        with Runner(client, cache_bytes=plan.cache_bytes, at_once=at_once) as runner:
+        with workspace.runner_for(plan, client) as runner:
             scanned = scan(source, settings, plan.layout, runner)
             # The points are scaled already, and must stay so for distances to equal the tree's to the last bit.
             scanned = replace(scanned, geometry=geometry, sample=scanned.geometry.unscaled(scanned.sample))

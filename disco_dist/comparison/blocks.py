@@ -11,10 +11,9 @@ from disco_dist.geometry import Geometry
 from disco_dist.inputs import open_points
 from disco_dist.plan import Plan, make_plan
 from disco_dist.settings import Settings
-from disco_dist.stages import partition, preflight
+from disco_dist.stages import partition, preflight, workspace
 from disco_dist.stages.job import Job
 from disco_dist.stages.scan import scan
-from disco_dist.storage.records import MemoryRecords, Records, StoredRecords
 from disco_dist.storage.scratch import Scratch
 
 
@@ -35,13 +34,8 @@ def open_blocks(
     source = open_points(X, scratch=scratch.fresh, for_workers=client is not None, **reading)
     plan = make_plan(source, settings, resources, options.get("block_size"))
     on_plan(plan)
-    records: Records = MemoryRecords()
-    if not plan.fits_in_memory:
-        records = stored = StoredRecords(scratch.fresh())
-        if client is not None:
-            preflight.check_access(client, stored, source)
-    at_once = None if client is not None else plan.tasks_at_once
-    with Runner(client, cache_bytes=plan.cache_bytes, at_once=at_once) as runner:
+    records = workspace.open_records(plan, source, client, scratch.fresh)
+    with workspace.runner_for(plan, client) as runner:
         scanned = scan(source, settings, plan.layout, runner)
         dimensions = scanned.geometry.dimensions(source.shape[1])
         job = Job(records, settings, scanned.geometry, dimensions, plan.kd_tree, plan.list_width, resources.threads)
