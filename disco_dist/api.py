@@ -137,7 +137,7 @@ def build_tree(
                 built = pipeline.build_temporary(source, settings, plan, records, runner)
             else:
                 built = pipeline.build_stored(source, settings, plan, location, overwrite, runner)
-                records.remove(WORK)
+        records.remove(WORK)
         on_failure.pop_all()
     return Tree(built, client, temporary.remove)
 

@@ -5,11 +5,14 @@ import uuid
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, pairwise
 
+from dask.system import CPU_COUNT
+
 from disco_dist.arrays import Floats
 from disco_dist.errors import DamagedError, StoreError
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
 from disco_dist.inputs import PointSource
+from disco_dist.kernels import threads
 from disco_dist.kernels.dendrogram import Dendrogram
 from disco_dist.plan import Layout, Plan
 from disco_dist.settings import Settings
@@ -51,7 +54,7 @@ def open_stored(location: Location) -> Built:
 def build_temporary(source: PointSource, settings: Settings, plan: Plan, records: Records, runner: Runner) -> Built:
     scanned = scan(source, settings, plan.layout, runner)
     manifest = _begin(source, settings, scanned, plan)
-    return _run_stages(source, scanned, plan, manifest, records, runner, resumable=False)
+    return _run_stages(source, scanned, plan, manifest, records, runner)
 
 
 def build_stored(
@@ -114,20 +117,13 @@ def _build_and_seal(
     source: PointSource, scanned: Scan, plan: Plan, manifest: Manifest, location: Location, runner: Runner
 ) -> Built:
     records = StoredRecords(location, manifest.build["id"])
-    built = _run_stages(source, scanned, plan, manifest, records, runner, resumable=True)
+    built = _run_stages(source, scanned, plan, manifest, records, runner)
     hierarchy.write_hierarchy(records, built.dendrogram, built.core)
     return replace(built, manifest=tree_store.seal(location, built.manifest))
 
 
 def _run_stages(
-    source: PointSource,
-    scanned: Scan,
-    plan: Plan,
-    manifest: Manifest,
-    records: Records,
-    runner: Runner,
-    *,
-    resumable: bool,
+    source: PointSource, scanned: Scan, plan: Plan, manifest: Manifest, records: Records, runner: Runner
 ) -> Built:
     geometry = scanned.geometry
     job = Job(
@@ -146,7 +142,8 @@ def _run_stages(
     else:
         neighbours.find_neighbours(job, runner)
     graph.build_graph(job, runner)
-    dendrogram, core = hierarchy.build_hierarchy(job, source.shape[0], runner, keep_checkpoints=resumable)
+    with threads.allow(CPU_COUNT):
+        dendrogram, core = hierarchy.build_hierarchy(job, source.shape[0], runner)
     block_sizes = [stop - start for start, stop in pairwise(job.starts)]
     return Built(
         records, replace(manifest, block_sizes=block_sizes, effort=job.effort, audit=findings), dendrogram, core

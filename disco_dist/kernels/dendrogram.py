@@ -1,12 +1,18 @@
-"""The single-linkage dendrogram of a spanning tree, laid out for scoring."""
+"""The single-linkage dendrogram of a spanning tree, laid out for scoring.
+
+It is built in two levels. Each block merges its points into the subtrees that nothing outside it can touch, and
+those are then merged like single points and grafted in.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.arrays import Floats, Indices
 from disco_dist.kernels.edges import Edges, find
 from disco_dist.kernels.jit import kernel
+
+NUMBER, FIRST_LEAF, SLOT = range(3)
 
 
 class Dendrogram(NamedTuple):
@@ -22,59 +28,111 @@ class Dendrogram(NamedTuple):
     order: Indices  # the rows, from the first leaf to the last
 
 
-@kernel
-def merges(edges: Edges, ascending: Array, count: int) -> tuple[Indices, Floats]:
-    """Kruskal's algorithm. Returns (larger child, smaller child, size) and height per merge, lowest first.
+class Subtrees(NamedTuple):
+    """Dendrograms end to end, their merges and slots numbered throughout. One of m leaves holds m - 1 merges."""
 
-    A child below `count` is a point, and any other is merge `child - count`.
+    sizes: Indices  # per subtree: its leaves
+    height: Floats
+    merge_slot: Indices
+    leaf_slot: Indices
+    leaf_row: Indices
+
+
+def subtrees(ascending: Edges, rows: Indices) -> tuple[Subtrees, Indices]:
+    """The dendrograms of a forest whose point p is input row `rows[p]`, and the subtree of each point."""
+    sizes, height, merge_slot, places = arrange(ascending, np.ones(len(rows), np.int32))
+    leaf_slot, leaf_row, subtree = _by_leaf(places, rows, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
+    return Subtrees(sizes, height, merge_slot, leaf_slot, leaf_row), subtree
+
+
+def arrange(ascending: Edges, sizes: Indices) -> tuple[Indices, Floats, Indices, Indices]:
+    """Merge parts that have `sizes` leaves each, leaving room for their own merges.
+
+    Returns the sizes of the trees that result, the height and slot per merge, and each part's place: the NUMBER of
+    its first merge, its FIRST_LEAF and its SLOT.
     """
-    parent = np.arange(count, dtype=np.int32)
-    top = np.empty((count, 2), np.int32)  # per set: its last merge and its size
-    for point in range(count):
-        top[point, 0], top[point, 1] = point, 1
-    children = np.empty((count - 1, 3), np.int32)
-    height = np.empty(count - 1)
-    merge = 0
-    for start in range(0, len(ascending), 4096):
-        # Gathered in a loop of its own, where the cache misses overlap.
-        batch = ascending[start : start + 4096]
-        sources, targets, weights = edges.source[batch], edges.target[batch], edges.weight[batch]
-        for edge in range(len(batch)):
-            one, other = np.uint32(find(parent, sources[edge])), np.uint32(find(parent, targets[edge]))
-            if one == other:
-                continue
-            larger = one if top[one, 1] >= top[other, 1] else other
-            smaller = np.uint32(one ^ other ^ larger)
-            size = top[one, 1] + top[other, 1]
-            children[merge, 0], children[merge, 1], children[merge, 2] = top[larger, 0], top[smaller, 0], size
-            height[merge] = weights[edge]
-            parent[smaller] = larger
-            top[larger, 0], top[larger, 1] = count + merge, size
-            merge += 1
-    return children[:merge], height[:merge]
+    # NumPy asks for huge pages and Numba does not, which matters for arrays that are accessed at random.
+    count = len(sizes)
+    children, merge_height = np.empty((count, 4), np.int32), np.empty(count)
+    n_merges = _kruskal(ascending, sizes, np.empty((count, 2), np.int32), children, merge_height)
+    del ascending
+    total = int(sizes.sum()) - (count - n_merges)
+    height, merge_slot = np.empty(total), np.empty(total, np.int32)
+    places = np.full((count + n_merges, 3), -1, np.int32)
+    return _place(children, merge_height, sizes, places, height, merge_slot), height, merge_slot, places[:count]
 
 
 @kernel
-def lay_out(children: Indices, ascending_height: Floats, rows: Indices, n_rows: int) -> Dendrogram:
-    """Renumber the result of `merges`. Point p is input row `rows[p]`."""
-    count = len(rows)
-    height, merge_slot = np.empty(count - 1), np.full(count - 1, -1, np.int32)
-    row_slot, order = np.full(n_rows, -1, np.int32), np.empty(count, np.int32)
-    placed = np.zeros((count - 1, 2), np.int32)  # per merge: its new number and its first leaf
-    order[0] = rows[0]
-    for merge in range(count - 2, -1, -1):
-        number, first_leaf = placed[merge, 0], placed[merge, 1]
-        height[number] = ascending_height[merge]
-        passed = 0
-        for side in range(2):
-            child = children[merge, side]
-            if child < count:
-                row_slot[rows[child]] = 2 * number + side
-                order[first_leaf + passed] = rows[child]
-                passed = 1
-            else:
-                child_number = number + max(passed, 1)  # a subtree of m leaves holds m - 1 merges
-                placed[child - count, 0], placed[child - count, 1] = child_number, first_leaf + passed
-                merge_slot[child_number] = 2 * number + side
-                passed = children[child - count, 2]
-    return Dendrogram(height, merge_slot, row_slot, order)
+def _kruskal(ascending: Edges, sizes: Indices, top: Indices, children: Indices, height: Floats) -> int:
+    """Fill in each merge's larger child, smaller child and their sizes, lowest first. Returns how many there are.
+
+    A child below `len(sizes)` is a part, and the merges count on from there.
+    """
+    count, merge = len(sizes), 0
+    parent = np.arange(count, dtype=np.int32)
+    for part in range(count):
+        top[part, 0], top[part, 1] = part, sizes[part]  # per set: its last merge and its size
+    for edge in range(len(ascending.weight)):
+        one, other = np.uint32(find(parent, ascending.source[edge])), np.uint32(find(parent, ascending.target[edge]))
+        if one == other:
+            continue
+        larger = one if top[one, 1] >= top[other, 1] else other
+        smaller = np.uint32(one ^ other ^ larger)
+        children[merge, 0], children[merge, 1] = top[larger, 0], top[smaller, 0]
+        children[merge, 2], children[merge, 3] = top[larger, 1], top[smaller, 1]
+        height[merge] = ascending.weight[edge]
+        parent[smaller] = larger
+        top[larger, 0], top[larger, 1] = count + merge, top[one, 1] + top[other, 1]
+        merge += 1
+    return merge
+
+
+@kernel
+def _place(
+    children: Indices, merge_height: Floats, sizes: Indices, places: Indices, height: Floats, merge_slot: Indices
+) -> Indices:
+    """Hand places down from each root, and return the roots' sizes."""
+    count = len(sizes)
+    root_sizes = np.empty(2 * count - len(places), np.int32)
+    roots = leaves = 0
+    for node in range(len(places) - 1, -1, -1):
+        merge = node - count
+        if places[node, FIRST_LEAF] < 0:
+            places[node, NUMBER], places[node, FIRST_LEAF] = leaves - roots, leaves
+            root_sizes[roots] = sizes[node] if merge < 0 else children[merge, 2] + children[merge, 3]
+            leaves += root_sizes[roots]
+            roots += 1
+        if merge >= 0:
+            number, leaf = np.uint32(places[node, NUMBER]), places[node, FIRST_LEAF]
+            height[number], merge_slot[number] = merge_height[merge], places[node, SLOT]
+            larger, smaller, passed = np.uint32(children[merge, 0]), np.uint32(children[merge, 1]), children[merge, 2]
+            places[larger, NUMBER], places[smaller, NUMBER] = number + 1, number + passed
+            places[larger, FIRST_LEAF], places[smaller, FIRST_LEAF] = leaf, leaf + passed
+            places[larger, SLOT], places[smaller, SLOT] = 2 * number, 2 * number + 1
+    return root_sizes
+
+
+@kernel
+def _by_leaf(places: Indices, rows: Indices, leaf_subtree: Indices) -> tuple[Indices, Indices, Indices]:
+    leaf_slot, leaf_row, subtree = np.empty_like(rows), np.empty_like(rows), np.empty_like(rows)
+    for point in range(len(rows)):
+        leaf = np.uint32(places[point, FIRST_LEAF])
+        leaf_slot[leaf], leaf_row[leaf], subtree[point] = places[point, SLOT], rows[point], leaf_subtree[leaf]
+    return leaf_slot, leaf_row, subtree
+
+
+@kernel
+def graft(scions: Subtrees, places: Indices, tree: Dendrogram) -> None:
+    """Copy each subtree into the room that `arrange` left for it."""
+    merge = leaf = 0
+    for subtree, size in enumerate(scions.sizes):
+        number, first_leaf, slot = places[subtree, NUMBER], places[subtree, FIRST_LEAF], places[subtree, SLOT]
+        shift = 2 * (number - merge)
+        for step in range(size - 1):
+            tree.height[number + step] = scions.height[merge + step]
+            tree.merge_slot[number + step] = scions.merge_slot[merge + step] + shift if step else slot
+        for step in range(size):
+            row = scions.leaf_row[leaf + step]
+            tree.order[first_leaf + step] = row
+            tree.row_slot[np.uint32(row)] = scions.leaf_slot[leaf + step] + shift if size > 1 else slot
+        merge, leaf = merge + size - 1, leaf + size

@@ -28,7 +28,8 @@ def joined(parts: Iterable[Edges]) -> Edges:
 
 
 def by_weight(edges: Edges) -> Edges:
-    return take(edges, np.argsort(edges.weight))
+    order = np.argsort(edges.weight)
+    return Edges(*(np.take(field, order) for field in edges))
 
 
 @kernel
@@ -78,7 +79,7 @@ def spanning(one: Indices, other: Indices, count: int) -> Mask:
     return kept
 
 
-INTERNAL, SURE, OPEN = range(3)
+INTERNAL, OPEN, SURE, SEALED = range(4)
 
 
 @kernel
@@ -86,8 +87,10 @@ def contract(one: Indices, other: Indices, weight: Floats, floor: Floats) -> tup
     """Merge components along every edge that is provably the lightest to leave one of them.
 
     Edges ascend by weight. No edge that is missing here leaves component c below `floor[c]`. An end of -1 lies
-    in another block and is never merged. Returns each edge's fate (INTERNAL, SURE or OPEN), each component's
-    new number, and the new floors.
+    in another block and is never merged. Returns each edge's fate, each component's new number, and the new floors.
+
+    An edge that merges is SURE, or SEALED if it is the lightest to leave both ends: then it is a merge of the
+    dendrogram as well.
     """
     floor = floor.copy()
     parent = np.arange(len(floor), dtype=np.int32)
@@ -102,7 +105,7 @@ def contract(one: Indices, other: Indices, weight: Floats, floor: Floats) -> tup
             fate[edge] = INTERNAL
         elif weight[edge] <= max(floor[this], floor[that]):
             # A lighter edge that was left open would have a floor below it at both ends, so there is none.
-            fate[edge] = SURE
+            fate[edge] = SEALED if weight[edge] <= min(floor[this], floor[that]) else SURE
             parent[max(this, that)] = min(this, that)
             floor[min(this, that)] = min(floor[this], floor[that])
     return fate, parent, least_per_group(floor, parent, renumber(parent))

@@ -2,14 +2,17 @@
 
 Each point gets a bound: no edge of its own that the forest does not account for is lighter. Forest edges that the
 bounds vouch for are sure, and join the points into fragments. The rest stay open for the global rounds.
+Most sure edges are sealed too: nothing outside can come between their ends, so they are built into subtrees of the
+dendrogram here.
 """
 
 import numpy as np
 
-from disco_dist.arrays import Floats
+from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.execution.runner import Runner
-from disco_dist.kernels import kd_forest, kdtree, list_forest
-from disco_dist.kernels.edges import OPEN, SURE, Edges, by_weight, contract, no_edges, take
+from disco_dist.kernels import dendrogram, kd_forest, kdtree, list_forest
+from disco_dist.kernels.dendrogram import Subtrees
+from disco_dist.kernels.edges import OPEN, SEALED, SURE, Edges, by_weight, contract, no_edges, take
 from disco_dist.kernels.kd_search import least_core_per_node
 from disco_dist.stages.job import GRAPH, Job
 from disco_dist.stages.partition import OUTLINE
@@ -24,24 +27,46 @@ def read_edges(job: Job, block: int, kind: str) -> Edges:
     return Edges(*job.records.read(f"{GRAPH}/{block}", *(f"{kind}_{field}" for field in Edges._fields)))
 
 
+def read_subtrees(job: Job, block: int) -> Subtrees:
+    return Subtrees(*job.records.view(f"{GRAPH}/{block}", *Subtrees._fields))
+
+
+def numbered_throughout(job: Job, field: str, firsts: Array) -> Indices:
+    """Every point's "fragment" or "subtree", with each block's numbers counting from its entry in `firsts`."""
+    numbers = np.empty(job.n_points, np.int32)
+    for block in job.blocks:
+        np.add(job.records.view(f"{GRAPH}/{block}", field)[0], int(firsts[block]), out=numbers[job.span(block)])
+    return numbers
+
+
 def _build_forest(job: Job, block: int) -> None:
     forest, bound = _from_kd_tree(job, block) if job.kd_tree else _from_lists(job, block)
+    forest, span = by_weight(forest), job.span(block)
+    record: dict[str, Array] = {"bound": bound}
     if job.kd_tree and len(job.blocks) == 1:
-        sure, still_open, fragment, floor = forest, no_edges(), np.zeros(len(bound), np.int32), bound[:1]
+        sealed, sure, still_open = forest, no_edges(), no_edges()
+        fragment, floor = np.zeros(len(bound), np.int32), bound[:1]
     else:
-        forest, span = by_weight(forest), job.span(block)
-        ends = (np.where((span.start <= end) & (end < span.stop), end - span.start, -1) for end in forest[:2])
-        fate, fragment, floor = contract(next(ends), next(ends), forest.weight, bound)
+        one, other = (np.where((span.start <= end) & (end < span.stop), end - span.start, -1) for end in forest[:2])
+        fate, fragment, floor = contract(one, other, forest.weight, bound)
+        if job.approximate:  # its bounds may be wrong, so a lighter edge can still turn up
+            fate[fate == SEALED] = SURE
+        sealed = take(Edges(one, other, forest.weight), fate == SEALED)
         sure, still_open = take(forest, fate == SURE), take(forest, fate == OPEN)
-    extras = {}
-    if job.kd_tree and len(job.blocks) > 1:
-        extras["node_core"] = least_core_per_node(job.tree_block(block).tree.nodes, job.core(block))
-    job.records.write(
-        f"{GRAPH}/{block}",
-        {f"sure_{field}": values for field, values in sure._asdict().items()}
-        | {f"open_{field}": values for field, values in still_open._asdict().items()}
-        | {"fragment": fragment, "floor": floor, "bound": bound, **extras},
+        if job.kd_tree:
+            record["node_core"] = least_core_per_node(job.tree_block(block).tree.nodes, job.core(block))
+    subtrees, subtree = dendrogram.subtrees(
+        sealed._replace(weight=job.geometry.to_distance(sealed.weight)), job.rows(block)
     )
+    record |= subtrees._asdict() | {
+        "subtree": subtree,
+        "fragment": fragment,
+        "floor": floor,
+        "size": np.bincount(fragment),
+    }
+    for kind, edges in (("sure", sure), ("open", still_open)):
+        record |= {f"{kind}_{field}": values for field, values in edges._asdict().items()}
+    job.records.write(f"{GRAPH}/{block}", record)
 
 
 def _from_kd_tree(job: Job, block: int) -> tuple[Edges, Floats]:

@@ -1,42 +1,42 @@
-"""From the spanning tree to the dendrogram and core distances, in input order and in the user's units."""
-
-from concurrent.futures import ThreadPoolExecutor
+"""From the blocks' subtrees and the edges between them to the dendrogram and core distances, in input order."""
 
 import numpy as np
 
-from disco_dist.arrays import Floats, Indices
+from disco_dist.arrays import Array, Floats
 from disco_dist.execution import progress
 from disco_dist.execution.runner import Runner
-from disco_dist.kernels.dendrogram import Dendrogram, lay_out, merges
-from disco_dist.stages.job import Job
-from disco_dist.stages.spanning_tree import spanning_edges
-from disco_dist.storage.records import WORK, Records
+from disco_dist.kernels import threads
+from disco_dist.kernels.dendrogram import Dendrogram, arrange, graft
+from disco_dist.kernels.edges import Edges, by_weight, joined, look_up
+from disco_dist.stages.graph import numbered_throughout, read_edges, read_subtrees
+from disco_dist.stages.job import GRAPH, Job
+from disco_dist.stages.spanning_tree import join_fragments
+from disco_dist.storage.records import Records
 from disco_dist.storage.tree_store import DENDROGRAM
 
 
-def build_hierarchy(job: Job, n_rows: int, runner: Runner, *, keep_checkpoints: bool) -> tuple[Dendrogram, Floats]:
-    edges = spanning_edges(job, runner)
-    # Kruskal's algorithm is serial, so whatever does not depend on it runs beside it.
-    with progress.stage("Dendrogram", 1) as advance, ThreadPoolExecutor(1) as beside:
-        by_row = beside.submit(_rows_and_cores, job, n_rows)
-        cleared = None if keep_checkpoints else beside.submit(job.records.remove, WORK)
-        children, height = merges(edges, np.argsort(edges.weight), job.n_points)
-        del edges
-        height = job.geometry.to_distance(height)
-        rows, core = by_row.result()
-        dendrogram = lay_out(children, height, rows, n_rows)
-        if cleared:
-            cleared.result()
+def build_hierarchy(job: Job, n_rows: int, runner: Runner) -> tuple[Dendrogram, Floats]:
+    joining = join_fragments(job, runner)
+    with progress.stage("Dendrogram", 1) as advance:
+        sizes = [job.records.read(f"{GRAPH}/{block}", "sizes")[0] for block in job.blocks]
+        firsts = np.cumsum([0, *map(len, sizes)])
+        _, height, merge_slot, places = arrange(_between_subtrees(job, joining, firsts), np.concatenate(sizes))
+        tree = Dendrogram(height, merge_slot, np.full(n_rows, -1, np.int32), np.empty(job.n_points, np.int32))
+        core = np.full(n_rows, np.nan)
+
+        def fill_in(block: int) -> None:
+            graft(read_subtrees(job, block), places[firsts[block] : firsts[block + 1]], tree)
+            core[job.rows(block)] = job.geometry.to_distance(job.core(block))
+
+        threads.each(fill_in, job.blocks)
         advance()
-    return dendrogram, core
+    return tree, core
 
 
-def _rows_and_cores(job: Job, n_rows: int) -> tuple[Indices, Floats]:
-    rows = np.concatenate([job.rows(block) for block in job.blocks])
-    core = np.full(n_rows, np.nan)
-    for block in job.blocks:
-        core[rows[job.span(block)]] = job.geometry.to_distance(job.core(block))
-    return rows, core
+def _between_subtrees(job: Job, joining: Edges, firsts: Array) -> Edges:
+    edges = by_weight(joined([*(read_edges(job, block, "sure") for block in job.blocks), joining]))
+    subtree = numbered_throughout(job, "subtree", firsts)
+    return Edges(look_up(subtree, edges.source), look_up(subtree, edges.target), job.geometry.to_distance(edges.weight))
 
 
 def write_hierarchy(records: Records, dendrogram: Dendrogram, core: Floats) -> None:

@@ -7,10 +7,21 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.errors import RunError
 from disco_dist.execution.runner import Runner
-from disco_dist.kernels.edges import OPEN, SURE, Edges, by_weight, contract, joined, least_per_group, spanning, take
+from disco_dist.kernels.edges import (
+    OPEN,
+    SURE,
+    Edges,
+    by_weight,
+    contract,
+    joined,
+    least_per_group,
+    no_edges,
+    spanning,
+    take,
+)
 from disco_dist.kernels.kd_search import IDLE
 from disco_dist.stages import scouts, sweep
-from disco_dist.stages.graph import read_edges
+from disco_dist.stages.graph import numbered_throughout, read_edges
 from disco_dist.stages.job import GRAPH, Job
 from disco_dist.stages.rounds import Round
 from disco_dist.storage.records import WORK
@@ -18,17 +29,11 @@ from disco_dist.storage.records import WORK
 ANSWERS = f"{WORK}/answers"
 
 
-def spanning_edges(job: Job, runner: Runner) -> Edges:
-    """Edges that contain the spanning tree."""
-    joining = _join_fragments(job, runner)
-    return joined([*(read_edges(job, block, "sure") for block in job.blocks), *joining])
-
-
-def _join_fragments(job: Job, runner: Runner) -> list[Edges]:
-    fragment, first_fragment, fragment_floor = _number_fragments(job)
+def join_fragments(job: Job, runner: Runner) -> Edges:
+    """Edges that contain the rest of the spanning tree."""
+    fragment, first_fragment, fragment_floor, fragment_size = _number_fragments(job)
     if len(fragment_floor) == 1:
-        return []
-    fragment_size = np.bincount(fragment)
+        return no_edges()
     fragment_block = np.repeat(job.blocks, np.diff(first_fragment))
     candidates = _open_edges(job, fragment, len(fragment_floor))
     component, floor = np.arange(len(fragment_floor), dtype=np.int32), fragment_floor
@@ -46,7 +51,7 @@ def _join_fragments(job: Job, runner: Runner) -> list[Edges]:
         if number and len(floor) == len(merged):
             raise RunError("a Borůvka round merged nothing; please report this, with the data if you can.")
         component = merged[component]
-        accepted.append(take(candidates, fate == SURE))
+        accepted.append(take(candidates, fate >= SURE))
         if len(floor) == 1:
             break
         candidates = take(candidates, fate == OPEN)
@@ -67,7 +72,7 @@ def _join_fragments(job: Job, runner: Runner) -> list[Edges]:
         floor = np.where(limits == IDLE, floor, lightest(candidates))
         if job.approximate:  # a find may be lighter than an edge accepted earlier
             accepted.append(found)
-    return accepted
+    return joined(accepted)
 
 
 def _search(round_: Round, blocks: list[int], n_components: int, runner: Runner) -> Edges:
@@ -76,16 +81,16 @@ def _search(round_: Round, blocks: list[int], n_components: int, runner: Runner)
     return sweep.sweep(round_, blocks, runner)
 
 
-def _number_fragments(job: Job) -> tuple[Indices, Array, Floats]:
-    """Each point's fragment, each block's first fragment, and each fragment's least bound."""
-    fragment = np.empty(job.n_points, np.int32)
-    first_fragment, floors = [0], []
-    for block in job.blocks:
-        own, floor = job.records.read(f"{GRAPH}/{block}", "fragment", "floor")
-        fragment[job.span(block)] = own + first_fragment[-1]
-        first_fragment.append(first_fragment[-1] + len(floor))
-        floors.append(floor)
-    return fragment, np.array(first_fragment), np.concatenate(floors)
+def _number_fragments(job: Job) -> tuple[Indices, Array, Floats, Array]:
+    """Each point's fragment, each block's first fragment, and each fragment's least bound and size."""
+    floors, sizes = zip(*(job.records.read(f"{GRAPH}/{block}", "floor", "size") for block in job.blocks), strict=True)
+    first_fragment = np.cumsum([0, *map(len, floors)])
+    return (
+        numbered_throughout(job, "fragment", first_fragment),
+        first_fragment,
+        np.concatenate(floors),
+        np.concatenate(sizes),
+    )
 
 
 def _open_edges(job: Job, fragment: Indices, n_fragments: int) -> Edges:
