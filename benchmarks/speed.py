@@ -24,13 +24,18 @@ WARM_UP_ROWS = 4000
 
 
 # A contender takes (points, labels, stack), does what is not timed, and returns the call that is.
-def ours(points, labels, stack, method="exact"):
+def ours(points, labels, stack, method="exact", blocks=None):
     from disco_dist import disco_score
 
-    return partial(disco_score, points, labels, method=method)
+    return partial(disco_score, points, labels, method=method, block_size=block_size(points, blocks))
 
 
-def ours_on_workers(points, labels, stack, method="exact", workers=2):
+def block_size(points, blocks):
+    """With room for the error of the sample that the blocks are cut from. None is the default."""
+    return blocks and int(len(points) / blocks * 1.08)
+
+
+def ours_on_workers(points, labels, stack, method="exact", workers=2, blocks=8):
     from disco_dist import disco_score
     from disco_dist.execution.cluster import connect
 
@@ -39,7 +44,7 @@ def ours_on_workers(points, labels, stack, method="exact", workers=2):
         (folder / "cluster.yaml").write_text(f"type: local\nworkers: {workers}\noptions: {{threads_per_worker: 1}}\n")
         _clients.append(stack.enter_context(connect(cluster=folder / "cluster.yaml")))
     paths = to_zarr(folder / "points.zarr", points), to_zarr(folder / "labels.zarr", labels)
-    return partial(disco_score, *paths, method=method, client=_clients[0], block_size=int(len(points) / 8 * 1.08))
+    return partial(disco_score, *paths, method=method, client=_clients[0], block_size=block_size(points, blocks))
 
 
 def scoring_only(points, labels, stack, random_clusters=False):
@@ -96,12 +101,16 @@ one_worker = partial(ours_on_workers, workers=1)
 # name: (data, our contender, what it is measured against)
 RACES = {
     **{f"exact-{d}d": (partial(blobs, d), ours, quitefastmst_tree) for d in (2, 3, 5)},
-    **{f"blocks-{d}d": (partial(blobs, d), ours_on_workers, ours) for d in (2, 3, 5)},
+    **{f"blocks-{d}d": (partial(blobs, d), ours_on_workers, partial(ours, blocks=1)) for d in (2, 3, 5)},
     "fashion-mnist": (fashion_mnist, ours, brute_force_neighbours),
     "approximate": (islands, partial(ours, method="approximate"), descent_graph),
     "approximate-blocks": (islands, partial(ours_on_workers, method="approximate"), descent_graph),
     "cluto": (cluto, ours, clustpy_score),
     **{f"two-workers-{d}d": (partial(blobs, d), ours_on_workers, one_worker) for d in (2, 3, 5)},
+    **{
+        f"two-workers-default-{d}d": (partial(blobs, d), partial(ours_on_workers, blocks=None), partial(one_worker, blocks=None))
+        for d in (2, 3, 5)
+    },
     "many-clusters": (partial(blobs, 2), partial(scoring_only, random_clusters=True), scoring_only),
 }
 

@@ -16,7 +16,7 @@ from disco_dist.kernels import threads
 from disco_dist.kernels.dendrogram import Dendrogram
 from disco_dist.plan import Layout, Plan
 from disco_dist.settings import Settings
-from disco_dist.stages import audit, graph, hierarchy, neighbours, partition
+from disco_dist.stages import audit, graph, hierarchy, partition
 from disco_dist.stages.job import Job
 from disco_dist.stages.scan import Scan, scan
 from disco_dist.storage import tree_store
@@ -139,8 +139,6 @@ def _run_stages(
     findings = None
     if job.approximate:
         job, findings = audit.audited_neighbours(job, runner)
-    else:
-        neighbours.find_neighbours(job, runner)
     graph.build_graph(job, runner)
     with threads.allow(CPU_COUNT):
         dendrogram, core = hierarchy.build_hierarchy(job, source.shape[0], runner)

@@ -160,7 +160,8 @@ def _task_bytes_per_row(method: str, kd_tree: bool, dimensions: int, row_bytes: 
 
 
 def _useful_block_size(rows: int, resources: Resources, kd_tree: bool) -> int:
-    if resources.workers * resources.threads <= 1:
+    # On our own threads, cells are searched best as one block. K-d trees have serial stretches, which blocks overlap.
+    if resources.total_threads == 1 or not (resources.workers or kd_tree):
         return LARGEST_BLOCK if kd_tree else LARGEST_BLOCK // 4
     # Two blocks per thread even out their times, which for k-d trees vary less than further borders would cost.
     # The spare tenth absorbs the error of the sample.

@@ -23,6 +23,7 @@ DASK_DEFAULTS = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 4 << 20,
     "distributed.worker.profile.enabled": False,  # it cannot see into compiled kernels
+    "distributed.admin.tick.interval": "500ms",  # fifty wake-ups a second in every process would take from the tasks
     "distributed.scheduler.no-workers-timeout": "1h",
 }
 
@@ -55,6 +56,7 @@ def connect(
     with dask.config.set(DASK_DEFAULTS | _flattened(config.dask)), ExitStack() as started:
         try:
             client = _join(config, started) if config.type == "scheduler" else _start(config, started)
+            client.scheduler_comm.interval = 0.001  # or each of a run's many short stages starts up to 10 ms late
             _wait_for_workers(client, config)
             client.subscribe_topic("all", _report_lost_worker)
             with _explain_lost_scheduler(client):

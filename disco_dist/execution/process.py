@@ -44,7 +44,8 @@ _blas_limit, _blas_users = ExitStack(), 0
 _blas = cache(ThreadpoolController)
 
 
-def execute(ticket: Ticket, task: Callable[[Any, Any], Result], job: Any, item: Any) -> Result:
+def execute(ticket: Ticket, task: Callable[[Any, Any], Result], job: Any, items: list[Any]) -> list[Result] | None:
+    """None if there is nothing to tell, which spares the coordinator a fetch."""
     if ticket.version != __version__:  # a worker may join after the check at the start
         raise RunError(f"a worker runs disco-dist {__version__}, but this process runs {ticket.version}.")
     with _lock:
@@ -56,9 +57,10 @@ def execute(ticket: Ticket, task: Callable[[Any, Any], Result], job: Any, item: 
     before = _current.set(run)
     try:
         with threads.allow(ticket.threads, run.stop), _one_blas_thread():
-            return task(job, item)
+            results = [task(job, item) for item in items]
     finally:
         _current.reset(before)
+    return None if all(result is None for result in results) else results
 
 
 def end(run_id: str) -> None:

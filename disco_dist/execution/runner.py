@@ -1,5 +1,6 @@
 """Run one task per item, on Dask's threads or on a `distributed` cluster."""
 
+import math
 import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,8 @@ Job = TypeVar("Job")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+LIGHT_BYTES_PER_TASK = 16_000_000  # a pass over less is not much longer than the scheduling of a task
+
 
 class Runner:
     """A context manager. Tasks must be safe to run twice, and their arguments and results small."""
@@ -32,11 +35,6 @@ class Runner:
         self._cache_bytes = cache_bytes
         self._threads: list[int] = [CPU_COUNT] if client is None else list(client.nthreads().values()) or [1]
         self._at_once = at_once or sum(self._threads)
-
-    @property
-    def at_once(self) -> int:
-        """How many tasks can run at the same time."""
-        return self._at_once
 
     def __enter__(self) -> Self:
         if self.client is not None:
@@ -50,19 +48,40 @@ class Runner:
                 self.client.unsubscribe_topic(compile_notice.TOPIC)
                 self.client.run(process.end, self._id, on_error="ignore")
 
-    def map(self, title: str, task: Callable[[Job, Item], Result], job: Job, items: Iterable[Item]) -> list[Result]:
-        """`task(job, item)` for every item, with the results in the order of the items."""
+    def bundles(self, items: Iterable[Item], light_bytes: int | None) -> list[list[Item]]:
+        """The items dealt out to tasks: one each, unless they are mere passes over `light_bytes` of data in all."""
         items = list(items)
-        if not items:
+        count = len(items)
+        if light_bytes is not None:
+            count = min(count, self._at_once * math.ceil(light_bytes / (self._at_once * LIGHT_BYTES_PER_TASK)))
+        return [items[first::count] for first in range(count)]
+
+    def map(
+        self,
+        title: str,
+        task: Callable[[Job, Item], Result],
+        job: Job,
+        items: Iterable[Item],
+        *,
+        light_bytes: int | None = None,
+    ) -> list[Result]:
+        """`task(job, item)` for every item, with the results in the order of the items."""
+        bundles = self.bundles(items, light_bytes)
+        if not bundles:
             return []
-        share = sum(self._threads) // min(len(items), self._at_once)
+        share = sum(self._threads) // min(len(bundles), self._at_once)
         ticket = process.Ticket(self._id, max(1, min(share, *self._threads)), self._cache_bytes)
         name = f"{task.__name__.strip('_')}-{uuid.uuid4().hex}"
-        calls = {(name, number): partial(process.execute, ticket, task, job, item) for number, item in enumerate(items)}
-        with progress.stage(title, len(items)) as advance:
-            if self.client is None:
-                return self._on_threads(calls, advance)
-            return _on_cluster(self.client, calls, advance)
+        calls = {
+            (name, number): partial(process.execute, ticket, task, job, bundle) for number, bundle in enumerate(bundles)
+        }
+        with progress.stage(title, len(calls)) as advance:
+            done = self._on_threads(calls, advance) if self.client is None else _on_cluster(self.client, calls, advance)
+        results: list[Any] = [None] * sum(map(len, bundles))
+        for first, bundle_results in enumerate(done):
+            if bundle_results is not None:
+                results[first :: len(bundles)] = bundle_results
+        return results
 
     def _on_threads(self, calls: dict[Any, Any], advance: Callable[[], None]) -> list[Any]:
         with ThreadPoolExecutor(self._at_once) as pool:

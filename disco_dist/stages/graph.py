@@ -15,10 +15,17 @@ from disco_dist.kernels.dendrogram import Subtrees
 from disco_dist.kernels.edges import OPEN, SEALED, SURE, Edges, by_weight, contract, no_edges, take
 from disco_dist.kernels.kd_search import least_core_per_node
 from disco_dist.stages.job import GRAPH, Job
+from disco_dist.stages.neighbours import find_neighbours, list_neighbours
 from disco_dist.stages.partition import OUTLINE
 
 
 def build_graph(job: Job, runner: Runner) -> None:
+    """An approximate job has its neighbour lists already, since they are audited."""
+    if job.kd_tree:  # a forest needs only its own block's lists, so no task has to wait for the others
+        job.complete(runner, "Neighbours and block forests", _list_and_build, GRAPH)
+        return
+    if not job.approximate:
+        find_neighbours(job, runner)
     job.complete(runner, "Block forests", _build_forest, GRAPH)
 
 
@@ -37,6 +44,11 @@ def numbered_throughout(job: Job, field: str, firsts: Array) -> Indices:
     for block in job.blocks:
         np.add(job.records.view(f"{GRAPH}/{block}", field)[0], int(firsts[block]), out=numbers[job.span(block)])
     return numbers
+
+
+def _list_and_build(job: Job, block: int) -> None:
+    list_neighbours(job, block)
+    _build_forest(job, block)
 
 
 def _build_forest(job: Job, block: int) -> None:

@@ -17,7 +17,7 @@ SMALLEST_DESCENT = 2 * descent.WIDTH
 
 
 def find_neighbours(job: Job, runner: Runner) -> None:
-    job.complete(runner, "Neighbours", _find_neighbours, job.lists_folder)
+    job.complete(runner, "Neighbours", list_neighbours, job.lists_folder)
 
 
 def probes(job: Job) -> int | None:
@@ -35,7 +35,7 @@ def others_by_distance(job: Job, block: int) -> list[int]:
     return [other for other in dict.fromkeys(owner[np.argsort(distances)].tolist()) if other != block]
 
 
-def _find_neighbours(job: Job, block: int) -> None:
+def list_neighbours(job: Job, block: int) -> None:
     lists = _by_kd_trees(job, block) if job.kd_tree else _by_cells(job, block)
     core = lists.distances[:, job.settings.min_points - 1].copy()
     job.records.write(

@@ -13,7 +13,7 @@ from disco_dist.inputs import PointSource
 from disco_dist.kernels import cells, kdtree, regions, threads
 from disco_dist.plan import Layout
 from disco_dist.stages.job import Job
-from disco_dist.stages.scan import Scan, fingerprint, read_rows
+from disco_dist.stages.scan import Scan, byte_count, fingerprint, read_rows
 from disco_dist.storage.records import WORK
 from disco_dist.storage.tree_store import BLOCKS
 
@@ -46,7 +46,10 @@ def partition(job: Job, source: PointSource, scan: Scan, layout: Layout, runner:
     job = replace(job, starts=(0, *accumulate(share.stop - share.start for share in shares)))
     if "outline" not in finished:
         indexed = records.finished(job.index_folder)
-        runner.map("Indexing blocks", _index_block, job, [share for share in shares if str(share.block) not in indexed])
+        waiting = [share for share in shares if str(share.block) not in indexed]
+        runner.map(
+            "Indexing blocks", _index_block, job, waiting, light_bytes=byte_count(source) if job.kd_tree else None
+        )
         records.write(OUTLINE, _outline(job))
     records.remove(PIECES)
     return job
@@ -55,7 +58,8 @@ def partition(job: Job, source: PointSource, scan: Scan, layout: Layout, runner:
 def _deal(job: Job, source: PointSource, scan: Scan, layout: Layout, runner: Runner) -> None:
     spans = list(enumerate(threads.slices(source.shape[0], layout.span_rows)))
     dealt = job.records.finished(SPANS)
-    runner.map("Partitioning", _deal_span, (job, source), [span for span in spans if str(span[0]) not in dealt])
+    waiting = [span for span in spans if str(span[0]) not in dealt]
+    runner.map("Partitioning", _deal_span, (job, source), waiting, light_bytes=byte_count(source))
     sizes, digests = zip(
         *(job.records.read(f"{SPANS}/{number}", "sizes", "digest") for number, _ in spans), strict=True
     )

@@ -34,7 +34,8 @@ class _Span:
 def scan(source: PointSource, settings: Settings, layout: Layout, runner: Runner) -> Scan:
     n_rows = source.shape[0]
     shared = (source, Geometry(settings.metric), layout.sample_size / n_rows)
-    spans = runner.map("Checking points", _scan_span, shared, threads.slices(n_rows, layout.span_rows))
+    slices = threads.slices(n_rows, layout.span_rows)
+    spans = runner.map("Checking points", _scan_span, shared, slices, light_bytes=byte_count(source))
     n_not_finite = sum(span.n_not_finite for span in spans)
     if n_not_finite and settings.nan_policy == "raise":
         first = next(span.first_not_finite for span in spans if span.n_not_finite)
@@ -52,6 +53,10 @@ def scan(source: PointSource, settings: Settings, layout: Layout, runner: Runner
         geometry,
         geometry.to_working(np.concatenate([span.sample for span in spans])),
     )
+
+
+def byte_count(source: PointSource) -> int:
+    return source.shape[0] * source.shape[1] * source.dtype.itemsize
 
 
 def fingerprint(source: PointSource, digests: list[int]) -> str:

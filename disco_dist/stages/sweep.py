@@ -10,23 +10,27 @@ from disco_dist.stages.job import GRAPH
 from disco_dist.stages.neighbours import others_by_distance
 from disco_dist.stages.partition import OUTLINE
 from disco_dist.stages.rounds import Round
+from disco_dist.storage.records import WORK
 
-POINTS_PER_TASK = 1_000_000
+FINDS = f"{WORK}/finds"
 
 
 def sweep(round_: Round, blocks: list[int], runner: Runner) -> Edges:
     """Per block and component, the lightest edge out of the component, if it beats the limit."""
     if not round_.job.kd_tree:
         return joined(runner.map("Borůvka rounds", _sweep_cells, round_, blocks))
-    # Only the rims of k-d blocks search, which for a small block takes less time than scheduling a task.
-    tasks = min(len(blocks), max(runner.at_once, round_.job.n_points // POINTS_PER_TASK))
-    groups = [blocks[first::tasks] for first in range(tasks)]
-    found = runner.map("Borůvka rounds", _sweep_group, round_, groups)
-    return joined(found[place % tasks][place // tasks] for place in range(len(blocks)))
+    # Only the rims of k-d blocks search. The finds come back as records, since Dask takes longer to fetch a result.
+    job = round_.job
+    bundles = runner.bundles(blocks, light_bytes=8 * job.dimensions * job.n_points)
+    names = [f"{FINDS}/{round_.number}-{number}-of-{len(bundles)}" for number in range(len(bundles))]
+    runner.map("Borůvka rounds", _sweep_bundle, round_, zip(names, bundles, strict=True))
+    found = joined(Edges(*job.records.read(name, *Edges._fields)) for name in names)
+    return take(found, np.argsort(found.source))  # so that ties fall the same way however the blocks were bundled
 
 
-def _sweep_group(round_: Round, blocks: list[int]) -> list[Edges]:
-    return [_sweep_kd_trees(round_, block) for block in blocks]
+def _sweep_bundle(round_: Round, named: tuple[str, list[int]]) -> None:
+    name, blocks = named
+    round_.job.records.write(name, joined(_sweep_kd_trees(round_, block) for block in blocks)._asdict())
 
 
 def _sweep_kd_trees(round_: Round, block: int) -> Edges:
