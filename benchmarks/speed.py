@@ -108,7 +108,11 @@ RACES = {
     "cluto": (cluto, ours, clustpy_score),
     **{f"two-workers-{d}d": (partial(blobs, d), ours_on_workers, one_worker) for d in (2, 3, 5)},
     **{
-        f"two-workers-default-{d}d": (partial(blobs, d), partial(ours_on_workers, blocks=None), partial(one_worker, blocks=None))
+        f"two-workers-default-{d}d": (
+            partial(blobs, d),
+            partial(ours_on_workers, blocks=None),
+            partial(one_worker, blocks=None),
+        )
         for d in (2, 3, 5)
     },
     "many-clusters": (partial(blobs, 2), partial(scoring_only, random_clusters=True), scoring_only),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
 
 from disco_dist.errors import InputError
-from disco_dist.jobs.files import replace_file
+from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
 
 
@@ -46,4 +46,4 @@ def read_history(location: Location) -> list[Record]:
 
 def append_history(location: Location, records: Sequence[Record]) -> None:
     # Rewritten whole: object stores cannot append, and a full disk would leave half a line.
-    replace_file(location, "".join(f"{each.model_dump_json()}\n" for each in [*read_history(location), *records]))
+    replace_bytes(location, *(f"{each.model_dump_json()}\n".encode() for each in [*read_history(location), *records]))

@@ -10,11 +10,11 @@ from disco_dist.api import build_tree
 from disco_dist.errors import InputError
 from disco_dist.execution.cluster import connect
 from disco_dist.inputs import read_labels
-from disco_dist.jobs.files import replace_file
 from disco_dist.jobs.history import Record, append_history, read_history
 from disco_dist.jobs.job_file import Job
 from disco_dist.jobs.thresholds import find_baseline, missed_thresholds
 from disco_dist.plan import Plan
+from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
 from disco_dist.tree import check_out
@@ -40,7 +40,7 @@ def run_job(job: Job) -> dict[str, Any]:
             "passed": all(result["passed"] for result in results.values()),
             "labellings": results,
         }
-        replace_file(out / "summary.json", json.dumps(report, indent=2) + "\n")
+        replace_bytes(out / "summary.json", json.dumps(report, indent=2).encode(), b"\n")
         # Last, so that a run that failed never becomes the baseline of its own rerun.
         append_history(_history_location(job), [_record(job, name, result, now) for name, result in results.items()])
     return report

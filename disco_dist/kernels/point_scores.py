@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels import threads
 from disco_dist.kernels.dendrogram import Dendrogram
 from disco_dist.kernels.jit import inlined, kernel
 from disco_dist.kernels.offers import Offers
@@ -37,16 +38,24 @@ def sparsest_rows(codes: Indices, core: Floats, n_clusters: int) -> Array:
     return rows
 
 
-@kernel
 def nearest_other(offers: Offers, codes: Indices, row_slot: Indices) -> tuple[Floats, Indices]:
     """b and the rival cluster per row: NaN and -1 where there is none."""
-    other_mean, rival = np.full(len(codes), np.nan), np.full(len(codes), -1, np.int32)
+    other_mean, rival = np.empty(len(codes)), np.empty(len(codes), np.int32)
+    threads.each(
+        lambda rows: _take_offers(offers, codes[rows], row_slot[rows], other_mean[rows], rival[rows]),
+        threads.shares(len(codes), 100_000),
+    )
+    return other_mean, rival
+
+
+@kernel
+def _take_offers(offers: Offers, codes: Indices, row_slot: Indices, other_mean: Floats, rival: Indices) -> None:
     distance, cluster = offers
     for row in range(len(codes)):
         side, merge = row_slot[row] & 1, row_slot[row] >> 1
+        other_mean[row], rival[row] = np.nan, -1
         if codes[row] >= 0 and merge >= 0 and distance[side, merge] < np.inf:
             other_mean[row], rival[row] = distance[side, merge], cluster[side, merge]
-    return other_mean, rival
 
 
 @kernel

@@ -12,8 +12,9 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from disco_dist.errors import InputError
-from disco_dist.report.files import FilePath, checked_target, replacing
+from disco_dist.report.files import FilePath, checked_target
 from disco_dist.result import Result
+from disco_dist.storage.atomic import replacing
 from disco_dist.storage.location import Location
 
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r\n]"  # noqa: RUF001  # some spreadsheets also run the full-width signs

@@ -1,11 +1,6 @@
-"""Writing a user's output file: whole or not at all, and never over something else."""
+"""Where a user's output file may go: never over something else."""
 
 import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import IO
 
 from disco_dist.errors import InputError
 from disco_dist.result import Result
@@ -29,20 +24,3 @@ def checked_target(path: FilePath, result: Result, overwrite: bool, own_start: b
     if own_start is None or target.fs.head(target.path, len(own_start)) != own_start:
         raise InputError(f"{target} exists; choose another name, or replace it with overwrite=True (--overwrite).")
     return target
-
-
-@contextmanager
-def replacing(target: Location) -> Iterator[IO[bytes]]:
-    if not target.is_local:
-        with target.fs.transaction, target.fs.open(target.path, "wb") as file:
-            yield file
-        return
-    final = Path(target.path)
-    final.parent.mkdir(parents=True, exist_ok=True)
-    draft = final.with_name(f".disco-dist-{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
-            yield file
-        draft.replace(final)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -4,13 +4,13 @@ import json
 import os
 import shutil
 import tempfile
-import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from disco_dist.errors import DamagedError, StoreError
+from disco_dist.storage.atomic import DRAFT_PREFIX, draft_name, replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import LOCK_NAME
 
@@ -39,7 +39,7 @@ def _remove_local(path: str) -> None:
 def read_attributes(location: Location) -> dict[str, Any] | None:
     """None where there is no Zarr 3 group or array."""
     try:
-        return dict(json.loads(location.fs.cat_file((location / METADATA).path)).get("attributes", {}))
+        return dict(json.loads((location / METADATA).read_bytes()).get("attributes", {}))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValueError as error:
@@ -49,15 +49,7 @@ def read_attributes(location: Location) -> dict[str, Any] | None:
 def write_attributes(location: Location, attributes: Mapping[str, Any]) -> None:
     """Make `location` a group with just these attributes, in one atomic step that leaves its members alone."""
     document = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=2, allow_nan=False)
-    path = (location / METADATA).path
-    partial = f"{path}.{uuid.uuid4().hex}.partial" if location.is_local else path
-    try:
-        location.fs.pipe_file(partial, document.encode())
-        if location.is_local:
-            os.replace(partial, path)
-    finally:
-        if location.is_local:
-            remove(Location(partial))
+    replace_bytes(location / METADATA, document.encode(), durable=False)
 
 
 def own_attributes(location: Location, kind: str, version: int) -> dict[str, Any] | None:
@@ -77,7 +69,7 @@ def own_attributes(location: Location, kind: str, version: int) -> dict[str, Any
 
 def is_leftover(name: str) -> bool:
     """Whether a run that was killed may have left this file in a store."""
-    return name == LOCK_NAME or (name.startswith(METADATA) and name.endswith(".partial"))
+    return name == LOCK_NAME or name.startswith(DRAFT_PREFIX)
 
 
 def check_permission(location: Location) -> None:
@@ -87,7 +79,7 @@ def check_permission(location: Location) -> None:
             nearest = next(folder for folder in (Path(location.path), *Path(location.path).parents) if folder.exists())
             tempfile.TemporaryFile(dir=nearest).close()
         else:
-            trial = location / f"{METADATA}.{uuid.uuid4().hex}.partial"
+            trial = location / draft_name()
             location.fs.pipe_file(trial.path, b"")
             location.fs.rm_file(trial.path)
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:

@@ -56,6 +56,12 @@ class Location:
     def exists(self) -> bool:
         return bool(self.fs.exists(self.path))
 
+    def read_bytes(self, limit: int | None = None) -> bytes:
+        if not self.is_local:
+            return bytes(self.fs.cat_file(self.path, start=None if limit is None else 0, end=limit))
+        with open(self.url, "rb") as file:  # tasks read thousands of headers, and fsspec would triple their cost
+            return file.read(limit)
+
     def zarr_store(self, *, read_only: bool = False) -> Store:
         if self.is_local:
             return LocalStore(Path(self.url), read_only=read_only)

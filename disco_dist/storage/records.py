@@ -1,10 +1,7 @@
 """Named bundles of arrays, through which the stages meet. A record is either whole or absent."""
 
 import json
-import os
-import uuid
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -15,6 +12,7 @@ from disco_dist.errors import DamagedError
 from disco_dist.execution import process
 from disco_dist.kernels import threads
 from disco_dist.storage import raw_arrays
+from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.groups import METADATA, entries, read_attributes, remove, write_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.raw_arrays import Spec
@@ -66,14 +64,18 @@ class StoredRecords:
     """A lasting record is a Zarr group of one-chunk arrays, whose attributes are written last.
 
     A checkpoint is a single file, since there are many: a header of JSON that lists its arrays, then their bytes.
+    In scratch room, which has no `build`, every record is a checkpoint.
     """
 
     root: Location
     build: str = ""  # on every record, so that a straggler from a killed run cannot pass off its work as ours
 
+    def _is_checkpoint(self, name: str) -> bool:
+        return not self.build or name.startswith(WORK)
+
     def write(self, name: str, arrays: Mapping[str, Array]) -> None:
         threads.stop_if_asked()
-        if name.startswith(WORK):
+        if self._is_checkpoint(name):
             _write_checkpoint(self.root / f"{name}{CHECKPOINT}", arrays, self.build)
         else:
             _write_group(self.root / name, arrays, self.build)
@@ -88,9 +90,9 @@ class StoredRecords:
 
     def _fetch(self, get: Callable[[Location, Spec], Array], name: str, fields: tuple[str, ...]) -> tuple[Array, ...]:
         try:
-            if name.startswith(WORK):
+            if self._is_checkpoint(name):
                 file = self.root / f"{name}{CHECKPOINT}"
-                header = json.loads(file.fs.cat_file(file.path, start=0, end=HEADER_BYTES))
+                header = json.loads(file.read_bytes(HEADER_BYTES))
                 return tuple(get(file, Spec(**self._specs(header)[field])) for field in fields)
             specs = self._specs(read_attributes(self.root / name) or {})
             chunks = {field: "c" + "/0" * len(specs[field]["shape"]) for field in fields}
@@ -105,7 +107,7 @@ class StoredRecords:
 
     def finished(self, folder: str) -> set[str]:
         location = self.root / folder
-        if folder.startswith(WORK):
+        if self._is_checkpoint(folder):
             return {name.removesuffix(CHECKPOINT) for name in entries(location) if name.endswith(CHECKPOINT)}
         return {name for name in entries(location) - {METADATA} if (location / name / METADATA).exists()}
 
@@ -120,18 +122,7 @@ def _write_checkpoint(location: Location, arrays: Mapping[str, Array], build: st
         parts += [raw_arrays.as_bytes(array), memoryview(bytes(padding))]
         offset += array.nbytes + padding
     parts.insert(0, memoryview(json.dumps({"build": build, "arrays": specs}).encode().ljust(HEADER_BYTES)))
-    if not location.is_local:  # an object appears whole or not at all
-        location.fs.pipe_file(location.path, b"".join(parts))
-        return
-    partial = f"{location.path}.{uuid.uuid4().hex}"
-    try:
-        os.makedirs(os.path.dirname(partial), exist_ok=True)
-        with open(partial, "wb") as file:
-            file.writelines(parts)
-        os.replace(partial, location.path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(partial)
+    replace_bytes(location, *parts, durable=False)
 
 
 def _write_group(location: Location, arrays: Mapping[str, Array], build: str) -> None:
