@@ -17,5 +17,5 @@ options:  # arguments of dask_jobqueue.PBSCluster
   shared_temp_directory: "~"  # the workers read the run's key from here
   log_directory: worker-logs
   job_script_prologue:
-    # Numba's cache is not safe for writers on several nodes.
-    - export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR-${TMPDIR:-/tmp}/numba-$(id -u)}"
+    # A folder per node, since Numba's cache is not safe for writers on several. It holds code, so keep it private.
+    - export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR-$HOME/.cache/disco-dist/$(hostname)}"

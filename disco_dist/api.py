@@ -213,10 +213,14 @@ def labels_for(X: Any, labels: Any, label_column: str | None, noise_label: objec
     """The labels, and the column of `X` that holds them and so is no feature, if any."""
     if labels is None and label_column is None:
         raise InputError("there are no labels; pass them, or name their column with label_column (--label-column).")
-    paths = all(isinstance(given, str | os.PathLike) for given in (X, labels))
-    inside = labels is None or labels is X or (paths and Location.of(X) == Location.of(labels))
+    inside = holds_labels(X, labels)
     encoded = read_labels(X if inside else labels, column=label_column, noise_label=noise_label)
     return encoded, label_column if inside else None
+
+
+def holds_labels(X: Any, labels: Any) -> bool:
+    paths = all(isinstance(given, str | os.PathLike) for given in (X, labels))
+    return labels is None or labels is X or (paths and Location.of(X) == Location.of(labels))
 
 
 def same_length(*labellings: Labels) -> Callable[[Plan], None]:

@@ -24,6 +24,7 @@ CACHE_SHARE = 0.2
 COORDINATOR_BYTES_PER_ROW = 105
 SMALLEST_BLOCK = 2_000  # unless the user asks for less
 SMALLEST_SHARED_BLOCK = 50_000  # below this, another block costs more than another worker gains
+AMPLE_BLOCK = 1_000_000
 LARGEST_BLOCK = 4_000_000  # so that an interrupted run loses little
 MOST_BLOCKS = 4096
 SAMPLE_BYTES = 64 * MB
@@ -128,10 +129,12 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
             f"one chunk of the points takes {size(read_bytes)}, too much for a budget of "
             f"{size(resources.memory)}; store the points in smaller chunks, or raise the memory limit."
         )
-    layout = _layout(source, block_size, row_bytes, fitting)
+    at_once = min(resources.threads, max(at_once, fitting // block_size))
+    layout = _layout(source, block_size, row_bytes, fitting, 1 if asked else max(1, resources.workers) * at_once)
     if layout.regions > MOST_BLOCKS:
         raise InputError(f"block_size={block_size:,} makes over {MOST_BLOCKS:,} blocks; use larger ones.")
-    at_once = min(resources.threads, max(at_once, min(layout.regions, fitting // block_size)))
+    if not resources.workers:
+        at_once = min(at_once, layout.regions)
     working = at_once * block_size * task_bytes
     cache_bytes = int(min(usable - working, scratch_bytes))
     return Plan(
@@ -160,22 +163,28 @@ def _task_bytes_per_row(method: str, kd_tree: bool, dimensions: int, row_bytes: 
 
 
 def _useful_block_size(rows: int, resources: Resources, kd_tree: bool) -> int:
+    # Larger blocks are no faster, until there are so many that the pairs of them count.
+    largest = min(max(AMPLE_BLOCK, rows // 64), LARGEST_BLOCK)
     # On our own threads, cells are searched best as one block. K-d trees have serial stretches, which blocks overlap.
     if resources.total_threads == 1 or not (resources.workers or kd_tree):
-        return LARGEST_BLOCK if kd_tree else LARGEST_BLOCK // 4
-    # Two blocks per thread even out their times, which for k-d trees vary less than further borders would cost.
+        return largest if kd_tree else AMPLE_BLOCK
+    # Two blocks per thread even out their times. K-d trees get one, since further borders would cost them more.
     # The spare tenth absorbs the error of the sample.
     even = math.ceil(rows / ((1 if kd_tree else 2) * resources.total_threads) * 1.1)
-    return min(max(even, SMALLEST_SHARED_BLOCK), LARGEST_BLOCK)
+    return min(max(even, SMALLEST_SHARED_BLOCK), largest if kd_tree else LARGEST_BLOCK)
 
 
-def _layout(source: PointSource, block_size: int, row_bytes: int, fitting: int) -> Layout:
+def _layout(source: PointSource, block_size: int, row_bytes: int, fitting: int, side_by_side: int) -> Layout:
     rows = source.shape[0]
     regions = -(-rows // block_size)
     sample_size = 0 if regions == 1 else min(rows, 4096 * regions, max(64 * regions, SAMPLE_BYTES // row_bytes))
     if 0 < sample_size < rows:
         # Regions are cut from a sample, so aim three standard errors below the cap.
         regions = math.ceil(rows / block_size * (1 + 3 / math.sqrt(sample_size / regions)))
+    if (
+        side_by_side < regions <= MOST_BLOCKS - side_by_side
+    ):  # or the last blocks would run while other threads stand idle
+        regions += -regions % side_by_side
     # Each span writes a piece per region, so many small ones would mean very many files.
     span = min(fitting, max(block_size, rows // 16, 1000))
     return Layout(block_size, regions, sample_size, max(1, span // source.chunk_rows) * source.chunk_rows)

@@ -86,6 +86,13 @@ class Tree:
         """The input row of each point, in the order in which the blocks hold them."""
         return np.concatenate([self.job.rows(block) for block in self.job.blocks])
 
+    @cached_property
+    def _position_by_row(self) -> Indices:
+        position = np.full(self.shape[0], -1, np.int32)
+        for block in self.job.blocks:
+            position[self.job.rows(block)] = np.arange(self.job.starts[block], self.job.starts[block + 1])
+        return position
+
     def runner(self) -> Runner:
         """For tasks over the tree's blocks: on the cluster if one is up and can see them, else on threads."""
         client = self._client if self._client is not None and self._client.status == "running" else None
@@ -131,7 +138,7 @@ class Tree:
         core = self._built.core
         if self.job.approximate and len(labels.names) and (labels.codes == NOISE).any():
             with self.runner() as runner:
-                core = noise_bar.corrected_cores(self.job, core, labels.codes, runner)
+                core = noise_bar.corrected_cores(self.job, core, self._position_by_row, labels.codes, runner)
         return Scored(self.dendrogram, core, labels)
 
     def result(

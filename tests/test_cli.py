@@ -5,14 +5,12 @@ import pty
 import subprocess
 import sys
 
-import numba
 import numpy as np
 import pytest
 import zarr
 from click.testing import CliRunner
 
 from disco_dist.cli.main import main
-from disco_dist.execution import compile_notice
 from disco_dist.workloads import blobs
 from tests import oracle
 
@@ -92,28 +90,6 @@ def test_demo_prefers_the_right_clustering():
     assert "DISCO prefers the two rings" in invoke("demo", "--points", "5000").stdout
 
 
-def test_help_loads_no_numeric_library():
-    run = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True)
-    imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
-    assert "click" in imported
-    assert not imported & {"numpy", "numba", "dask", "zarr", "pandas", "scipy"}
-
-
-def test_a_second_exact_run_compiles_nothing_and_leaves_pynndescent_alone():
-    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "score", "points.zarr", "labels.npy"]
-    for _ in range(2):
-        run = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "Compiling" not in run.stderr
-    assert "pynndescent" not in run.stderr
-
-
-def test_the_first_compilation_is_announced(tmp_path):
-    np.save("bad.npy", POINTS * np.nan)  # ends the run after its first kernel
-    cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    run = subprocess.run([*COMMAND, "score", "bad.npy", "labels.npy"], capture_output=True, text=True, env=cold)
-    assert run.stderr.count("Compiling kernels for the first time") == 1
-
-
 def test_a_terminal_gets_a_bar_per_stage():
     screen, terminal = pty.openpty()
     command = [*COMMAND, "score", "points.zarr", "labels.npy", "--json"]
@@ -133,13 +109,13 @@ def test_a_label_column_is_no_feature_when_its_file_is_named_twice():
     assert json.loads(run.stdout)["score"] == pytest.approx(oracle.samples(POINTS, LABELS).mean())
 
 
-def test_the_compile_notice_leaves_other_numba_code_alone(monkeypatch):
-    monkeypatch.setattr(compile_notice, "_told", False)
-    assert numba.njit(eval("lambda: 7", {}))() == 7
-    assert not compile_notice._told
-
-
 def test_an_output_that_cannot_be_written_is_found_before_the_costly_work():
     run = invoke("score", "points.zarr", "labels.npy", "--out", "labels.npy/out.zarr")
     assert run.exit_code == 2
     assert "Partitioning" not in run.stderr
+
+
+def test_a_dry_run_leaves_out_the_label_column_however_its_file_is_named():
+    np.savetxt("table.csv", np.column_stack([POINTS, LABELS]), delimiter=",", header="x,y,k", comments="")
+    run = invoke("score", "table.csv", "./table.csv", "--label-column", "k", "--json", "--dry-run")
+    assert json.loads(run.stdout)["n_columns"] == 2

@@ -101,3 +101,10 @@ def test_a_record_of_another_build_is_never_used(tmp_path):
     shutil.copytree(tmp_path / "old/dendrogram", tmp_path / "new/dendrogram", dirs_exist_ok=True)
     with pytest.raises(StoreError, match="another build"):
         open_tree(tmp_path / "new")
+
+
+@pytest.mark.parametrize("rows", [10**6, 2_500_000, 10**7, 5 * 10**7])
+@pytest.mark.parametrize(("workers", "threads"), [(0, 2), (0, 6), (2, 1), (3, 4)])
+def test_default_blocks_leave_no_thread_idle_at_the_end(rows, workers, threads):
+    resources = Resources(workers, threads, 10**11, 10**11)
+    assert make_plan(Shape(rows, 2), Settings(), resources, None).layout.regions % resources.total_threads == 0

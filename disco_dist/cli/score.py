@@ -24,7 +24,7 @@ def score(
 
     with shared.connected(flags) as options:
         if dry_run:
-            if labels not in (None, points):
+            if not api.holds_labels(points, labels):
                 options["label_column"] = None  # it names a column of LABELS
             plan = api.plan_tree(points, **options)
             shared.print_json(plan.describe()) if as_json else shared.print_text(summary.of_plan(plan))

@@ -80,7 +80,8 @@ def _by_kd_trees(job: Job, block: int, asking: Mask, allowed: Mask, group: Indic
             index = own if other == block else job.tree_block(other)
             targets = _targets(job, other, index.points, allowed, group)
             node_core = kd_search.least_core_per_node(index.tree.nodes, targets.core)
-            index.find_outsiders(targets, node_core, queries, leaves[reaching], bound, limits, found)
+            node_group = kd_search.component_per_node(index.tree.nodes, targets.component)
+            index.find_outsiders(targets, node_core, node_group, queries, leaves[reaching], bound, limits, found)
     return found._replace(source=np.arange(len(asking), dtype=np.int32) + own.first_id)
 
 

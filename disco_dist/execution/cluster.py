@@ -23,7 +23,9 @@ DASK_DEFAULTS = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 4 << 20,
     "distributed.worker.profile.enabled": False,  # it cannot see into compiled kernels
-    "distributed.admin.tick.interval": "500ms",  # fifty wake-ups a second in every process would take from the tasks
+    # Every process would otherwise wake some fifty times a second, on cores that the tasks need.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
     "distributed.scheduler.no-workers-timeout": "1h",
 }
 
@@ -56,7 +58,8 @@ def connect(
     with dask.config.set(DASK_DEFAULTS | _flattened(config.dask)), ExitStack() as started:
         try:
             client = _join(config, started) if config.type == "scheduler" else _start(config, started)
-            client.scheduler_comm.interval = 0.001  # or each of a run's many short stages starts up to 10 ms late
+            if stream := client.scheduler_comm:
+                stream.interval = 0.001  # or each of a run's many short stages starts up to 10 ms late
             _wait_for_workers(client, config)
             client.subscribe_topic("all", _report_lost_worker)
             with _explain_lost_scheduler(client):

@@ -1,8 +1,14 @@
 """First guesses at a block's neighbours, from PyNNDescent."""
 
+import atexit
+import importlib
+import shutil
+import tempfile
 import threading
 import warnings
+from types import ModuleType
 
+import numba
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
@@ -16,23 +22,34 @@ WIDTH = 20
 _one_at_a_time = threading.Lock()
 
 
+def load_pynndescent() -> ModuleType:
+    """On first use, since the import takes seconds."""
+    try:
+        return importlib.import_module("pynndescent")
+    except RuntimeError:  # it insists on a cache, and neither the install nor the user's cache folder is writable
+        numba.config.CACHE_DIR = tempfile.mkdtemp(prefix="disco-dist-kernels-")
+        atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
+        return importlib.import_module("pynndescent")
+
+
 def seed_lists(
     points: Array, first_id: int, manhattan: bool, distances: Floats, neighbours: Indices, seed: int, cores: int
 ) -> None:
     """Fill empty lists with PyNNDescent's neighbours, at distances recomputed in float64."""
     with _one_at_a_time, warnings.catch_warnings():
-        import numba
-        from pynndescent import NNDescent
-
         warnings.filterwarnings("ignore", "Failed to correctly find")  # short lists are filled by later searches
-        graph = NNDescent(
-            _as_unit_float32(points),
-            metric="manhattan" if manhattan else "euclidean",
-            n_neighbors=min(WIDTH, len(points) - 1),
-            random_state=seed,
-            progressive_build=False,  # its 8-bit codes cannot tell apart the points of a tight cluster
-            n_jobs=min(cores, numba.config.NUMBA_NUM_THREADS),
-        ).neighbor_graph[0]
+        graph = (
+            load_pynndescent()
+            .NNDescent(
+                _as_unit_float32(points),
+                metric="manhattan" if manhattan else "euclidean",
+                n_neighbors=min(WIDTH, len(points) - 1),
+                random_state=seed,
+                progressive_build=False,  # its 8-bit codes cannot tell apart the points of a tight cluster
+                n_jobs=min(cores, numba.config.NUMBA_NUM_THREADS),
+            )
+            .neighbor_graph[0]
+        )
     threads.each(
         lambda rows: _measure(points, graph, rows.start, rows.stop, first_id, manhattan, distances, neighbours),
         threads.shares(len(points), 4096),

@@ -28,8 +28,7 @@ def joined(parts: Iterable[Edges]) -> Edges:
 
 
 def by_weight(edges: Edges) -> Edges:
-    order = np.argsort(edges.weight)
-    return Edges(*(np.take(field, order) for field in edges))
+    return take(edges, np.argsort(edges.weight))
 
 
 @kernel

@@ -47,6 +47,7 @@ class TreeBlock:
         self,
         targets: Side,
         node_core: Floats,
+        node_component: Indices,
         queries: Side,
         packets: Indices,
         bound: Floats,
@@ -54,7 +55,6 @@ class TreeBlock:
         found: Edges,
     ) -> None:
         """See `kd_search.find_outsiders`. Updates `limits` and `found`, which has an edge per query."""
-        node_component = kd_search.component_per_node(self.tree.nodes, targets.component)
         kd_search.find_outsiders(
             self.tree, targets, node_core, node_component, self.first_id, self.manhattan,
             queries, packets, bound, limits, found.weight, found.target,

@@ -47,7 +47,8 @@ def numbered_throughout(job: Job, field: str, firsts: Array) -> Indices:
 
 
 def _list_and_build(job: Job, block: int) -> None:
-    list_neighbours(job, block)
+    if not job.records.has(f"{job.lists_folder}/{block}"):
+        list_neighbours(job, block)
     _build_forest(job, block)
 
 

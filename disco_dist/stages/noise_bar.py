@@ -10,11 +10,8 @@ from disco_dist.stages.job import Job
 FIRST_BATCH = 64
 
 
-def corrected_cores(job: Job, core: Floats, codes: Indices, runner: Runner) -> Floats:
+def corrected_cores(job: Job, core: Floats, position: Indices, codes: Indices, runner: Runner) -> Floats:
     """Approximate core distances only err upward, so recompute from the top down until the top one is exact."""
-    position = np.empty(len(core), np.int32)
-    for block in job.blocks:
-        position[job.rows(block)] = np.arange(job.starts[block], job.starts[block + 1])
     core, doubtful = core.copy(), np.flatnonzero(codes >= 0)
     bar, batch = 0.0, FIRST_BATCH
     while len(doubtful := doubtful[core[doubtful] > bar]):

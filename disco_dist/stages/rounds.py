@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.edges import look_up
-from disco_dist.kernels.kd_search import Side
 from disco_dist.stages.job import Job
 from disco_dist.storage.records import WORK
 
@@ -31,6 +30,3 @@ class Round:
     def components(self, block: int) -> Indices:
         first_fragment, component, _ = self._announced()
         return look_up(component[first_fragment[block] :], self.job.fragments(block))
-
-    def side(self, block: int) -> Side:
-        return Side(self.job.points(block), self.job.core(block), self.components(block))

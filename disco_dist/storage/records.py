@@ -31,6 +31,8 @@ class Records(Protocol):
     def view(self, name: str, *fields: str) -> tuple[Array, ...]:
         """Like `read`, but cheap to repeat. The arrays are shared: do not write to them, or keep many."""
 
+    def has(self, name: str) -> bool: ...
+
     def finished(self, folder: str) -> set[str]:
         """The names, within the folder, of its whole records."""
 
@@ -50,6 +52,9 @@ class MemoryRecords:
         return tuple(self.held[name][field] for field in fields)
 
     view = read
+
+    def has(self, name: str) -> bool:
+        return name in self.held
 
     def finished(self, folder: str) -> set[str]:
         return {name.removeprefix(f"{folder}/") for name in list(self.held) if name.startswith(f"{folder}/")}
@@ -105,11 +110,14 @@ class StoredRecords:
             raise ValueError("written by another build")
         return header["arrays"]
 
+    def has(self, name: str) -> bool:
+        return (self.root / (f"{name}{CHECKPOINT}" if self._is_checkpoint(name) else f"{name}/{METADATA}")).exists()
+
     def finished(self, folder: str) -> set[str]:
         location = self.root / folder
         if self._is_checkpoint(folder):
             return {name.removesuffix(CHECKPOINT) for name in entries(location) if name.endswith(CHECKPOINT)}
-        return {name for name in entries(location) - {METADATA} if (location / name / METADATA).exists()}
+        return {name for name in entries(location) - {METADATA} if self.has(f"{folder}/{name}")}
 
     def remove(self, folder: str) -> None:
         remove(self.root / folder)

@@ -29,7 +29,8 @@ def test_a_cluster_run_on_s3_is_killed_and_resumed(bucket, tripwire):
     resumed = scoring.invoke("--block-size", 2000)
     assert_no_secret(bucket, resumed.output)
     assert "Continuing" in resumed.stderr
-    assert "Neighbours" not in resumed.stderr
+    assert "Partitioning" not in resumed.stderr
+    assert "block forests: 1 task " in resumed.stderr
     scoring.assert_uninterrupted_scores()
 
 
