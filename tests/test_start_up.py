@@ -6,11 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import distributed.system
 import numba
 import numpy as np
 import pytest
 
 from disco_dist.execution import compile_notice
+from disco_dist.execution.resources import machine_memory
 from disco_dist.workloads import blobs
 from tests import oracle
 
@@ -71,12 +73,17 @@ def test_help_loads_no_numeric_library():
     assert not imported & {"numpy", "numba", "dask", "zarr", "pandas", "scipy"}
 
 
-def test_a_second_exact_run_compiles_nothing_and_leaves_pynndescent_alone():
+def test_a_second_exact_run_compiles_nothing_and_imports_only_what_it_needs():
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], "score", "points.npy", "labels.npy"]
     for _ in range(2):
         run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Compiling" not in run.stderr
-    assert "pynndescent" not in run.stderr
+    imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert not imported & {"pynndescent", "distributed", "pandas", "sklearn", "matplotlib"}
+
+
+def test_the_memory_of_the_machine_is_what_dask_finds():
+    assert machine_memory() == distributed.system.MEMORY_LIMIT
 
 
 def test_the_first_compilation_is_announced(tmp_path):

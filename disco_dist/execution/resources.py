@@ -1,7 +1,11 @@
 """The cores and memory that a run may count on."""
 
+import runpy
 import sys
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dask.system import CPU_COUNT
@@ -38,11 +42,12 @@ def active_client(client: "Client | None") -> "Client | None":
         return None
 
 
+@cache
 def machine_memory() -> int:
     """The machine's memory, or less under a container's or a batch system's limit."""
-    from distributed.system import MEMORY_LIMIT
-
-    return int(MEMORY_LIMIT)
+    # This one module, without the package around it, whose import is a fifth of a short run on threads.
+    system = Path(find_spec("distributed").origin).with_name("system.py")  # type: ignore[union-attr, arg-type]
+    return int(runpy.run_path(str(system))["MEMORY_LIMIT"])
 
 
 def measure(client: "Client | None", memory_limit: str | int | None = None) -> Resources:
