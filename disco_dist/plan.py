@@ -95,7 +95,7 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
     width = settings.min_points + (0 if kd_tree else max(15, settings.min_points // 4))
     row_bytes = dimensions * (8 if kd_tree or geometry.on_sphere else source.dtype.itemsize)
     task_bytes = _task_bytes_per_row(method, kd_tree, dimensions, row_bytes, width)
-    scratch_bytes = rows * (2 * row_bytes + 12 * width * (2 if method == "approximate" else 1) + 90)
+    scratch_bytes = rows * ((3 if kd_tree else 2) * row_bytes + 12 * width * (2 if method == "approximate" else 1) + 90)
 
     idle = IDLE_WITH_DESCENT if method == "approximate" else IDLE_PROCESS
     coordinator = IDLE_PROCESS + rows * COORDINATOR_BYTES_PER_ROW

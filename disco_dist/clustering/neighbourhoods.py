@@ -71,14 +71,17 @@ def _targets(job: Job, block: int, points: Array, allowed: Mask, group: Indices)
 
 def _by_kd_trees(job: Job, block: int, asking: Mask, allowed: Mask, group: Indices, limit: float) -> Edges:
     own = job.tree_block(block)
-    queries, bound = Side(own.points, np.zeros(len(asking)), group[job.span(block)]), np.where(asking, 0.0, np.inf)
+    queries, bound = (
+        Side(own.tree.columns, np.zeros(len(asking)), group[job.span(block)]),
+        np.where(asking, 0.0, np.inf),
+    )
     leaves, limits, found = own.leaf_ranges(), np.full(job.n_points, limit), no_edges(len(asking))
     has_query = np.logical_or.reduceat(asking, leaves[:, 0])
     boxes = job.records.view(partition.OUTLINE, "shapes", "owner")[0]
     for other in [block, *neighbours.others_by_distance(job, block)]:
         if (reaching := has_query & (kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan) < limit)).any():
             index = own if other == block else job.tree_block(other)
-            targets = _targets(job, other, index.points, allowed, group)
+            targets = _targets(job, other, index.tree.columns, allowed, group)
             node_core = kd_search.least_core_per_node(index.tree.nodes, targets.core)
             node_group = kd_search.component_per_node(index.tree.nodes, targets.component)
             index.find_outsiders(targets, node_core, node_group, queries, leaves[reaching], bound, limits, found)

@@ -26,7 +26,6 @@ class Lists:
 
 @dataclass(frozen=True)
 class TreeBlock:
-    points: Floats
     tree: kdtree.KDTree
     first_id: int
     manhattan: bool
@@ -37,7 +36,7 @@ class TreeBlock:
     def improve_neighbours(self, queries: Floats, packets: Indices, lists: Lists) -> None:
         threads.each(
             lambda share: kd_search.improve_neighbours(
-                self.tree, self.points, self.first_id, self.manhattan,
+                self.tree, self.first_id, self.manhattan,
                 queries, packets[share], lists.distances, lists.neighbours,
             ),
             threads.shares(len(packets), 256),

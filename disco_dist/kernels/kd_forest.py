@@ -10,12 +10,10 @@ from disco_dist.kernels.kd_search import IDLE, Side, component_per_node, find_ou
 from disco_dist.kernels.kdtree import KDTree
 
 
-def spanning_tree(
-    tree: KDTree, points: Floats, core: Floats, neighbours: Indices, first_id: int, manhattan: bool
-) -> Edges:
+def spanning_tree(tree: KDTree, core: Floats, neighbours: Indices, first_id: int, manhattan: bool) -> Edges:
     """`neighbours` holds the points within each core distance; this block's count from `first_id`."""
-    component = np.arange(len(points), dtype=np.int32)
-    side = Side(points, core, component)
+    component = np.arange(len(core), dtype=np.int32)
+    side = Side(tree.columns, core, component)
     node_core = least_core_per_node(tree.nodes, core)
     packets = np.ascontiguousarray(tree.nodes[tree.leaves, :2])
     # Per point: its lightest outgoing edge if that is known, and otherwise a bound on it.

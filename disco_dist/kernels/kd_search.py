@@ -1,7 +1,8 @@
 """Searching a k-d tree with a whole leaf of queries at once, one query per SIMD lane.
 
 Distances are reduced: squared for the Euclidean metric, as they are for Manhattan.
-`packets` is (m, 2): ranges of at most WIDTH neighbouring queries.
+Queries are the `columns` of a tree, and `packets` is (m, 2): ranges of at most WIDTH neighbouring ones.
+Most leaves concern only a few of a packet's queries. Those then go one by one, with a lane for each point of the leaf.
 """
 
 from typing import NamedTuple
@@ -11,8 +12,21 @@ import numpy as np
 from disco_dist.arrays import Floats, Indices
 from disco_dist.kernels.jit import inlined, kernel
 from disco_dist.kernels.kdtree import AXIS, LEFT, START, STOP, KDTree
-from disco_dist.kernels.lanes import WIDTH, Lanes, choose, less, load, lowest_lane, maximum, spread, store, unequal
+from disco_dist.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    choose,
+    lane_count,
+    less,
+    load,
+    lowest_lane,
+    maximum,
+    spread,
+    store,
+    unequal,
+)
 
+FEW_QUERIES = 10
 MIXED = -1
 IDLE = -1.0  # a limit that no distance is below
 
@@ -20,30 +34,49 @@ IDLE = -1.0  # a limit that no distance is below
 class Side(NamedTuple):
     """The points at one end of the edges being sought."""
 
-    points: Floats
+    points: Floats  # by axis for a k-d tree, and by row for cells
     core: Floats
     component: Indices
 
 
 @inlined
-def _pack(queries: Floats, start: int, stop: int, packet: Floats) -> None:
-    for lane in range(stop - start):
-        for axis in range(len(packet)):
-            packet[axis, lane] = queries[start + lane, axis]
+def _pack(queries: Floats, start: int, packet: Floats) -> None:
+    for axis in range(len(packet)):
+        store(packet, axis * WIDTH, load(queries, axis * queries.shape[1] + start))
 
 
 @inlined
-def _to_point(packet: Floats, points: Floats, point: int, manhattan: bool) -> Lanes:
+def _to_point(many: Floats, start: int, one: Floats, place: int, manhattan: bool) -> Lanes:
+    """The distances from WIDTH columns of `many` to one column of `one`."""
     total = spread(0.0)
     if manhattan:
-        for axis in range(len(packet)):
-            step = load(packet, axis * WIDTH) - points[np.uint64(point), axis]
+        for axis in range(len(many)):
+            step = load(many, axis * many.shape[1] + start) - one[axis, np.uint64(place)]
             total = total + maximum(step, 0.0 - step)
     else:
-        for axis in range(len(packet)):
-            step = load(packet, axis * WIDTH) - points[np.uint64(point), axis]
+        for axis in range(len(many)):
+            step = load(many, axis * many.shape[1] + start) - one[axis, np.uint64(place)]
             total = total + step * step
     return total
+
+
+@inlined
+def _within(
+    columns: Floats, first: int, last: int, packet: Floats, lane: int, limit: float, manhattan: bool, to_leaf: Floats
+) -> int:
+    """A bit for each point of a leaf that is nearer to one query than its limit. The distances go to `to_leaf`."""
+    distances = _to_point(columns, first, packet, lane, manhattan)
+    store(to_leaf, 0, distances)
+    return np.int64(less(distances, limit)) & ((1 << (last - first)) - 1)  # type: ignore[return-value]
+
+
+@inlined
+def _list_in_lane(listed: Floats, listed_ids: Floats, lane: int, carried: float, carried_id: float) -> None:
+    for rank in range(len(listed)):
+        held, held_id = listed[rank, lane], listed_ids[rank, lane]
+        nearer = carried < held
+        listed[rank, lane], listed_ids[rank, lane] = min(carried, held), carried_id if nearer else held_id
+        carried, carried_id = max(carried, held), held_id if nearer else carried_id
 
 
 @inlined
@@ -72,7 +105,6 @@ def _push_children(
 @kernel
 def improve_neighbours(
     tree: KDTree,
-    points: Floats,
     first_id: int,
     manhattan: bool,
     queries: Floats,
@@ -81,15 +113,15 @@ def improve_neighbours(
     neighbours: Indices,
 ) -> None:
     """Merge the tree's points, numbered from `first_id`, into the queries' ascending (m, k) lists."""
-    nodes, boxes = tree.nodes, tree.boxes
+    nodes, boxes, columns = tree.nodes, tree.boxes, tree.columns
     width = distances.shape[1]
-    packet = np.zeros((queries.shape[1], WIDTH))
+    packet, to_leaf = np.empty((len(columns), WIDTH)), np.empty(WIDTH)
     listed = np.empty((width, WIDTH))
     listed_ids = np.zeros((width, WIDTH))
     stack = np.empty(len(nodes) + 1, np.int32)
     for number in range(len(packets)):
         start, stop = packets[number, 0], packets[number, 1]
-        _pack(queries, start, stop, packet)
+        _pack(queries, start, packet)
         for rank in range(width):
             store(listed, rank * WIDTH, spread(IDLE))
             for lane in range(stop - start):
@@ -106,8 +138,18 @@ def improve_neighbours(
             if nodes[node, LEFT]:
                 depth = _push_children(nodes, boxes, node, packet, hopeful, stack, depth)
                 continue
-            for point in range(nodes[node, START], nodes[node, STOP]):
-                carried = _to_point(packet, points, point, manhattan)
+            first, last = nodes[node, START], nodes[node, STOP]
+            if lane_count(hopeful) <= FEW_QUERIES:
+                while hopeful:
+                    lane, hopeful = lowest_lane(hopeful), hopeful & (hopeful - 1)
+                    hits = _within(columns, first, last, packet, lane, listed[width - 1, lane], manhattan, to_leaf)
+                    while hits:
+                        hit, hits = lowest_lane(hits), hits & (hits - 1)
+                        _list_in_lane(listed, listed_ids, lane, to_leaf[hit], float(first_id + first + hit))
+                limit = load(listed, (width - 1) * WIDTH)
+                continue
+            for point in range(first, last):
+                carried = _to_point(packet, 0, columns, point, manhattan)
                 if not less(carried, limit):
                     continue
                 carried_id = spread(first_id + point)
@@ -173,10 +215,10 @@ def find_outsiders(
     Queries whose `bound` is not below that limit are skipped. An edge that is found goes to `weight` and
     `outsider`, and lowers the limit. Otherwise a query with no outsider yet gets the limit as its weight.
     """
-    nodes, boxes = tree.nodes, tree.boxes
-    points, core, component = targets
+    nodes, boxes, columns = tree.nodes, tree.boxes, tree.columns
+    _, core, component = targets
     query_points, query_core, query_component = queries
-    packet = np.zeros((points.shape[1], WIDTH))
+    packet, to_leaf = np.empty((len(columns), WIDTH)), np.empty(WIDTH)
     lane_core, lane_component = np.zeros(WIDTH), np.zeros(WIDTH)
     lane_limit, lane_found = np.empty(WIDTH), np.empty(WIDTH)
     stack = np.empty(len(nodes) + 1, np.int32)
@@ -188,10 +230,11 @@ def find_outsiders(
             allowed = limits[np.uint64(query_component[query])]
             lane_limit[lane] = allowed if bound[query] < allowed else IDLE
             lane_core[lane], lane_component[lane] = query_core[query], query_component[query]
-        limit, found = load(lane_limit, 0), spread(-1.0)
+        limit = load(lane_limit, 0)
         if not less(IDLE, limit):
             continue
-        _pack(query_points, start, stop, packet)
+        _pack(query_points, start, packet)
+        store(lane_found, 0, spread(-1.0))
         own_core, own_component = load(lane_core, 0), load(lane_component, 0)
         stack[0], depth = 0, 1
         while depth:
@@ -205,14 +248,28 @@ def find_outsiders(
             if nodes[node, LEFT]:
                 depth = _push_children(nodes, boxes, node, packet, hopeful, stack, depth)
                 continue
-            for point in range(nodes[node, START], nodes[node, STOP]):
+            first, last = nodes[node, START], nodes[node, STOP]
+            if lane_count(hopeful) <= FEW_QUERIES:
+                while hopeful:
+                    lane, hopeful = lowest_lane(hopeful), hopeful & (hopeful - 1)
+                    hits = _within(columns, first, last, packet, lane, lane_limit[lane], manhattan, to_leaf)
+                    while hits:
+                        hit, hits = lowest_lane(hits), hits & (hits - 1)
+                        other = np.uint64(first + hit)
+                        offer = max(to_leaf[hit], core[other], lane_core[lane])
+                        if (offer < lane_limit[lane]) & (component[other] != lane_component[lane]):
+                            lane_limit[lane], lane_found[lane] = offer, first_id + first + hit
+                limit = load(lane_limit, 0)
+                continue
+            found = load(lane_found, 0)
+            for point in range(first, last):
                 floor = maximum(own_core, core[np.uint64(point)])
-                reach = maximum(_to_point(packet, points, point, manhattan), floor)
+                reach = maximum(_to_point(packet, 0, columns, point, manhattan), floor)
                 reach = choose(unequal(own_component, component[np.uint64(point)]), reach, limit)
                 lighter = less(reach, limit)
                 limit, found = choose(lighter, reach, limit), choose(lighter, spread(first_id + point), found)
-        store(lane_limit, 0, limit)
-        store(lane_found, 0, found)
+            store(lane_limit, 0, limit)
+            store(lane_found, 0, found)
         for lane in range(stop - start):
             query = np.uint64(start + lane)
             if lane_found[lane] >= 0:

@@ -10,6 +10,7 @@ from disco_dist.kernels.jit import inlined, kernel
 from disco_dist.kernels.lanes import WIDTH
 
 LEAF_SIZE = WIDTH  # a leaf is searched as one packet of lanes
+FILLED_SIZE = 16 * LEAF_SIZE  # nodes up to this size are cut so as to fill their leaves
 START, STOP, LEFT, AXIS = range(4)
 
 
@@ -19,11 +20,13 @@ class KDTree(NamedTuple):
     nodes: Indices  # (nodes, 4): START, STOP, LEFT child (0 in a leaf; the right one is next), split AXIS
     boxes: Floats  # (nodes, 2, d): lower and upper corner
     leaves: Indices  # node numbers, in the order of their points
+    columns: Floats  # (d, points + WIDTH): the points by axis, so that a leaf loads as one vector per axis
 
 
 def build(points: Floats) -> tuple[KDTree, Indices]:
     """Return the tree, and the order of the rows that it describes."""
-    columns = np.array(points.T, order="C")
+    columns = np.zeros((points.shape[1], len(points) + WIDTH))
+    columns[:, : len(points)] = points.T
     order = np.arange(len(points), dtype=np.int32)
     top_size = len(points) if threads.allowed() == 1 else max(len(points) // (2 * threads.allowed()), 4096)
     nodes, boxes = _grow(columns, order, 0, len(points), top_size)
@@ -39,7 +42,7 @@ def build(points: Floats) -> tuple[KDTree, Indices]:
     nodes = np.concatenate([nodes, *(branch[1:] for branch, _ in branches)])
     boxes = np.concatenate([boxes, *(branch_boxes[1:] for _, branch_boxes in branches)])
     leaves = np.flatnonzero(nodes[:, LEFT] == 0).astype(np.int32)
-    return KDTree(nodes, boxes, leaves[np.argsort(nodes[leaves, START])]), order
+    return KDTree(nodes, boxes, leaves[np.argsort(nodes[leaves, START])], columns), order
 
 
 @kernel
@@ -68,6 +71,9 @@ def _grow(columns: Floats, order: Indices, first: int, last: int, leaf_size: int
         if longest > 0:
             low, high = boxes[node, 0, axis], boxes[node, 1, axis]
             cut = low + longest / 2
+            if stop - start <= FILLED_SIZE:
+                filling = _filling_cut(columns[axis, start:stop], cut)
+                cut = filling if filling < high else cut
             middle = _split(columns, order, start, stop, axis, cut if cut < high else low, misplaced)
         if count + 2 > len(nodes):
             nodes = np.concatenate((nodes, np.zeros_like(nodes)))
@@ -79,6 +85,18 @@ def _grow(columns: Floats, order: Indices, first: int, last: int, leaf_size: int
         pending.append(count)
         count += 2
     return nodes[:count], boxes[:count]
+
+
+@kernel
+def _filling_cut(keys: Floats, cut: float) -> float:
+    """The cut nearest to this one that needs the fewest leaves, since a full leaf is searched as fast as any."""
+    below = 0
+    for place in range(len(keys)):
+        below += keys[place] <= cut
+    wanted = min(max((below + LEAF_SIZE // 2) // LEAF_SIZE, 1), (len(keys) - 1) // LEAF_SIZE) * LEAF_SIZE
+    if len(keys) <= 2 * LEAF_SIZE:
+        wanted = min(max(below, len(keys) - LEAF_SIZE), LEAF_SIZE)
+    return cut if wanted == below else float(np.partition(keys, wanted - 1)[wanted - 1])
 
 
 @inlined

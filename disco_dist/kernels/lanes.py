@@ -92,6 +92,11 @@ def lowest_lane(_typing: Any, _bits: Any) -> Any:
     return types.int64(types.int64), lambda _context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
 
 
+@_intrinsic
+def lane_count(_typing: Any, _bits: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _, values: builder.ctpop(values[0])
+
+
 def _binary(result_type: Any, emit: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
     """An operation on lanes; either operand may be a scalar."""
 

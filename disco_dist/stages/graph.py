@@ -86,7 +86,7 @@ def _from_kd_tree(job: Job, block: int) -> tuple[Edges, Floats]:
     """The block's own spanning tree has every inner edge that the global one needs, so only edges out are unknown."""
     own, core = job.tree_block(block), job.core(block)
     (neighbours,) = job.records.view(f"{job.lists_folder}/{block}", "neighbours")
-    tree = kd_forest.spanning_tree(own.tree, own.points, core, neighbours, own.first_id, own.manhattan)
+    tree = kd_forest.spanning_tree(own.tree, core, neighbours, own.first_id, own.manhattan)
     gaps = np.full(len(own.tree.leaves), np.inf)
     for other, box in enumerate(job.records.view(OUTLINE, "shapes", "owner")[0]):
         if other != block:

@@ -87,7 +87,7 @@ class Job:
 
     def tree_block(self, block: int) -> TreeBlock:
         tree = KDTree(*self.records.view(f"{self.index_folder}/{block}", *KDTree._fields))
-        return TreeBlock(self.points(block), tree, self.starts[block], self.geometry.manhattan)
+        return TreeBlock(tree, self.starts[block], self.geometry.manhattan)
 
     def cell_block(self, block: int) -> CellBlock:
         cells = Cells(*self.records.view(f"{self.index_folder}/{block}", *Cells._fields))

@@ -45,15 +45,15 @@ def list_neighbours(job: Job, block: int) -> None:
 
 def _by_kd_trees(job: Job, block: int) -> Lists:
     own = job.tree_block(block)
-    lists, leaves = Lists.empty(len(own.points), job.list_width), own.leaf_ranges()
-    own.improve_neighbours(own.points, leaves, lists)
+    lists, leaves = Lists.empty(job.starts[block + 1] - job.starts[block], job.list_width), own.leaf_ranges()
+    own.improve_neighbours(own.tree.columns, leaves, lists)
     radii, boxes = None, job.records.view(OUTLINE, "shapes")[0]
     for other in others_by_distance(job, block):
         if radii is None:
             radii = np.maximum.reduceat(lists.distances[:, -1], leaves[:, 0])
         reaching = kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan) < radii
         if reaching.any():
-            job.tree_block(other).improve_neighbours(own.points, leaves[reaching], lists)
+            job.tree_block(other).improve_neighbours(own.tree.columns, leaves[reaching], lists)
             radii = None
     return lists
 

@@ -39,7 +39,7 @@ class _Block:
     def __init__(self, round_: Round, block: int) -> None:
         job = round_.job
         self.index = job.tree_block(block)
-        self.side = Side(self.index.points, job.core(block), round_.components(block))
+        self.side = Side(self.index.tree.columns, job.core(block), round_.components(block))
         self.bound, self.node_core = job.records.view(f"{GRAPH}/{block}", "bound", "node_core")
 
     @cached_property
