@@ -125,7 +125,7 @@ def build_tree(
             columns=columns,
             label_column=label_column,
             allow_missing_chunks=allow_missing_chunks,
-            may_translate=not Geometry(metric).on_sphere,
+            **Geometry(metric).reading,
         )
         plan = make_plan(source, settings, resources, block_size)
         if on_plan is not None:

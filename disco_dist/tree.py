@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 Path = str | os.PathLike[str] | Location
 
+FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".npz", ".json", ".html")
+
 
 class Tree:
     """The mutual-reachability dendrogram of a data set, from `build_tree` or `open_tree`.
@@ -190,6 +192,11 @@ def _unshared(scored: Scored, name: str) -> Array:
 def check_out(out: Path, *inputs: Any) -> None:
     """Refuse an output that would replace anything but an earlier result, or that holds one of the inputs."""
     location = Location.of(out)
+    if location.url.lower().endswith(FILE_SUFFIXES) and not location.exists():
+        raise InputError(
+            f"{location} is named like a file, but a result is a Zarr folder; name it like scores.zarr. "
+            "The commands 'export' and 'report' make files from it."
+        )
     for given in inputs:
         if isinstance(given, str | os.PathLike | Location) and f"{Location.of(given).url}/".startswith(
             f"{location.url}/"

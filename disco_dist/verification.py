@@ -31,7 +31,7 @@ def verify(
         reading: dict[str, Any] = {
             name: options.pop(name) for name in ("columns", "allow_missing_chunks") if name in options
         }
-        reading["may_translate"] = not Geometry(options.get("metric", "euclidean")).on_sphere
+        reading |= Geometry(options.get("metric", "euclidean")).reading
         rows = np.sort(np.random.default_rng(options.get("random_state", 0)).choice(n_rows, sample, replace=False))
         X, own_column = _sampled(X, rows, n_rows, own_column, options.get("scratch"), reading), None
         encoded = _labels_at(encoded, rows)

@@ -119,3 +119,23 @@ def test_a_dry_run_leaves_out_the_label_column_however_its_file_is_named():
     np.savetxt("table.csv", np.column_stack([POINTS, LABELS]), delimiter=",", header="x,y,k", comments="")
     run = invoke("score", "table.csv", "./table.csv", "--label-column", "k", "--json", "--dry-run")
     assert json.loads(run.stdout)["n_columns"] == 2
+
+
+def test_the_summary_names_the_columns_that_were_used():
+    columns = np.column_stack([POINTS, LABELS, LABELS % 2])
+    np.savetxt("table.csv", columns, delimiter=",", header="x,y,k,other", comments="")
+    assert "\nColumns: x, y, other\n" in invoke("score", "table.csv", "--label-column", "k").stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"), [(["--out", "scores.csv"], "like scores.zarr"), (["--memory-limit", "2"], "give a unit")]
+)
+def test_likely_slips_get_advice(flags, advice):
+    run = invoke("score", "points.zarr", "labels.npy", *flags)
+    assert run.exit_code == 2
+    assert advice in run.stderr
+    assert not os.path.exists("scores.csv")
+
+
+def test_all_rounds_share_a_line_of_the_log():
+    assert invoke("score", "points.zarr", "labels.npy", "--block-size", "100").stderr.count("Borůvka rounds") == 1

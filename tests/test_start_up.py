@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import distributed.system
@@ -13,6 +14,7 @@ import pytest
 
 from disco_dist.execution import compile_notice
 from disco_dist.execution.resources import machine_memory
+from disco_dist.kernels import threads
 from disco_dist.workloads import blobs
 from tests import oracle
 
@@ -97,3 +99,13 @@ def test_the_compile_notice_leaves_other_numba_code_alone(monkeypatch):
     monkeypatch.setattr(compile_notice, "_told", False)
     assert numba.njit(eval("lambda: 7", {}))() == 7
     assert not compile_notice._told
+
+
+def test_an_interrupt_ends_a_compilation_and_spoils_no_later_one():
+    inner = numba.njit(lambda: 7)
+    outer = numba.njit(lambda: inner() + 1)
+    stop = threading.Event()
+    stop.set()
+    with threads.allow(1, stop), pytest.raises(KeyboardInterrupt):
+        outer()
+    assert outer() == 8

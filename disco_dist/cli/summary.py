@@ -47,7 +47,12 @@ def of_plan(plan: Plan) -> str:
 
 def of_result(result: Result) -> str:
     summary = result.summary
-    lines = [f"DISCO {result.score:.10f} ({result.method})", text.counts(summary), ""]
+    lines = [
+        f"DISCO {result.score:.10f} ({result.method})",
+        text.counts(summary),
+        *filter(None, [text.columns(summary)]),
+        "",
+    ]
     halves = [
         ("Clustered points", summary["clustered_score"], 1 - summary["noise_share"]),
         ("Noise", summary["noise_score"], summary["noise_share"]),

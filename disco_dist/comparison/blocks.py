@@ -30,7 +30,7 @@ def open_blocks(
         preflight.check_versions(client)
     names = ("columns", "label_column", "allow_missing_chunks")
     reading: dict[str, Any] = {name: options[name] for name in names if name in options}
-    reading["may_translate"] = not Geometry(settings.metric).on_sphere
+    reading |= Geometry(settings.metric).reading
     source = open_points(X, scratch=scratch.fresh, for_workers=client is not None, **reading)
     plan = make_plan(source, settings, resources, options.get("block_size"))
     on_plan(plan)

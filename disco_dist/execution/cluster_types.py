@@ -26,6 +26,11 @@ LOOPBACK = "127.0.0.1"
 PRIVATE_DASHBOARD = f"{LOOPBACK}:0"
 # A task's error reaches the user through its future, and Dask's own log would repeat it with a traceback.
 QUIET = {"silence_logs": logging.CRITICAL}
+LAUNCHERS = {
+    "slurm": ("dask_jobqueue", "SLURMCluster", "jobqueue"),
+    "pbs": ("dask_jobqueue", "PBSCluster", "jobqueue"),
+    "kubernetes": ("dask_kubernetes.operator", "KubeCluster", "kubernetes"),
+}
 
 
 def create_cluster(config: ClusterConfig) -> Any:
@@ -33,10 +38,8 @@ def create_cluster(config: ClusterConfig) -> Any:
     if config.type == "local":
         return _local_cluster(config)
     if config.type == "kubernetes":
-        kube_cluster = _from_extra("dask_kubernetes.operator", "KubeCluster", extra="kubernetes")
-        return kube_cluster(**{"n_workers": config.workers, "quiet": True, **config.options})
-    name = {"slurm": "SLURMCluster", "pbs": "PBSCluster"}[config.type]
-    return _from_extra("dask_jobqueue", name, extra="jobqueue")(**jobqueue_options(config))
+        return launcher(config)(**{"n_workers": config.workers, "quiet": True, **config.options})
+    return launcher(config)(**jobqueue_options(config))
 
 
 def _local_cluster(config: ClusterConfig) -> LocalCluster:
@@ -124,7 +127,9 @@ def _security(certificates: Certificates) -> Security:
     return Security(**files)
 
 
-def _from_extra(module: str, name: str, *, extra: str) -> Any:
+def launcher(config: ClusterConfig) -> Any:
+    """The class that starts a type of cluster in LAUNCHERS."""
+    module, name, extra = LAUNCHERS[config.type]
     try:
         return getattr(importlib.import_module(module), name)
     except ImportError as error:

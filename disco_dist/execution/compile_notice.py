@@ -1,10 +1,12 @@
-"""Say so when Numba compiles, since a first run would otherwise look stuck."""
+"""Say so when Numba compiles, since a first run would otherwise look stuck; and let Ctrl-C end the wait."""
 
 import logging
 import sys
 from typing import Any
 
 from numba.core import event
+
+from disco_dist.kernels import threads
 
 TOPIC = "disco-dist-compiling"
 
@@ -20,6 +22,8 @@ def tell(_event: object = None) -> None:
 
 class _Listener(event.Listener):  # type: ignore[misc]
     def on_start(self, compilation: Any) -> None:
+        if threads.asked_to_stop() and not current_worker():
+            raise KeyboardInterrupt  # Numba would take an ordinary error for a fault of the kernel, and remember it
         # The event fires only on a miss of the disk cache.
         module = str(compilation.data["dispatcher"].py_func.__module__)  # None for generated code
         if _told or not module.startswith(("disco_dist", "pynndescent")):

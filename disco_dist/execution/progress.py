@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,7 +13,27 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("disco_dist")
 
+SECONDS_BETWEEN_LINES = 30
+
+
+class _Log:
+    def __init__(self, title: str, total: int = 0) -> None:
+        self.title, self.total, self._done = title, total, 0
+        self._started = self._reported = time.monotonic()
+
+    def advance(self) -> None:
+        self._done += 1
+        if time.monotonic() - self._reported > SECONDS_BETWEEN_LINES:
+            self._reported = time.monotonic()
+            logger.info("%s: %d of %d tasks", self.title, self._done, self.total)
+
+    def finish(self) -> None:
+        seconds = time.monotonic() - self._started
+        logger.info("%s: %d task%s in %.1f s", self.title, self.total, "s" * (self.total != 1), seconds)
+
+
 _displays: list["Progress"] = []
+_phase = ContextVar[_Log | None]("phase", default=None)
 
 
 @contextmanager
@@ -50,15 +71,22 @@ def stage(title: str, total: int) -> Iterator[Callable[[], None]]:
         display.update(bar.id, total=(bar.total or 0) + total)
         yield lambda: display.advance(bar.id)
         return
-    started = reported = time.monotonic()
-    done = 0
+    if (log := _phase.get()) is not None and log.title == title:
+        log.total += total
+        yield log.advance
+        return
+    log = _Log(title, total)
+    yield log.advance
+    log.finish()
 
-    def advance() -> None:
-        nonlocal done, reported
-        done += 1
-        if done < total and time.monotonic() - reported > 30:
-            reported = time.monotonic()
-            logger.info("%s: %d of %d tasks", title, done, total)
 
-    yield advance
-    logger.info("%s: %d task%s in %.1f s", title, total, "" if total == 1 else "s", time.monotonic() - started)
+@contextmanager
+def phase(title: str) -> Iterator[None]:
+    """Stages of this title, of which there may be dozens, are logged as one."""
+    before = _phase.set(log := _Log(title))
+    try:
+        yield
+    finally:
+        _phase.reset(before)
+    if log.total:
+        log.finish()

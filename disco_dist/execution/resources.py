@@ -55,6 +55,8 @@ def measure(client: "Client | None", memory_limit: str | int | None = None) -> R
         limit = None if memory_limit is None else parse_bytes(memory_limit)
     except (ValueError, TypeError, AttributeError):
         raise InputError(f"memory_limit is {memory_limit!r}; it must be a size such as '2GB'.") from None
+    if limit is not None and limit < 10**6:
+        raise InputError(f"memory_limit is {memory_limit!r}, which is {limit:,} bytes; give a unit, as in '2GB'.")
     if client is None:
         # By default half of the machine is left to the user's own data and other programs.
         return Resources(0, CPU_COUNT, limit or machine_memory() // 2, limit or machine_memory())

@@ -8,6 +8,7 @@ import numpy as np
 
 from disco_dist.errors import InputError
 from disco_dist.inputs.bundle import Bundle
+from disco_dist.inputs.compass import is_latitude_and_longitude
 from disco_dist.inputs.dask_arrays import DaskMatrix
 from disco_dist.inputs.floats import may_lose_digits
 from disco_dist.inputs.forms import open_input, table_if_structured
@@ -31,6 +32,7 @@ def open_points(
     label_column: str | Sequence[str] | None = None,
     allow_missing_chunks: bool = False,
     may_translate: bool = False,
+    on_globe: bool = False,
 ) -> PointSource:
     """Open points for reading by ranges of rows. Values that are not finite pass through, and missing ones are NaN.
 
@@ -51,6 +53,8 @@ def open_points(
     may_translate
         The metric ignores translation, so a column of whole numbers beyond 2**53 may be moved next to zero.
         Otherwise such numbers are refused wherever a float would round them.
+    on_globe
+        The metric takes latitude first, so columns named as longitude and latitude are swapped.
     """
     label_columns = as_names(label_column) or []
     columns = as_names(columns)
@@ -67,7 +71,7 @@ def open_points(
         label_columns = [column for column in label_columns if column not in members]
     opened = table_if_structured(opened)
     if isinstance(opened, Table):
-        return _table_points(opened, scratch, for_workers, columns, label_columns, may_translate)
+        return _table_points(opened, scratch, for_workers, columns, label_columns, may_translate, on_globe)
     return _matrix_points(opened, scratch, for_workers, columns, label_columns, may_translate, allow_missing_chunks)
 
 
@@ -78,11 +82,14 @@ def _table_points(
     columns: Sequence[str] | None,
     label_columns: Sequence[str],
     may_translate: bool,
+    on_globe: bool,
 ) -> PointSource:
     from disco_dist.inputs.table_points import feature_blocks, feature_positions  # Only tables need Arrow.
 
     positions = feature_positions(table, columns, label_columns)
     names = tuple(table.column_names[position] for position in positions)
+    if on_globe and len(names) == 2 and is_latitude_and_longitude(names[1], names[0]):
+        positions, names = positions[::-1], names[::-1]
     blocks = feature_blocks(table, positions, may_translate)
     if for_workers or not table.is_in_memory:
         return MatrixPoints.of_floats(stage(table.name, blocks, scratch()), names)

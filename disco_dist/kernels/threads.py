@@ -28,8 +28,12 @@ def allowed() -> int:
     return _allowed.get()
 
 
+def asked_to_stop() -> bool:
+    return (stop := _stop.get()) is not None and stop.is_set()
+
+
 def stop_if_asked() -> None:
-    if (stop := _stop.get()) and stop.is_set():
+    if asked_to_stop():
         raise CancelledError
 
 

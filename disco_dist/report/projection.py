@@ -1,7 +1,6 @@
 """Two coordinates per point, from which a result draws its maps once the points themselves are gone."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
+from disco_dist.inputs.compass import is_latitude_and_longitude
 from disco_dist.kernels import threads
 from disco_dist.stages.job import Job
 
@@ -19,9 +19,6 @@ SAMPLE_VALUES = 2_000_000
 VALUES_PER_STEP = 1 << 20
 ROWS_PER_ROUND = 1 << 23
 LARGEST_POSITION = float(np.finfo(np.float32).max)
-
-_LATITUDE = re.compile(r"(.*[^a-z])?lat(itude)?([^a-z].*)?", re.IGNORECASE)
-_LONGITUDE = re.compile(r"(.*[^a-z])?(lng|lon|long|longitude)([^a-z].*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,7 @@ def _choose_view(job: Job, sample: Floats, columns: Sequence[str] | None) -> tup
             kind, names = "globe", ["longitude", "latitude"]
         elif width == 1:
             kind, names = "line", [names[0], "row"]
-        elif _LATITUDE.fullmatch(names[0]) and _LONGITUDE.fullmatch(names[1]):
+        elif is_latitude_and_longitude(*names):
             basis, names = basis[::-1], names[::-1]  # north is up
         origin = centre @ basis
     spread = np.abs(sample - centre).max(axis=1)

@@ -7,6 +7,7 @@ from typing import Any
 from disco_dist.inputs.messages import counted
 
 LONGEST_LABEL = 32
+MOST_COLUMNS_NAMED = 12
 
 
 def printable(value: object, longest: int = LONGEST_LABEL) -> str:
@@ -40,6 +41,13 @@ def counts(summary: Mapping[str, Any]) -> str:
     text = f"{counted(summary['n_points'], 'point')}, {counted(summary['n_clusters'], 'cluster')}"
     text += f", {summary['n_noise']:,} noise"
     return text + (f", {counted(summary['n_omitted'], 'row')} omitted" if summary["n_omitted"] else "")
+
+
+def columns(summary: Mapping[str, Any]) -> str | None:
+    if not (names := summary["columns"]):
+        return None
+    more = f", and {len(names) - MOST_COLUMNS_NAMED:,} more" if len(names) > MOST_COLUMNS_NAMED else ""
+    return f"Columns: {', '.join(map(printable, names[:MOST_COLUMNS_NAMED]))}{more}"
 
 
 def noise_bar(summary: Mapping[str, Any]) -> str | None:

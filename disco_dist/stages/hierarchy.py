@@ -8,6 +8,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.dendrogram import Dendrogram, arrange, graft
 from disco_dist.kernels.edges import Edges, by_weight, joined, look_up
+from disco_dist.stages import rounds
 from disco_dist.stages.graph import numbered_throughout, read_edges, read_subtrees
 from disco_dist.stages.job import GRAPH, Job
 from disco_dist.stages.spanning_tree import join_fragments
@@ -16,7 +17,8 @@ from disco_dist.storage.tree_store import DENDROGRAM
 
 
 def build_hierarchy(job: Job, n_rows: int, runner: Runner) -> tuple[Dendrogram, Floats]:
-    joining = join_fragments(job, runner)
+    with progress.phase(rounds.TITLE):
+        joining = join_fragments(job, runner)
     with progress.stage("Dendrogram", 1) as advance:
         sizes = [job.records.read(f"{GRAPH}/{block}", "sizes")[0] for block in job.blocks]
         firsts = np.cumsum([0, *map(len, sizes)])

@@ -14,7 +14,7 @@ from disco_dist.kernels.edges import Edges, joined, take
 from disco_dist.kernels.indexes import Lists
 from disco_dist.kernels.kd_search import Side
 from disco_dist.stages.job import Job
-from disco_dist.stages.rounds import Round
+from disco_dist.stages.rounds import TITLE, Round
 from disco_dist.storage.records import WORK
 
 PROBES = f"{WORK}/probes"
@@ -95,10 +95,10 @@ def lightest_edges(
     round_: Round, runner: Runner, positions: Indices, component: Indices, limits: Floats, *, inside: bool
 ) -> Edges:
     """Per point, its lightest edge under its limit out of the given component, or into it. Target -1 if none."""
-    title, job, parts = "Borůvka rounds", round_.job, []
-    for part, batch in _batches(job, runner, title, positions, True, component=component, limits=limits):
+    job, parts = round_.job, []
+    for part, batch in _batches(job, runner, TITLE, positions, True, component=component, limits=limits):
         best = Edges(positions[part], np.full(part.stop - part.start, -1, np.int32), limits[part].copy())
-        for found in runner.map(title, _lightest_in_block, (round_, batch, inside), job.blocks):
+        for found in runner.map(TITLE, _lightest_in_block, (round_, batch, inside), job.blocks):
             lighter = found.weight < best.weight[found.source]
             places, targets, weights = take(found, lighter)
             best.target[places], best.weight[places] = targets, weights

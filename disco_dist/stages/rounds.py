@@ -7,6 +7,7 @@ from disco_dist.kernels.edges import look_up
 from disco_dist.stages.job import Job
 from disco_dist.storage.records import WORK
 
+TITLE = "Borůvka rounds"
 QUESTIONS = f"{WORK}/questions"
 
 

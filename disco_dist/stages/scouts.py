@@ -11,7 +11,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.kernels.edges import Edges, joined, take
 from disco_dist.stages import probe
 from disco_dist.stages.job import GRAPH
-from disco_dist.stages.rounds import Round
+from disco_dist.stages.rounds import TITLE, Round
 
 SCOUTS_PER_COMPONENT = 8
 SCOUTS_PER_ROUND = 512  # at least: a pass over the blocks costs about the same for fewer
@@ -21,7 +21,7 @@ STEPS = 2
 def scout(round_: Round, blocks: list[int], n_components: int, runner: Runner) -> Edges:
     """Light edges out of every component that has a point whose bound is below the component's limit."""
     budget = max(SCOUTS_PER_COMPONENT, SCOUTS_PER_ROUND // n_components)
-    drawn = runner.map("Borůvka rounds", _volunteers, (round_, budget), blocks)
+    drawn = runner.map(TITLE, _volunteers, (round_, budget), blocks)
     positions, component, lots = (np.concatenate(field) for field in zip(*drawn, strict=True))
     sampled = np.bincount(component, minlength=n_components) > budget
     chosen = _first_per_component(component, lots, budget)

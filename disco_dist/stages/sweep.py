@@ -13,7 +13,7 @@ from disco_dist.kernels.kd_search import Side
 from disco_dist.stages.job import GRAPH
 from disco_dist.stages.neighbours import others_by_distance
 from disco_dist.stages.partition import OUTLINE
-from disco_dist.stages.rounds import Round
+from disco_dist.stages.rounds import TITLE, Round
 from disco_dist.storage.records import WORK
 
 FINDS = f"{WORK}/finds"
@@ -23,12 +23,12 @@ MOST_BLOCKS_HELD = 8  # each keeps files open
 def sweep(round_: Round, blocks: list[int], runner: Runner) -> Edges:
     """Per block and component, the lightest edge out of the component, if it beats the limit."""
     if not round_.job.kd_tree:
-        return joined(runner.map("Borůvka rounds", _sweep_cells, round_, blocks))
+        return joined(runner.map(TITLE, _sweep_cells, round_, blocks))
     # Only the rims of k-d blocks search. The finds come back as records, since Dask takes longer to fetch a result.
     job = round_.job
     bundles = runner.bundles(blocks, light_bytes=8 * job.dimensions * job.n_points)
     names = [f"{FINDS}/{round_.number}-{number}-of-{len(bundles)}" for number in range(len(bundles))]
-    runner.map("Borůvka rounds", _sweep_bundle, round_, zip(names, bundles, strict=True))
+    runner.map(TITLE, _sweep_bundle, round_, zip(names, bundles, strict=True))
     found = joined(Edges(*job.records.read(name, *Edges._fields)) for name in names)
     return take(found, np.argsort(found.source))  # so that ties fall the same way however the blocks were bundled
 

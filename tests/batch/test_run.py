@@ -108,3 +108,9 @@ def test_the_command_loads_no_numeric_library_until_it_runs():
     assert (
         run(sys.executable, "-c", "import sys, disco_dist.cli.run; print('numpy' in sys.modules)").stdout == "False\n"
     )
+
+
+def test_check_finds_that_the_cluster_needs_an_extra(job, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask_jobqueue", None)
+    write_yaml(tmp_path / "slurm.yaml", type="slurm", workers=1)
+    assert "[jobqueue] extra" in invoke("run", job(cluster="slurm.yaml"), "--check", status=2).stderr

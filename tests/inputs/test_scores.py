@@ -4,12 +4,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.cluster import HDBSCAN
 
-from disco_dist import disco_samples, disco_score
+from disco_dist import compare, disco_samples, disco_score
 from disco_dist.cli.main import main
+from disco_dist.verification import verify
 from tests import oracle
 from tests.inputs.forms import FRAME, LABEL_FORMS, POINT_FORMS
 from tests.inputs.support import LABELS, POINTS, refused
@@ -119,3 +121,21 @@ def test_points_that_a_metric_cannot_measure(metric, X, message):
 )
 def test_awkward_numbers(X):
     assert_scores(disco_samples(X, LABELS), oracle.samples(X, LABELS))
+
+
+@pytest.mark.parametrize("names", [("lat", "lon"), ("Latitude", "Longitude"), ("pickup_lat", "pickup_lng")])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("chosen", [False, True])
+def test_latitude_and_longitude_go_by_their_names(names, order, chosen):
+    table = pd.DataFrame(DEGREES, columns=names).iloc[:, ::order]
+    options = {"metric": "geographic", "columns": list(table) if chosen else None}
+    assert_scores(disco_samples(table, LABELS, **options), oracle.samples(DEGREES, LABELS, metric="geographic"))
+
+
+def test_every_command_reads_longitude_first_alike():
+    table = pd.DataFrame(DEGREES, columns=["lat", "lon"])
+    both = table, table[["lon", "lat"]]
+    sampled = [verify(each, LABELS, sample=30, metric="geographic")["score"] for each in both]
+    classic = [compare(each, {"a": LABELS}, indices=["silhouette"], metric="geographic") for each in both]
+    assert sampled[0] == sampled[1]
+    assert classic[0].equals(classic[1])
