@@ -4,6 +4,7 @@ from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import cdist, squareform
 
 from disco_dist import build_tree
+from disco_dist.kernels.ties import untied
 from tests.cases import KINDS, awkward_points
 
 
@@ -32,3 +33,4 @@ def test_subtrees_are_grafted_into_the_single_linkage_dendrogram(kind, dimension
     tree = build_tree(points, 4, block_size=-(-500 // blocks))
     expected = squareform(cophenet(linkage(reach, "single")))
     np.testing.assert_allclose(meeting_heights(tree.dendrogram), expected, rtol=1e-12)
+    np.testing.assert_array_equal(meeting_heights(untied(tree.dendrogram)), meeting_heights(tree.dendrogram))

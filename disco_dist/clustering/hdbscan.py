@@ -7,7 +7,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.clustering.checks import check_tree
 from disco_dist.errors import InputError
-from disco_dist.kernels import condensing, cuts
+from disco_dist.kernels import condensing, cuts, ties
 from disco_dist.settings import whole_number
 from disco_dist.tree import Tree
 
@@ -40,7 +40,7 @@ def hdbscan(tree: Tree, min_cluster_size: int = 5, *, selection: str = "eom") ->
 def condensed_tree(tree: Tree, min_cluster_size: int = 5) -> "CondensedTree":
     """HDBSCAN's hierarchy of the clusters with at least `min_cluster_size` points."""
     check_tree(tree)
-    return CondensedTree(tree, cuts.merge_sizes(tree.dendrogram), check_min_cluster_size(min_cluster_size))
+    return CondensedTree(Hierarchy(tree), check_min_cluster_size(min_cluster_size))
 
 
 def check_min_cluster_size(size: object) -> int:
@@ -53,12 +53,21 @@ def check_selection(selection: str) -> str:
     return selection
 
 
+class Hierarchy:
+    """What the condensed trees of all sizes share. HDBSCAN, unlike DISCO, depends on the order of tied merges."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.dendrogram = ties.untied(tree.dendrogram)
+        self.sizes = cuts.merge_sizes(self.dendrogram)
+        self.omitted = np.isnan(tree.core_distances)
+
+
 class CondensedTree:
     """From `condensed_tree`. Densities are lambda = 1 / distance, and infinite among duplicates."""
 
-    def __init__(self, tree: Tree, sizes: cuts.Sizes, min_cluster_size: int) -> None:
-        self._tree = tree
-        self._nodes = condensing.condense(tree.dendrogram, sizes, min_cluster_size)
+    def __init__(self, hierarchy: Hierarchy, min_cluster_size: int) -> None:
+        self._hierarchy = hierarchy
+        self._nodes = condensing.condense(hierarchy.dendrogram, hierarchy.sizes, min_cluster_size)
 
     def labels(self, selection: str = "eom") -> Indices:
         """The labels that `hdbscan` returns."""
@@ -108,8 +117,8 @@ class CondensedTree:
 
     def _per_row(self, per_merge: Array, if_only_point: float, if_omitted: float) -> Array:
         # A row without a merge has slot -1, which picks the appended value.
-        values = np.append(per_merge, per_merge.dtype.type(if_only_point))[self._tree.dendrogram.row_slot >> 1]
-        values[np.isnan(self._tree.core_distances)] = if_omitted
+        values = np.append(per_merge, per_merge.dtype.type(if_only_point))[self._hierarchy.dendrogram.row_slot >> 1]
+        values[self._hierarchy.omitted] = if_omitted
         return np.asarray(values)
 
 

@@ -4,7 +4,7 @@ from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
-from disco_dist.kernels.cuts import Sizes
+from disco_dist.clustering.hdbscan import Hierarchy
 from disco_dist.tree import Tree
 
 K_RANGES = ((4, 8), (6, 12), (10, 20))
@@ -16,12 +16,12 @@ SMALLEST_CLUSTER = 5
 KMEANS_COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 15, 20)
 
 
-def eps_grid(tree: Tree, sizes: Sizes) -> list[float]:
+def eps_grid(tree: Tree, hierarchy: Hierarchy) -> list[float]:
     """Radii that make given shares of the points core, and those just short of joining the largest groups."""
-    heights = tree.dendrogram.height
+    heights = hierarchy.dendrogram.height
     radii = np.nanquantile(tree.core_distances, CORE_SHARES, method="higher").tolist()
     steps = np.unique(np.concatenate([[0.0], heights, radii]))
-    splits = np.argsort(-sizes.smaller, kind="stable")[:LARGEST_SPLITS]
+    splits = np.argsort(-hierarchy.sizes.smaller, kind="stable")[:LARGEST_SPLITS]
     below_splits = np.searchsorted(steps, heights[splits]) - 1
     places = np.unique(np.concatenate([np.searchsorted(steps, radii), np.maximum(below_splits, 0)]))
     steps = np.append(steps, 2 * steps[-1] or 1.0)

@@ -7,7 +7,7 @@ from dask.system import CPU_COUNT
 
 from disco_dist.clustering import dbscan, kmeans, mdcut
 from disco_dist.clustering.density_levels import Level
-from disco_dist.clustering.hdbscan import CondensedTree
+from disco_dist.clustering.hdbscan import CondensedTree, Hierarchy
 from disco_dist.clustering.neighbourhoods import Neighbourhoods, Room, find_neighbourhoods
 from disco_dist.execution.resources import measure
 from disco_dist.execution.runner import Runner
@@ -19,13 +19,16 @@ from disco_dist.tuning.contest import Candidate, Contest
 from disco_dist.tuning.search import Search
 
 CANDIDATE_BYTES_PER_ROW = 120  # one scoring, and the clusterer's own vectors
+HIERARCHY_BYTES_PER_ROW = 29
 CACHE_SHARE = 0.25
 
 
 def sweep(tree: Tree, search: Search, room: Room) -> Contest:
     """Passes over the points run where the tree's tasks do. Candidates run on threads here, beside the dendrogram."""
     budget = measure(tree.runner().client, room.get("memory_limit")).coordinator_memory
-    spare = max(0, USABLE_SHARE * budget - IDLE_PROCESS - tree.shape[0] * COORDINATOR_BYTES_PER_ROW)
+    spare = max(
+        0, USABLE_SHARE * budget - IDLE_PROCESS - tree.shape[0] * (COORDINATOR_BYTES_PER_ROW + HIERARCHY_BYTES_PER_ROW)
+    )
     fitting = int((1 - CACHE_SHARE) * spare / (tree.shape[0] * CANDIDATE_BYTES_PER_ROW))
     # Scoring on an approximate tree makes a pass over the blocks, which fills the cores by itself.
     at_once = 1 if tree.job.approximate else max(1, min(CPU_COUNT, fitting))
@@ -43,26 +46,27 @@ class _Sweep:
         self.contest = Contest(tree, search.limits)
 
     @cached_property
-    def sizes(self) -> cuts.Sizes:
-        return cuts.merge_sizes(self.tree.dendrogram)
+    def hierarchy(self) -> Hierarchy:
+        return Hierarchy(self.tree)
 
     def dbscan(self) -> None:
         def enter(links: cuts.BorderLinks, eps: float) -> None:
             self.contest.enter(Candidate("dbscan", {"eps": eps}, "eps"), dbscan.labels_at(self.tree, links, eps))
 
-        radii = self.search.eps or grids.eps_grid(self.tree, self.sizes)
+        radii = self.search.eps or grids.eps_grid(self.tree, self.hierarchy)
         self.runner.map("DBSCAN candidates", enter, dbscan.find_border_links(self.tree), radii)
 
     def hdbscan(self) -> None:
-        def enter(sizes: cuts.Sizes, size: int) -> None:
-            condensed = CondensedTree(self.tree, sizes, size)
+        def enter(hierarchy: Hierarchy, size: int) -> None:
+            condensed = CondensedTree(hierarchy, size)
             for selection in self.search.selections:
                 parameters = {"min_cluster_size": size, "selection": selection}
                 candidate = Candidate("hdbscan", parameters, "min_cluster_size", selection)
                 self.contest.enter(candidate, condensed.labels(selection))
 
         grid = self.search.min_cluster_sizes or grids.min_cluster_size_grid(self.tree.job.n_points)
-        self.runner.map("HDBSCAN candidates", enter, self.sizes, grid)
+        self.runner.map("HDBSCAN candidates", enter, self.hierarchy, grid)
+        del self.hierarchy  # no later algorithm needs it
 
     def mdcut(self) -> None:
         tree, recipes = self.tree, self.search.recipes

@@ -6,13 +6,14 @@ from sklearn.cluster import HDBSCAN
 from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype, _condense_tree, tree_to_labels
 
 from disco_dist import build_tree, condensed_tree, hdbscan
-from tests.cases import SMALL_SETS, needs_shared
+from disco_dist.kernels.ties import untied
+from tests.cases import KINDS, SMALL_SETS, awkward_points, needs_shared
 from tests.tuning.support import METRICS, assert_same_clustering, clumps, shared_set
 
 
 def as_linkage(tree):
     """The dendrogram in scikit-learn's form, where children come before their parents."""
-    dendrogram, count = tree.dendrogram, tree.shape[0]
+    dendrogram, count = untied(tree.dendrogram), tree.shape[0]
     children, sizes = np.empty(2 * count - 2, int), np.ones(2 * count - 1, int)
     children[dendrogram.row_slot] = np.arange(count)
     children[dendrogram.merge_slot[1:]] = 2 * count - 2 - np.arange(1, count - 1)
@@ -59,9 +60,25 @@ def test_differs_from_sklearn_only_in_the_order_of_tied_merges(seed):
     own_merge = tree.dendrogram.height[tree.dendrogram.row_slot >> 1]
     departure = 1 / condensed_tree(tree, 15).points()["density"].to_numpy()
     tied = heights[1:][np.diff(heights) == 0]
-    untied = ~np.isin(own_merge, tied) & ~np.isclose(departure[:, None], tied, rtol=1e-12, atol=0).any(axis=1)
-    assert untied.mean() > 0.1
-    assert_same_clustering(labels[untied], model.labels_[untied])
+    free = ~np.isin(own_merge, tied) & ~np.isclose(departure[:, None], tied, rtol=1e-12, atol=0).any(axis=1)
+    assert free.mean() > 0.1
+    assert_same_clustering(labels[free], model.labels_[free])
+
+
+@pytest.mark.parametrize("dimensions", [2, 12])
+@pytest.mark.parametrize("kind", KINDS)
+def test_labels_do_not_depend_on_the_blocks(kind, dimensions):
+    points = awkward_points(np.random.default_rng(0), kind, 900, dimensions)
+    first, *others = (build_tree(points, block_size=size) for size in (900, 500, 100))
+    for other in others:
+        np.testing.assert_equal(untied(other.dendrogram), untied(first.dendrogram))
+        np.testing.assert_array_equal(hdbscan(other, 5, selection="leaf"), hdbscan(first, 5, selection="leaf"))
+
+
+def test_a_point_that_bridges_two_clusters_belongs_to_neither():
+    # The middle point meets both runs at its own core distance, so it has left by the time they part.
+    points = np.array([0, 1, 2, 3, 8, 13, 14, 15, 16])
+    assert hdbscan(build_tree(points, 2), 3).tolist() == [0, 0, 0, 0, -1, 1, 1, 1, 1]
 
 
 def test_condensed_tree_against_sklearns():

@@ -60,8 +60,9 @@ def test_every_metric_with_omitted_rows(metric):
 )
 def test_the_sklearn_call_gives_nearly_the_winner(algorithm, metric):
     points, _ = clumps(metric=metric)
-    grid = {"k_range": (6, 12), "steepness": 50} if algorithm == "mdcut" else {}
-    tuning = tune(points, algorithms=algorithm, metric=metric, **grid)
+    # Above two points heights tie, and scikit-learn's HDBSCAN then differs from itself on shuffled rows.
+    options = {"mdcut": {"k_range": (6, 12), "steepness": 50}, "hdbscan": {"min_points": 2}}.get(algorithm, {})
+    tuning = tune(points, algorithms=algorithm, metric=metric, **options)
     names = vars(sklearn.cluster) | {"X": points, "np": np, "normalize": normalize}
     assert adjusted_rand_score(tuning.labels, eval(tuning.sklearn_call, names)) > 0.95
 
