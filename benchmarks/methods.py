@@ -7,7 +7,7 @@ import numpy as np
 
 from disco_dist import build_tree
 
-SHAPES = ["25000x8", "100000x8", "25000x12", "100000x12", "50000x64"]
+SHAPES = ["25000x10", "100000x10", "25000x12", "100000x12", "50000x64"]
 
 
 def cpu_seconds(points, method):

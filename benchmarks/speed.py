@@ -97,7 +97,10 @@ def cluto(scale):
     return data["points"][: int(8000 * scale)], data["labels_truth"][: int(8000 * scale)]
 
 
-one_worker = partial(ours_on_workers, workers=1)
+def two_and_one(blocks):
+    return [partial(ours_on_workers, workers=workers, blocks=blocks) for workers in (2, 1)]
+
+
 # name: (data, our contender, what it is measured against)
 RACES = {
     **{f"exact-{d}d": (partial(blobs, d), ours, quitefastmst_tree) for d in (2, 3, 5)},
@@ -106,15 +109,8 @@ RACES = {
     "approximate": (islands, partial(ours, method="approximate"), descent_graph),
     "approximate-blocks": (islands, partial(ours_on_workers, method="approximate"), descent_graph),
     "cluto": (cluto, ours, clustpy_score),
-    **{f"two-workers-{d}d": (partial(blobs, d), ours_on_workers, one_worker) for d in (2, 3, 5)},
-    **{
-        f"two-workers-default-{d}d": (
-            partial(blobs, d),
-            partial(ours_on_workers, blocks=None),
-            partial(one_worker, blocks=None),
-        )
-        for d in (2, 3, 5)
-    },
+    **{f"two-workers-{d}d": (partial(blobs, d), *two_and_one(blocks=None)) for d in (2, 3, 5)},
+    **{f"two-workers-blocks-{d}d": (partial(blobs, d), *two_and_one(blocks=8)) for d in (2, 3, 5)},
     "many-clusters": (partial(blobs, 2), partial(scoring_only, random_clusters=True), scoring_only),
 }
 

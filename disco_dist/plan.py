@@ -12,7 +12,7 @@ from disco_dist.geometry import Geometry
 from disco_dist.inputs import PointSource
 from disco_dist.settings import Settings, whole_number
 
-KD_TREE_DIMENSIONS = 8  # above this, a k-d tree of one dense cloud is slower than matrix products
+KD_TREE_DIMENSIONS = 10  # above this, a k-d tree of one dense cloud is slower than matrix products
 AFFORDABLE_WORK = 2e13  # rows² * (columns + 32)
 MANHATTAN_SLOWDOWN = 12  # it has no matrix product
 

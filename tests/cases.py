@@ -29,7 +29,7 @@ def awkward_points(rng, kind, count, dimensions):
     }[kind]
 
 
-def random_case(seed, dimensions=(1, 2, 2, 3, 7, 8, 9, 25, 40)):
+def random_case(seed, dimensions=(1, 2, 2, 3, 7, 10, 11, 25, 40)):
     """Points, labels and options, covering every count of clusters from none to one per point."""
     rng = np.random.default_rng(seed)
     count = int(rng.choice([1, 2, 3, 9, 40, 150, 400], p=[0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.3]))

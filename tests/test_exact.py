@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from disco_dist import build_tree, disco_samples, disco_score
+from disco_dist.stages import spanning_tree
 from tests import oracle
 from tests.cases import SHARED, SMALL_SETS, awkward_points, needs_shared, random_case
 
@@ -40,7 +41,9 @@ def test_every_part_matches_the_oracle(seed):
 
 
 @pytest.mark.parametrize("seed", range(1000, 1010))
-def test_worker_processes_match_the_oracle(seed, client):
+@pytest.mark.parametrize("few_fragments", [0, spanning_tree.FEW_FRAGMENTS], ids=["tasks per round", "one task"])
+def test_worker_processes_match_the_oracle(seed, few_fragments, client, monkeypatch):
+    monkeypatch.setattr(spanning_tree, "FEW_FRAGMENTS", few_fragments)
     points, labels, options = random_case(seed, dimensions=(2, 5, 20))
     assert_same(
         disco_samples(points, labels, client=client, **options), oracle.samples(points, labels, options["min_points"])

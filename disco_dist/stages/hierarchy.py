@@ -1,5 +1,7 @@
 """From the blocks' subtrees and the edges between them to the dendrogram and core distances, in input order."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
@@ -17,22 +19,32 @@ from disco_dist.storage.tree_store import DENDROGRAM
 
 
 def build_hierarchy(job: Job, n_rows: int, runner: Runner) -> tuple[Dendrogram, Floats]:
-    with progress.phase(rounds.TITLE):
-        joining = join_fragments(job, runner)
-    with progress.stage("Dendrogram", 1) as advance:
-        sizes = [job.records.read(f"{GRAPH}/{block}", "sizes")[0] for block in job.blocks]
-        firsts = np.cumsum([0, *map(len, sizes)])
-        _, height, merge_slot, places = arrange(_between_subtrees(job, joining, firsts), np.concatenate(sizes))
-        tree = Dendrogram(height, merge_slot, np.full(n_rows, -1, np.int32), np.empty(job.n_points, np.int32))
-        core = np.full(n_rows, np.nan)
+    with ThreadPoolExecutor(1) as beside:  # this process mostly waits during the rounds
+        core = beside.submit(_cores_by_row, job, n_rows)
+        with progress.phase(rounds.TITLE):
+            joining = join_fragments(job, runner)
+        with progress.stage("Dendrogram", 1) as advance:
+            tree = _assemble(job, joining, n_rows)
+            advance()
+        return tree, core.result()
 
-        def fill_in(block: int) -> None:
-            graft(read_subtrees(job, block), places[firsts[block] : firsts[block + 1]], tree)
-            core[job.rows(block)] = job.geometry.to_distance(job.core(block))
 
-        threads.each(fill_in, job.blocks)
-        advance()
-    return tree, core
+def _cores_by_row(job: Job, n_rows: int) -> Floats:
+    core = np.full(n_rows, np.nan)
+    for block in job.blocks:
+        core[job.rows(block)] = job.geometry.to_distance(job.core(block))
+    return core
+
+
+def _assemble(job: Job, joining: Edges, n_rows: int) -> Dendrogram:
+    sizes = [job.records.read(f"{GRAPH}/{block}", "sizes")[0] for block in job.blocks]
+    firsts = np.cumsum([0, *map(len, sizes)])
+    _, height, merge_slot, places = arrange(_between_subtrees(job, joining, firsts), np.concatenate(sizes))
+    tree = Dendrogram(height, merge_slot, np.full(n_rows, -1, np.int32), np.empty(job.n_points, np.int32))
+    threads.each(
+        lambda block: graft(read_subtrees(job, block), places[firsts[block] : firsts[block + 1]], tree), job.blocks
+    )
+    return tree
 
 
 def _between_subtrees(job: Job, joining: Edges, firsts: Array) -> Edges:

@@ -1,5 +1,6 @@
 """Distributed Borůvka: join the blocks' fragments, with tasks searching for the edges that no forest vouches for."""
 
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -23,17 +24,35 @@ from disco_dist.kernels.kd_search import IDLE
 from disco_dist.stages import scouts, sweep
 from disco_dist.stages.graph import numbered_throughout, read_edges
 from disco_dist.stages.job import GRAPH, Job
-from disco_dist.stages.rounds import Round
-from disco_dist.storage.records import WORK
+from disco_dist.stages.rounds import TITLE, Round
+from disco_dist.storage.records import WORK, Overlay
 
 ANSWERS = f"{WORK}/answers"
+JOINING = f"{WORK}/joining"
+# Up to these, all the searches take less time than a cluster needs to schedule the rounds, so one task runs them.
+FEW_FRAGMENTS, FEW_BLOCKS, FEW_POINTS = 3000, 16, 2_000_000
 
 
 def join_fragments(job: Job, runner: Runner) -> Edges:
     """Edges that contain the rest of the spanning tree."""
-    fragment, first_fragment, fragment_floor, fragment_size = _number_fragments(job)
-    if len(fragment_floor) == 1:
+    n_fragments = sum(len(job.records.read(f"{GRAPH}/{block}", "floor")[0]) for block in job.blocks)
+    if n_fragments == 1:
         return no_edges()
+    short = n_fragments <= FEW_FRAGMENTS and len(job.blocks) <= FEW_BLOCKS and job.n_points <= FEW_POINTS
+    if runner.client is None or not (job.kd_tree and short):
+        return _run_rounds(job, runner)
+    runner.map(TITLE, _run_rounds_alone, job, [JOINING])
+    return Edges(*job.records.read(JOINING, *Edges._fields))
+
+
+def _run_rounds_alone(job: Job, name: str) -> None:
+    with Runner(at_once=1) as runner:
+        edges = _run_rounds(replace(job, records=Overlay(under=job.records)), runner)
+    job.records.write(name, edges._asdict())
+
+
+def _run_rounds(job: Job, runner: Runner) -> Edges:
+    fragment, first_fragment, fragment_floor, fragment_size = _number_fragments(job)
     fragment_block = np.repeat(job.blocks, np.diff(first_fragment))
     candidates = _open_edges(job, fragment, len(fragment_floor))
     component, floor = np.arange(len(fragment_floor), dtype=np.int32), fragment_floor

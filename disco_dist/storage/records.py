@@ -64,6 +64,23 @@ class MemoryRecords:
             del self.held[f"{folder}/{name}"]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Overlay(MemoryRecords):
+    """For one task that goes over a few records many times. It keeps all that it reads, and writes only to memory."""
+
+    under: Records
+    viewed: dict[tuple[str, ...], tuple[Array, ...]] = field(default_factory=dict)
+
+    def read(self, name: str, *fields: str) -> tuple[Array, ...]:
+        if name in self.held:
+            return super().read(name, *fields)
+        if (key := (name, *fields)) not in self.viewed:
+            self.viewed[key] = self.under.view(name, *fields)
+        return self.viewed[key]
+
+    view = read
+
+
 @dataclass(frozen=True)
 class StoredRecords:
     """A lasting record is a Zarr group of one-chunk arrays, whose attributes are written last.

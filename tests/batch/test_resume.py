@@ -18,8 +18,8 @@ STAGES = {
     "cutting": ("work/partition/cuts", 1),
     "partitioning": ("work/spans/", 3),
     "indexing": (r"blocks/\d+/points", 4),
-    "neighbours": (r"neighbours-0/\d+/core", 4),
-    "block forests": ("work/graph/", 4),
+    "neighbours": (r"neighbours-0/\d+/core", 2),
+    "block forests": ("work/graph/", 2),
     "Boruvka rounds": ("work/answers/", 2),
     "dendrogram": ("dendrogram/", 2),
     "writing scores": ("incoming/", 2),
@@ -32,13 +32,15 @@ TASK_ENDS = (
     "neighbours-",
     "work/graph/",
     "work/answers/",
+    "work/joining",
     "dendrogram",
 )
 
 
 def repeated_tasks(records):
     times = Counter(name for name in records if name.startswith(TASK_ENDS))
-    assert set(times) >= {"work/spans/0", "work/index/0", "neighbours-0/0", "work/graph/0", "work/answers/0"}
+    assert set(times) >= {"work/spans/0", "work/index/0", "neighbours-0/0", "work/graph/0"}
+    assert set(times) & {"work/answers/0", "work/joining"}
     return [name for name in times if times[name] > 1]
 
 
