@@ -79,7 +79,7 @@ def _by_kd_trees(job: Job, block: int, asking: Mask, allowed: Mask, group: Indic
     has_query = np.logical_or.reduceat(asking, leaves[:, 0])
     boxes = job.records.view(partition.OUTLINE, "shapes", "owner")[0]
     for other in [block, *neighbours.others_by_distance(job, block)]:
-        if (reaching := has_query & (kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan) < limit)).any():
+        if (reaching := has_query & (kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan, limit) < limit)).any():
             index = own if other == block else job.tree_block(other)
             targets = _targets(job, other, index.tree.columns, allowed, group)
             node_core = kd_search.least_core_per_node(index.tree.nodes, targets.core)

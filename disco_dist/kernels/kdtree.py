@@ -144,11 +144,19 @@ def _swap(values: Floats | Indices, these: Array, those: Array) -> None:
 
 
 @kernel
-def leaf_gaps(tree: KDTree, box: Floats, manhattan: bool) -> Floats:
-    """The least reduced distance from each leaf to a box."""
-    gaps = np.zeros(len(tree.leaves))
-    for place, leaf in enumerate(tree.leaves):
-        for axis in range(box.shape[1]):
-            gap = max(box[0, axis] - tree.boxes[leaf, 1, axis], tree.boxes[leaf, 0, axis] - box[1, axis], 0.0)
-            gaps[place] += gap if manhattan else gap * gap
+def leaf_gaps(tree: KDTree, box: Floats, manhattan: bool, limit: float) -> Floats:
+    """The least reduced distance from each leaf to a box; or inf for all, if the whole tree is `limit` away."""
+    boxes, gaps = tree.boxes, np.full(len(tree.leaves), np.inf)
+    if _gap(boxes, 0, box, manhattan) < limit:
+        for place, leaf in enumerate(tree.leaves):
+            gaps[place] = _gap(boxes, leaf, box, manhattan)
     return gaps
+
+
+@inlined
+def _gap(boxes: Floats, node: int, box: Floats, manhattan: bool) -> float:
+    total = 0.0
+    for axis in range(box.shape[1]):
+        gap = max(box[0, axis] - boxes[node, 1, axis], boxes[node, 0, axis] - box[1, axis], 0.0)
+        total += gap if manhattan else gap * gap
+    return total

@@ -15,7 +15,7 @@ from disco_dist.kernels.dendrogram import Subtrees
 from disco_dist.kernels.edges import OPEN, SEALED, SURE, Edges, by_weight, contract, no_edges, take
 from disco_dist.kernels.kd_search import least_core_per_node
 from disco_dist.stages.job import GRAPH, Job
-from disco_dist.stages.neighbours import find_neighbours, list_neighbours
+from disco_dist.stages.neighbours import find_neighbours, list_neighbours, others_by_distance
 from disco_dist.stages.partition import OUTLINE
 
 
@@ -88,9 +88,9 @@ def _from_kd_tree(job: Job, block: int) -> tuple[Edges, Floats]:
     (neighbours,) = job.records.view(f"{job.lists_folder}/{block}", "neighbours")
     tree = kd_forest.spanning_tree(own.tree, core, neighbours, own.first_id, own.manhattan)
     gaps = np.full(len(own.tree.leaves), np.inf)
-    for other, box in enumerate(job.records.view(OUTLINE, "shapes", "owner")[0]):
-        if other != block:
-            np.minimum(gaps, kdtree.leaf_gaps(own.tree, box, own.manhattan), out=gaps)
+    (boxes,) = job.records.view(OUTLINE, "shapes")
+    for other in others_by_distance(job, block):
+        np.minimum(gaps, kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan, gaps.max()), out=gaps)
     bound = np.maximum(core, np.repeat(gaps, np.diff(own.leaf_ranges())[:, 0]))
     return Edges(tree.source + own.first_id, tree.target + own.first_id, tree.weight), bound
 

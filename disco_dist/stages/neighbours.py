@@ -51,7 +51,8 @@ def _by_kd_trees(job: Job, block: int) -> Lists:
     for other in others_by_distance(job, block):
         if radii is None:
             radii = np.maximum.reduceat(lists.distances[:, -1], leaves[:, 0])
-        reaching = kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan) < radii
+            farthest = radii.max()
+        reaching = kdtree.leaf_gaps(own.tree, boxes[other], own.manhattan, farthest) < radii
         if reaching.any():
             job.tree_block(other).improve_neighbours(own.tree.columns, leaves[reaching], lists)
             radii = None

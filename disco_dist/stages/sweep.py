@@ -59,9 +59,9 @@ def _sweep_kd_trees(round_: Round, block: int, load: Callable[[int], _Block]) ->
     leaves, count = own.index.leaf_ranges(), len(own.bound)
     radii = kd_search.leaf_limits(leaves, own.bound, own.side.component, limits)
     found = Edges(np.empty(0, np.int32), np.full(count, -1, np.int32), np.empty(count))
-    boxes = job.records.view(OUTLINE, "shapes")[0]
+    boxes, farthest = job.records.view(OUTLINE, "shapes")[0], radii.max()
     for other in others_by_distance(job, block):
-        if (reaching := kdtree.leaf_gaps(own.index.tree, boxes[other], job.geometry.manhattan) < radii).any():
+        if (reaching := kdtree.leaf_gaps(own.index.tree, boxes[other], job.geometry.manhattan, farthest) < radii).any():
             target = load(other)
             target.index.find_outsiders(
                 target.side,
