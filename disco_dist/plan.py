@@ -181,9 +181,8 @@ def _layout(source: PointSource, block_size: int, row_bytes: int, fitting: int, 
     if 0 < sample_size < rows:
         # Regions are cut from a sample, so aim three standard errors below the cap.
         regions = math.ceil(rows / block_size * (1 + 3 / math.sqrt(sample_size / regions)))
-    if (
-        side_by_side < regions <= MOST_BLOCKS - side_by_side
-    ):  # or the last blocks would run while other threads stand idle
+    # Whole waves, or the last blocks would run while other threads stand idle.
+    if side_by_side < regions <= MOST_BLOCKS - side_by_side:
         regions += -regions % side_by_side
     # Each span writes a piece per region, so many small ones would mean very many files.
     span = min(fitting, max(block_size, rows // 16, 1000))

@@ -91,8 +91,7 @@ class Tree:
     @cached_property
     def _position_by_row(self) -> Indices:
         position = np.full(self.shape[0], -1, np.int32)
-        for block in self.job.blocks:
-            position[self.job.rows(block)] = np.arange(self.job.starts[block], self.job.starts[block + 1])
+        position[self.rows_by_position] = np.arange(self.job.n_points, dtype=np.int32)
         return position
 
     def runner(self) -> Runner:

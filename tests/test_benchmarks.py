@@ -11,7 +11,13 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is 
 
 
 @pytest.mark.parametrize(
-    ("race", "peer"), [("blocks-2d", "distributed"), ("many-clusters", "numba"), ("exact-2d", "quitefastmst")]
+    ("race", "peer"),
+    [
+        ("blocks-2d", "distributed"),
+        ("two-workers-2d", "distributed"),
+        ("many-clusters", "numba"),
+        ("exact-2d", "quitefastmst"),
+    ],
 )
 def test_speed_runs(race, peer):
     if importlib.util.find_spec(peer) is None:

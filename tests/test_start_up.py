@@ -84,6 +84,13 @@ def test_a_second_exact_run_compiles_nothing_and_imports_only_what_it_needs():
     assert not imported & {"pynndescent", "distributed", "pandas", "sklearn", "matplotlib"}
 
 
+def test_a_job_on_threads_does_not_import_distributed():
+    Path("job.yaml").write_text("points: points.npy\nlabellings: {a: labels.npy}\nout: results\n")
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "run", "job.yaml"]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "distributed" not in {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+
+
 def test_the_memory_of_the_machine_is_what_dask_finds():
     assert machine_memory() == distributed.system.MEMORY_LIMIT
 

@@ -40,7 +40,8 @@ def hdbscan(tree: Tree, min_cluster_size: int = 5, *, selection: str = "eom") ->
 def condensed_tree(tree: Tree, min_cluster_size: int = 5) -> "CondensedTree":
     """HDBSCAN's hierarchy of the clusters with at least `min_cluster_size` points."""
     check_tree(tree)
-    return CondensedTree(Hierarchy(tree), check_min_cluster_size(min_cluster_size))
+    min_cluster_size = check_min_cluster_size(min_cluster_size)
+    return CondensedTree(Hierarchy(tree), min_cluster_size)
 
 
 def check_min_cluster_size(size: object) -> int:

@@ -90,6 +90,14 @@ def choose_cluster(
     return None if cluster is None else read_settings(cluster, ClusterConfig)
 
 
+def check_installed(config: ClusterConfig) -> None:
+    """Refuse a type of cluster whose extra is missing."""
+    from disco_dist.execution.cluster_types import LAUNCHERS, launcher
+
+    if config.type in LAUNCHERS:
+        launcher(config)
+
+
 def _start(config: ClusterConfig, started: ExitStack) -> "Client":
     from distributed import Client
 

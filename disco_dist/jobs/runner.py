@@ -8,8 +8,7 @@ from typing import Any
 
 from disco_dist.api import build_tree
 from disco_dist.errors import InputError
-from disco_dist.execution.cluster import choose_cluster, connect
-from disco_dist.execution.cluster_types import LAUNCHERS, launcher
+from disco_dist.execution.cluster import check_installed, choose_cluster, connect
 from disco_dist.inputs import read_labels
 from disco_dist.jobs.history import Record, append_history, read_history
 from disco_dist.jobs.job_file import Job
@@ -51,8 +50,8 @@ def check_job(job: Job) -> int:
     """Find what would otherwise fail only after the wait in the queue. Returns the length of the labellings."""
     if job.tree is not None and Location.of(job.tree) == Location.of(job.out):
         raise InputError("'tree' and 'out' are the same place; leave 'tree' out to keep it inside 'out'.")
-    if (cluster := choose_cluster(**job.cluster_options)) is not None and cluster.type in LAUNCHERS:
-        launcher(cluster)
+    if (cluster := choose_cluster(**job.cluster_options)) is not None:
+        check_installed(cluster)
     points = Location.of(job.points)
     if not points.exists() and not points.fs.glob(points.path):
         raise InputError(f"points: {points} does not exist.")

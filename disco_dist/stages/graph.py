@@ -75,7 +75,7 @@ def _build_forest(job: Job, block: int) -> None:
         "subtree": subtree,
         "fragment": fragment,
         "floor": floor,
-        "size": np.bincount(fragment),
+        "fragment_size": np.bincount(fragment),
     }
     for kind, edges in (("sure", sure), ("open", still_open)):
         record |= {f"{kind}_{field}": values for field, values in edges._asdict().items()}

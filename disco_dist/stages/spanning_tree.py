@@ -35,14 +35,16 @@ FEW_FRAGMENTS, FEW_BLOCKS, FEW_POINTS = 3000, 16, 2_000_000
 
 def join_fragments(job: Job, runner: Runner) -> Edges:
     """Edges that contain the rest of the spanning tree."""
-    n_fragments = sum(len(job.records.read(f"{GRAPH}/{block}", "floor")[0]) for block in job.blocks)
-    if n_fragments == 1:
-        return no_edges()
-    short = n_fragments <= FEW_FRAGMENTS and len(job.blocks) <= FEW_BLOCKS and job.n_points <= FEW_POINTS
-    if runner.client is None or not (job.kd_tree and short):
+    if runner.client is None or not _has_short_borders(job):
         return _run_rounds(job, runner)
     runner.map(TITLE, _run_rounds_alone, job, [JOINING])
     return Edges(*job.records.read(JOINING, *Edges._fields))
+
+
+def _has_short_borders(job: Job) -> bool:
+    if not job.kd_tree or not 1 < len(job.blocks) <= FEW_BLOCKS or job.n_points > FEW_POINTS:
+        return False
+    return sum(len(job.records.read(f"{GRAPH}/{block}", "floor")[0]) for block in job.blocks) <= FEW_FRAGMENTS
 
 
 def _run_rounds_alone(job: Job, name: str) -> None:
@@ -53,6 +55,8 @@ def _run_rounds_alone(job: Job, name: str) -> None:
 
 def _run_rounds(job: Job, runner: Runner) -> Edges:
     fragment, first_fragment, fragment_floor, fragment_size = _number_fragments(job)
+    if len(fragment_floor) == 1:
+        return no_edges()
     fragment_block = np.repeat(job.blocks, np.diff(first_fragment))
     candidates = _open_edges(job, fragment, len(fragment_floor))
     component, floor = np.arange(len(fragment_floor), dtype=np.int32), fragment_floor
@@ -102,7 +106,9 @@ def _search(round_: Round, blocks: list[int], n_components: int, runner: Runner)
 
 def _number_fragments(job: Job) -> tuple[Indices, Array, Floats, Array]:
     """Each point's fragment, each block's first fragment, and each fragment's least bound and size."""
-    floors, sizes = zip(*(job.records.read(f"{GRAPH}/{block}", "floor", "size") for block in job.blocks), strict=True)
+    floors, sizes = zip(
+        *(job.records.read(f"{GRAPH}/{block}", "floor", "fragment_size") for block in job.blocks), strict=True
+    )
     first_fragment = np.cumsum([0, *map(len, floors)])
     return (
         numbered_throughout(job, "fragment", first_fragment),
