@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
@@ -18,10 +18,7 @@ from disco_dist.plan import Plan, make_plan
 from disco_dist.result import Result
 from disco_dist.settings import Settings
 from disco_dist.stages import preflight, workspace
-from disco_dist.storage import tree_store
-from disco_dist.storage.groups import remove
 from disco_dist.storage.location import Location
-from disco_dist.storage.lock import exclusive
 from disco_dist.storage.records import WORK
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Path, Tree, check_out
@@ -116,7 +113,8 @@ def build_tree(
     location, temporary = None if store is None else Location.of(store), Scratch.inside(scratch)
     with ExitStack() as on_failure, ExitStack() as during:
         on_failure.callback(temporary.remove)
-        staging = Scratch.inside(scratch) if location is None else during.enter_context(_claimed(location))
+        room = None if location is None else pipeline.claimed(location, overwrite)
+        staging = Scratch.inside(scratch) if room is None else during.enter_context(room)
         during.callback(staging.remove)
         source = open_points(
             X,
@@ -139,18 +137,7 @@ def build_tree(
                 built = pipeline.build_stored(source, settings, plan, location, overwrite, runner)
         records.remove(WORK)
         on_failure.pop_all()
-    return Tree(built, client, temporary.remove)
-
-
-@contextmanager
-def _claimed(location: Location) -> Iterator[Scratch]:
-    """Lock a tree store, and yield room inside it for staging input."""
-    tree_store.read_manifest(location)  # before the lock, which would leave a file in someone else's folder
-    with exclusive(location):
-        if tree_store.read_manifest(location) is None:
-            tree_store.write_manifest(location, tree_store.Manifest())
-        remove(location / tree_store.STAGING)
-        yield Scratch(location / tree_store.STAGING)
+    return Tree(built, client, temporary.remove, source.index)
 
 
 def _announce(plan: Plan, source: PointSource) -> None:

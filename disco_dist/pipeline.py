@@ -2,6 +2,8 @@
 
 import logging
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, pairwise
 
@@ -20,8 +22,11 @@ from disco_dist.stages import audit, graph, hierarchy, partition
 from disco_dist.stages.job import Job
 from disco_dist.stages.scan import Scan, scan
 from disco_dist.storage import tree_store
+from disco_dist.storage.groups import remove
 from disco_dist.storage.location import Location
+from disco_dist.storage.lock import exclusive
 from disco_dist.storage.records import Records, StoredRecords
+from disco_dist.storage.scratch import Scratch
 from disco_dist.storage.tree_store import Manifest
 from disco_dist.version import __version__
 
@@ -43,6 +48,17 @@ class Built:
         starts = (0, *accumulate(manifest.block_sizes))
         dimensions = geometry.dimensions(manifest.shape[1])
         return Job(self.records, settings, geometry, dimensions, starts=starts, effort=manifest.effort)
+
+
+@contextmanager
+def claimed(location: Location, overwrite: bool) -> Iterator[Scratch]:
+    """Lock a tree store, and yield room inside it for staging input."""
+    tree_store.read_manifest(location)  # before the lock, which would leave a file in someone else's folder
+    with exclusive(location):
+        if tree_store.read_manifest(location) is None:
+            tree_store.write_manifest(location, tree_store.Manifest())
+        remove(location / tree_store.STAGING)
+        yield Scratch(location / tree_store.STAGING)
 
 
 def open_stored(location: Location) -> Built:

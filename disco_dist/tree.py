@@ -45,8 +45,10 @@ class Tree:
         Internal: reads the tree's blocks of points and neighbours.
     """
 
-    def __init__(self, built: Built, client: "Client | None" = None, release: Callable[[], Any] | None = None) -> None:
-        self._built, self._client, self._release = built, client, release
+    def __init__(
+        self, built: Built, client: "Client | None" = None, release: Callable[[], Any] | None = None, index: Any = None
+    ) -> None:
+        self._built, self._client, self._release, self._index = built, client, release, index
         self.job = built.job
 
     @property

@@ -22,7 +22,7 @@ def pandas_table(frame: Any, name: str) -> Table:
     def batches(positions: Sequence[int]) -> Iterator[Batch]:
         return _in_batches([_pandas_column(frame.iloc[:, position], name) for position in positions])
 
-    return Table(name, [str(column) for column in frame.columns], batches, len(frame), is_in_memory=True)
+    return Table(name, [str(column) for column in frame.columns], batches, len(frame), index=frame.index, is_in_memory=True)
 
 
 def dask_table(frame: Any, name: str) -> Table:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from disco_dist.errors import InputError
@@ -141,4 +142,4 @@ def _from_table(table: Table, position: int, noise_label: object, n_rows: int | 
 
     name = table.name if len(table.column_names) == 1 else table.describe(position)
     blocks = (factors_of(column, name) for (column,) in table.batches([position]))
-    return encode(blocks, name, noise_label, n_rows, table.is_text)
+    return replace(encode(blocks, name, noise_label, n_rows, table.is_text), index=table.index)

@@ -58,10 +58,11 @@ class MatrixPoints:
     shape: tuple[int, int]
     chunk_rows: int
     columns: tuple[str, ...] | None = None
+    index: Any = None
 
     def __getstate__(self) -> dict[str, object]:
         # The names of a wide table would outweigh all the rest, and no task needs them.
-        return self.__dict__ | {"columns": None}
+        return self.__dict__ | {"columns": None, "index": None}
 
     @classmethod
     def of_floats(cls, matrix: SeekableMatrix, columns: tuple[str, ...] | None) -> "MatrixPoints":

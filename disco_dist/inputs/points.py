@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -71,7 +72,8 @@ def open_points(
         label_columns = [column for column in label_columns if column not in members]
     opened = table_if_structured(opened)
     if isinstance(opened, Table):
-        return _table_points(opened, scratch, for_workers, columns, label_columns, may_translate, on_globe)
+        points = _table_points(opened, scratch, for_workers, columns, label_columns, may_translate, on_globe)
+        return replace(points, index=opened.index)
     return _matrix_points(opened, scratch, for_workers, columns, label_columns, may_translate, allow_missing_chunks)
 
 
@@ -83,7 +85,7 @@ def _table_points(
     label_columns: Sequence[str],
     may_translate: bool,
     on_globe: bool,
-) -> PointSource:
+) -> MatrixPoints:
     from disco_dist.inputs.table_points import feature_blocks, feature_positions  # Only tables need Arrow.
 
     positions = feature_positions(table, columns, label_columns)

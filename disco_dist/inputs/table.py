@@ -23,6 +23,7 @@ class Table:
     batches: Callable[[Sequence[int]], Iterator[Batch]]  # the columns at these positions, in batches of rows
     n_rows: int | None = None  # where it is known without reading
     index_names: Sequence[str] = ()  # columns that hold a data frame's index
+    index: Any = None  # of a pandas object
     is_in_memory: bool = False
     is_text: bool = False  # every cell is text, whatever it stands for
     has_decimal_comma: bool = False

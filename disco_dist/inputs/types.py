@@ -29,6 +29,10 @@ class PointSource(Protocol):
     def columns(self) -> tuple[str, ...] | None:
         """The names of the columns in use, for input that has names."""
 
+    @property
+    def index(self) -> Any:
+        """The index of a pandas object, and otherwise None."""
+
     def read(self, start: int, stop: int) -> Array:
         """These rows, C-contiguous and of `dtype`. May be a view of the user's array: never write to it."""
 
@@ -40,3 +44,4 @@ class Labels:
     codes: Indices  # per row: a cluster's number, NOISE or OMITTED
     names: Array  # per cluster: the user's label
     noise_name: object = -1
+    index: Any = None  # of the pandas object that held them
