@@ -1,20 +1,46 @@
 """How kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compiled(function: Function, **options: Any) -> Function:
     # No kernel uses Numba's own threads: without OpenMP or TBB, two callers at once abort the process.
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return cast(Function, numba.njit(**options)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
+        # Numba watches only a kernel's own file, but compiles in what it calls from others. It names the cache's
+        # files after the function, so with this name a change to any of them leads to other files.
+        name = function.__qualname__
+        function.__qualname__ = f"{name}-{_sources_digest()}"
+        with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
+            compiled.enable_caching()
+            _remove_stale_files(compiled.stats.cache_path)
+        function.__qualname__ = name
+    return cast(Function, compiled)
+
+
+@cache
+def _sources_digest() -> str:
+    sources = sorted(file for file in Path(__file__).parent.rglob("*.py") if file.is_file())
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sources)).hexdigest()[:12]
+
+
+@cache
+def _remove_stale_files(folder: str) -> None:
+    """Numba gives each folder of sources a cache folder of its own, so all that is there is ours."""
+    for file in Path(folder).glob("*.nb[ic]"):
+        if _sources_digest() not in file.name:
+            with suppress(OSError):  # another process was faster, or the file is another user's
+                file.unlink()
 
 
 def kernel(function: Function) -> Function:

@@ -1,7 +1,6 @@
 """A SIMD vector of float64 for Numba kernels, so that one instruction stream serves WIDTH points.
 
 LLVM splits the vector into whatever registers the CPU has. A comparison gives an integer with a bit per lane.
-Numba's cache does not notice changes to this file: run `make clean` after editing it.
 """
 
 import operator
