@@ -1,5 +1,6 @@
 """DISCO as a scorer for scikit-learn's searches, which needs no `y` and builds each tree once."""
 
+import math
 import threading
 import uuid
 import weakref
@@ -15,18 +16,27 @@ from sklearn.base import clone
 from disco_dist.api import TreeOptions, build_tree
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
+from disco_dist.plan import COORDINATOR_BYTES_PER_ROW, Plan
 from disco_dist.settings import Settings
 from disco_dist.tree import Tree
 
 TREES_KEPT = 20  # a search visits every fold for each candidate: ten folds, with their training scores
+SCORERS_KEPT = 4
 
 _lock = threading.Lock()
 
 
-@lru_cache(maxsize=4)
-def _trees_of(_scorer_id: str) -> LRUCache[str, Tree]:
+@lru_cache(maxsize=SCORERS_KEPT)
+def _trees_of(_scorer_id: str) -> LRUCache[str, tuple[Tree, int]]:
     """Kept per process and not in the scorer, since a parallel search sends a fresh copy with every task."""
-    return LRUCache(TREES_KEPT)
+    return LRUCache(TREES_KEPT, getsizeof=lambda kept: kept[1])
+
+
+def _places(plan: Plan) -> int:
+    """How many of the cache's places a tree takes, so that all scorers together keep to half of the memory."""
+    held = plan.shape[0] * COORDINATOR_BYTES_PER_ROW + (plan.scratch_bytes if plan.fits_in_memory else 0)
+    place = plan.resources.coordinator_memory / (2 * SCORERS_KEPT * TREES_KEPT)
+    return min(TREES_KEPT, math.ceil(held / place))
 
 
 class WholeData:
@@ -107,8 +117,10 @@ class DiscoScorer:
         with _lock:
             trees = _trees_of(self._id)
             if key not in trees:
-                trees[key] = build_tree(X, self._min_points, **self._options)
-            return trees[key]
+                plans: list[Plan] = []
+                tree = build_tree(X, self._min_points, on_plan=plans.append, **self._options)
+                trees[key] = tree, _places(plans[0])
+            return trees[key][0]
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self._options.items())

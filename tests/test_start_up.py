@@ -7,13 +7,11 @@ import sys
 import threading
 from pathlib import Path
 
-import distributed.system
 import numba
 import numpy as np
 import pytest
 
 from disco_dist.execution import compile_notice
-from disco_dist.execution.resources import machine_memory
 from disco_dist.kernels import threads
 from disco_dist.workloads import blobs
 from tests import oracle
@@ -91,10 +89,6 @@ def test_a_job_on_threads_does_not_import_distributed():
     assert "distributed" not in {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
 
 
-def test_the_memory_of_the_machine_is_what_dask_finds():
-    assert machine_memory() == distributed.system.MEMORY_LIMIT
-
-
 def test_the_first_compilation_is_announced(tmp_path):
     np.save("bad.npy", POINTS * np.nan)  # ends the run after its first kernel
     cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
@@ -113,6 +107,6 @@ def test_an_interrupt_ends_a_compilation_and_spoils_no_later_one():
     outer = numba.njit(lambda: inner() + 1)
     stop = threading.Event()
     stop.set()
-    with threads.allow(1, stop), pytest.raises(KeyboardInterrupt):
+    with threads.allow(1, stop), pytest.raises(compile_notice.Stopped):
         outer()
     assert outer() == 8

@@ -10,8 +10,10 @@ import dask.config
 from dask.utils import parse_timedelta
 
 from disco_dist.errors import InputError, RunError
-from disco_dist.execution.cluster_config import ClusterConfig, worker_memory
+from disco_dist.execution.cluster_config import ClusterConfig
 from disco_dist.execution.cluster_yaml import read_settings
+from disco_dist.execution.memory import worker_memory
+from disco_dist.execution.resources import asking_for_a_worker
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -55,9 +57,13 @@ def connect(
     if config is None:
         yield None
         return
-    with dask.config.set(DASK_DEFAULTS | _flattened(config.dask)), ExitStack() as started:
+    with configured(config), ExitStack() as started:
         try:
-            client = _join(config, started) if config.type == "scheduler" else _start(config, started)
+            if config.type == "scheduler":
+                client = join(config, started)
+                started.enter_context(asking_for_a_worker(client))
+            else:
+                client = _start(config, started)
             if stream := client.scheduler_comm:
                 stream.interval = 0.001  # or each of a run's many short stages starts up to 10 ms late
             _wait_for_workers(client, config)
@@ -96,6 +102,15 @@ def check_installed(config: ClusterConfig) -> None:
 
     if config.type in LAUNCHERS:
         launcher(config)
+
+
+def configured(config: ClusterConfig) -> dask.config.set:
+    """Dask's configuration for a run: the cluster file's, then the user's own, then our defaults."""
+    # First, since libraries add their defaults at import, and leaving this context would remove whole new sections.
+    check_installed(config)
+    theirs = dask.config.collect()
+    unset = {key: value for key, value in DASK_DEFAULTS.items() if dask.config.get(key, ..., theirs) is ...}
+    return dask.config.set(unset | _flattened(config.dask))
 
 
 def _start(config: ClusterConfig, started: ExitStack) -> "Client":
@@ -141,7 +156,8 @@ def _close(cluster: Any) -> None:
         cluster.close()
 
 
-def _join(config: ClusterConfig, started: ExitStack) -> "Client":
+def join(config: ClusterConfig, started: ExitStack) -> "Client":
+    """A client of a running scheduler, to be closed by `started`."""
     from distributed import Client
 
     from disco_dist.execution.cluster_types import scheduler_security
@@ -179,7 +195,7 @@ def _wait_for_workers(client: "Client", config: ClusterConfig) -> None:
 
 def _report_lost_worker(event: tuple[float, dict[str, Any]]) -> None:
     _, details = event
-    if details.get("action") == "remove-worker":
+    if details.get("action") == "remove-worker" and not details.get("expected"):
         logger.warning("Lost worker %s; its unfinished tasks will run again", details["worker"])
 
 

@@ -2,14 +2,11 @@
 
 from typing import Any, Literal, Self
 
-from dask.utils import parse_bytes, parse_timedelta
+from dask.utils import parse_timedelta
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from disco_dist.errors import InputError
 from disco_dist.execution.cluster_yaml import PathOrUrl, Section
-
-# Below this an idle worker is paused or killed by its nanny, so the cluster would never come up.
-LEAST_WORKER_MEMORY = "200MB"
+from disco_dist.execution.memory import worker_memory
 
 
 class Certificates(Section):
@@ -17,7 +14,7 @@ class Certificates(Section):
 
     ca_file: PathOrUrl
     cert: PathOrUrl
-    key: PathOrUrl | None = None
+    key: PathOrUrl | None = None  # by default it is in `cert`
 
 
 class ClusterConfig(Section):
@@ -67,17 +64,3 @@ class ClusterConfig(Section):
                 "as cluster_configs/kubernetes.yaml does, or accept an open scheduler with 'tls: false'"
             )
         return self
-
-
-def worker_memory(limit: str | int) -> int:
-    """A worker's memory limit in bytes."""
-    try:
-        size = parse_bytes(limit)
-    except (ValueError, TypeError, AttributeError):
-        raise InputError(f"The memory limit {limit!r} is not a size; write it like 2GB.") from None
-    if size < parse_bytes(LEAST_WORKER_MEMORY):
-        raise InputError(
-            f"The memory limit {limit} is less than the {LEAST_WORKER_MEMORY} that a worker needs just to start; "
-            "raise it, for example to 2GB."
-        )
-    return size

@@ -1,4 +1,4 @@
-"""One constructor call for each type of cluster, with safe defaults: loopback here, TLS on a network."""
+"""One constructor call for each type of cluster, with safe defaults: TLS, and loopback where that will do."""
 
 import importlib
 import inspect
@@ -12,14 +12,15 @@ from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
+import dask.config
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, Nanny, Security, Worker
 from distributed.comm.addressing import get_address_host, parse_address
-from distributed.system import MEMORY_LIMIT
 
 from disco_dist.errors import InputError
-from disco_dist.execution.cluster_config import Certificates, ClusterConfig, worker_memory
+from disco_dist.execution.cluster_config import Certificates, ClusterConfig
 from disco_dist.execution.cluster_yaml import refuse_unknown_keys
+from disco_dist.execution.memory import machine_memory, worker_memory
 
 LOOPBACK = "127.0.0.1"
 # A dashboard has no login, and Dask serves HTTP even with the dashboard off.
@@ -42,20 +43,25 @@ def create_cluster(config: ClusterConfig) -> Any:
     return launcher(config)(**jobqueue_options(config))
 
 
-def _local_cluster(config: ClusterConfig) -> LocalCluster:
+def local_options(config: ClusterConfig) -> dict[str, Any]:
+    """The arguments of LocalCluster that a cluster file may set."""
     # Left to Dask, a misspelt option would surface as a traceback from each worker.
     known = {name for taker in (LocalCluster, Nanny, Worker) for name in inspect.signature(taker).parameters}
     refuse_unknown_keys(config.options, known)
-    options = {"threads_per_worker": max(1, CPU_COUNT // config.workers)} | QUIET | config.options
-    options["memory_limit"] = worker_memory(options.get("memory_limit", MEMORY_LIMIT // config.workers))
+    options: dict[str, Any] = {"threads_per_worker": max(1, CPU_COUNT // config.workers)} | QUIET | config.options
+    options["memory_limit"] = worker_memory(options.get("memory_limit", machine_memory() // config.workers))
+    return options
+
+
+def _local_cluster(config: ClusterConfig) -> LocalCluster:
     with _children_ignore_ctrl_c():
         return LocalCluster(
             n_workers=0,
             processes=True,
             host=LOOPBACK,
             dashboard_address=PRIVATE_DASHBOARD,
-            security=_security(config.tls) if config.tls else None,
-            **options,
+            security=_own_security(config),  # other users of the machine can reach loopback too
+            **local_options(config),
         )
 
 
@@ -79,14 +85,28 @@ def _children_ignore_ctrl_c() -> Iterator[None]:
 def jobqueue_options(config: ClusterConfig) -> dict[str, Any]:
     """The arguments of SLURMCluster or PBSCluster."""
     options: dict[str, Any] = QUIET | config.options
-    options["scheduler_options"] = {"dashboard_address": PRIVATE_DASHBOARD, **(options.get("scheduler_options") or {})}
-    options["worker_extra_args"] = ["--dashboard-address", PRIVATE_DASHBOARD, *(options.get("worker_extra_args") or [])]
+    # dask-jobqueue would pass over the site's values once we give ours.
+    scheduler_options = jobqueue_setting(config, "scheduler_options") or {}
+    arguments = jobqueue_setting(config, "worker_extra_args") or jobqueue_setting(config, "extra") or []
+    options["scheduler_options"] = {"dashboard_address": PRIVATE_DASHBOARD, **scheduler_options}
+    options["worker_extra_args"] = ["--dashboard-address", PRIVATE_DASHBOARD, *arguments]
     # Our kernels release the GIL, and Dask replaces a lost job only if that held a single worker.
     options.setdefault("processes", 1)
-    if config.tls is not False:
-        # True makes a key for this run alone, which reaches the workers in a file that only its owner can read.
-        options["security"] = _security(config.tls) if config.tls else True
+    options["security"] = _own_security(config)
     return options
+
+
+def jobqueue_setting(config: ClusterConfig, name: str) -> Any:
+    """From `options`, or else from Dask's configuration, such as a site's jobqueue.yaml."""
+    section = config.options.get("config_name") or config.type
+    return dask.config.get(f"jobqueue.{section}.{name}", None, override_with=config.options.get(name))
+
+
+def _own_security(config: ClusterConfig) -> Security | None:
+    """For a cluster that we start. By default a key is made for this run alone."""
+    if config.tls is False:
+        return None
+    return _security(config.tls) if config.tls else Security.temporary()
 
 
 def scheduler_security(config: ClusterConfig) -> Security:
@@ -121,9 +141,12 @@ def _security(certificates: Certificates) -> Security:
     for name, file in certificates:
         if file is not None and not Path(file).is_file():
             raise InputError(f"tls.{name}: there is no file {file}.")
+    key = certificates.key or certificates.cert
+    if b"PRIVATE KEY" not in Path(key).read_bytes():
+        raise InputError(f"{key} holds no private key; name the PEM file that does as tls.key.")
     files = {"tls_ca_file": certificates.ca_file, "require_encryption": True}
     for role in ("client", "scheduler", "worker"):
-        files |= {f"tls_{role}_cert": certificates.cert, f"tls_{role}_key": certificates.key}
+        files |= {f"tls_{role}_cert": certificates.cert, f"tls_{role}_key": key}
     return Security(**files)
 
 

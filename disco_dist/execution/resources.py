@@ -1,22 +1,38 @@
-"""The cores and memory that a run may count on."""
+"""Where a run's tasks go, and the cores and memory that it may count on there."""
 
-import runpy
+import logging
 import sys
-from dataclasses import dataclass
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from weakref import WeakSet
 
 from dask.system import CPU_COUNT
-from dask.utils import parse_bytes
 
 from disco_dist.errors import InputError, RunError
+from disco_dist.execution.memory import machine_memory, parse_limit
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Worker
+
+logger = logging.getLogger("disco_dist")
+
+# None is the active client, if there is one. False is threads.
+ClientOption: TypeAlias = "Client | Literal[False] | None"
 
 WAIT_FOR_WORKER_SECONDS = 300
+# Dask does not tell how large a cluster may become. Blocks for this many workers cost a single one about a tenth.
+ROOM_TO_GROW = 8
+# The part of a worker's limit that its libraries use up, however many tasks it runs.
+WORKER_OVERHEAD = 425 * 10**6
+
+_found_empty: "WeakSet[Client]" = WeakSet()
+
+
+class WorkerSize(NamedTuple):
+    threads: int
+    memory: int | None
 
 
 @dataclass(frozen=True)
@@ -25,52 +41,103 @@ class Resources:
     threads: int  # per process
     memory: int  # per process that runs tasks
     coordinator_memory: int
+    may_grow: bool = False
 
     @property
     def total_threads(self) -> int:
-        return max(1, self.workers) * self.threads
+        """That the blocks should keep busy. An adaptive cluster grows only while it has more tasks than threads."""
+        return max(ROOM_TO_GROW if self.may_grow else 1, self.workers) * self.threads
 
 
-def active_client(client: "Client | None") -> "Client | None":
-    if client is not None or "distributed" not in sys.modules:
-        return client
-    from distributed import default_client
+def current_worker() -> "Worker | None":
+    """The Dask worker whose task this thread is running, if any."""
+    if "distributed" in sys.modules:
+        from distributed import get_worker
 
-    try:
-        return default_client()  # type: ignore[no-any-return]
-    except ValueError:
+        with suppress(ValueError):
+            return get_worker()
+    return None
+
+
+def active_client(client: ClientOption) -> "Client | None":
+    """None means threads. A task never gets its own cluster, where it may hold the very thread that it waits for."""
+    if client is False or (client is None and "distributed" not in sys.modules):
         return None
+    from distributed import Client, default_client
+
+    worker = current_worker()
+    if client is None:
+        with suppress(ValueError):
+            active: Client = default_client()
+            # Threads that a task has started do not know of their worker, but they do see its client.
+            return None if worker or active.id.startswith("Client-worker-") else active
+        return None
+    if not isinstance(client, Client):
+        raise InputError(f"client is {client!r}; give a distributed.Client, or False for threads.")
+    return None if worker and worker.address in client.nthreads() else client
 
 
-@cache
-def machine_memory() -> int:
-    """The machine's memory, or less under a container's or a batch system's limit."""
-    # This one module, without the package around it, whose import is a fifth of a short run on threads.
-    system = Path(find_spec("distributed").origin).with_name("system.py")  # type: ignore[union-attr, arg-type]
-    return int(runpy.run_path(str(system))["MEMORY_LIMIT"])
+def own_threads() -> int:
+    """The cores for work in this process: the machine's, or inside a task the worker's."""
+    return worker.state.nthreads if (worker := current_worker()) else CPU_COUNT
 
 
 def measure(client: "Client | None", memory_limit: str | int | None = None) -> Resources:
-    try:
-        limit = None if memory_limit is None else parse_bytes(memory_limit)
-    except (ValueError, TypeError, AttributeError):
-        raise InputError(f"memory_limit is {memory_limit!r}; it must be a size such as '2GB'.") from None
-    if limit is not None and limit < 10**6:
-        raise InputError(f"memory_limit is {memory_limit!r}, which is {limit:,} bytes; give a unit, as in '2GB'.")
+    """An adaptive cluster without workers is asked for one."""
+    limit = None if memory_limit is None else parse_limit(memory_limit)
     if client is None:
-        # By default half of the machine is left to the user's own data and other programs.
-        return Resources(0, CPU_COUNT, limit or machine_memory() // 2, limit or machine_memory())
-    workers = _workers(client)
-    memory = min(worker["memory_limit"] or machine_memory() // len(workers) for worker in workers)
-    threads = max(worker["nthreads"] for worker in workers)
+        return _of_this_process(limit)
+    if not (workers := worker_sizes(client)):
+        with holding_a_worker(client):
+            workers = worker_sizes(client)
+    return replace(of_workers(workers, limit), may_grow=client in _found_empty)
+
+
+def of_workers(workers: Sequence[WorkerSize], limit: int | None = None) -> Resources:
+    memory = min(worker.memory or machine_memory() // len(workers) for worker in workers)
+    threads = max(worker.threads for worker in workers)
     return Resources(len(workers), threads, min(memory, limit or memory), machine_memory())
 
 
-def _workers(client: "Client") -> list[dict[str, Any]]:
-    if not (workers := client.scheduler_info(n_workers=-1)["workers"]):
-        try:
-            client.wait_for_workers(1, timeout=WAIT_FOR_WORKER_SECONDS)
-        except TimeoutError:
-            raise RunError(f"the cluster has had no worker for {WAIT_FOR_WORKER_SECONDS} s.") from None
-        workers = client.scheduler_info(n_workers=-1)["workers"]
-    return list(workers.values())
+def worker_sizes(client: "Client") -> list[WorkerSize]:
+    workers: dict[str, Any] = client.scheduler_info(n_workers=-1)["workers"]
+    return [WorkerSize(worker["nthreads"], worker["memory_limit"]) for worker in workers.values()]
+
+
+@contextmanager
+def asking_for_a_worker(client: "Client") -> Iterator[None]:
+    """An adaptive cluster starts a worker only for a task, and keeps its last one while that holds a result."""
+    if not client.nthreads():
+        _found_empty.add(client)
+    request = client.submit(int, pure=False)
+    try:
+        yield
+    finally:
+        request.release()
+
+
+@contextmanager
+def holding_a_worker(client: "Client | None") -> Iterator[None]:
+    """Wait for a worker, and keep an adaptive cluster from dropping to none between stages."""
+    if client is None:
+        yield
+        return
+    with asking_for_a_worker(client):
+        if not client.nthreads():
+            logger.info("Waiting up to %d s for a worker", WAIT_FOR_WORKER_SECONDS)
+            try:
+                client.wait_for_workers(1, timeout=WAIT_FOR_WORKER_SECONDS)
+            except TimeoutError:
+                raise RunError(f"the cluster has had no worker for {WAIT_FOR_WORKER_SECONDS} s.") from None
+        yield
+
+
+def _of_this_process(limit: int | None) -> Resources:
+    worker = current_worker()
+    if worker is None:
+        # By default half of the machine is left to the user's own data and other programs.
+        return Resources(0, CPU_COUNT, limit or machine_memory() // 2, limit or machine_memory())
+    whole = worker.memory_manager.memory_limit or machine_memory() // 2
+    # Each of the worker's threads may be in a call like this one.
+    share = WORKER_OVERHEAD + (whole - WORKER_OVERHEAD) // own_threads()
+    return Resources(0, own_threads(), min(whole, limit or share), min(whole, limit or whole))

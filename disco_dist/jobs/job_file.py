@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, StrictInt, model_validator
 
 from disco_dist.execution.cluster import choose_cluster
-from disco_dist.execution.cluster_config import worker_memory
 from disco_dist.execution.cluster_yaml import PathOrUrl, Section, read_settings
+from disco_dist.execution.memory import worker_memory
 from disco_dist.settings import Settings
 
 Count = Annotated[StrictInt, Field(ge=1)]

@@ -10,7 +10,20 @@ from dask.system import CPU_COUNT
 
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution.cluster import connect
-from tests.batch.support import PATIENCE, PROJECT, background, finish, free_port, listening_hosts, survivors, write_yaml
+from disco_dist.execution.dry_run import expected_resources
+from disco_dist.execution.resources import measure
+from tests.batch.support import (
+    PATIENCE,
+    PROJECT,
+    background,
+    environment,
+    finish,
+    free_port,
+    listening_hosts,
+    run,
+    survivors,
+    write_yaml,
+)
 
 BUSY_CLUSTER = """
 import signal, time
@@ -23,15 +36,33 @@ try:
 except KeyboardInterrupt:
     print("interrupted")
 """
+TWO_RUNS = """
+import dask.config
+from disco_dist.execution.cluster import configured
+from disco_dist.execution.cluster_config import ClusterConfig
+for _ in range(2):
+    with configured(ClusterConfig(type="local")):
+        keys = "admin.tick.interval", "worker.profile.enabled", "worker.memory.pause"
+        print(*(dask.config.get(f"distributed.{key}") for key in keys))
+"""
 
 
 def test_without_a_choice_the_run_uses_threads():
     with connect(memory_limit="1GB") as client:
         assert client is None
+    assert expected_resources(memory_limit="1GB") == measure(None, "1GB")
+
+
+def test_our_settings_for_dask_yield_to_the_users_and_take_none_away():
+    result = run(sys.executable, "-c", TWO_RUNS, env=environment(DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL="70ms"))
+    assert result.stdout == "70ms False 0.8\n" * 2
 
 
 def test_the_local_config_starts_processes_on_loopback_and_ends_them():
-    with connect(cluster=PROJECT / "cluster_configs" / "local.yaml") as client:
+    with connect(cluster=(file := PROJECT / "cluster_configs" / "local.yaml")) as client:
+        assert measure(client) == expected_resources(cluster=file)
+        assert client.security.require_encryption
+        assert all(address.startswith("tls://") for address in [client.scheduler.address, *client.nthreads()])
         workers = client.scheduler_info()["workers"].values()
         assert [(each["memory_limit"], each["nthreads"]) for each in workers] == [(2e9, max(1, CPU_COUNT // 2))] * 2
         processes = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
@@ -64,7 +95,8 @@ def test_workers_end_with_a_killed_coordinator():
         ({"scheduler": "127.0.0.1:1", "memory_limit": "1GB"}, "limits of their own"),
         ({"workers": 0}, "at least 1"),
         ({"workers": 1, "memory_limit": "plenty"}, "not a size"),
-        ({"workers": 1, "memory_limit": "2"}, "just to start"),
+        ({"workers": 1, "memory_limit": "2"}, "give a unit"),
+        ({"workers": 1, "memory_limit": "20MB"}, "just to start"),
         ({"scheduler": "tls://127.0.0.1:1"}, "needs certificates"),
         ({"scheduler": "web://127.0.0.1:1"}, "not a scheduler's address"),
         ({"scheduler": "127.0.0.1"}, "127.0.0.1"),

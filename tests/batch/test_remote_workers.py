@@ -10,6 +10,7 @@ import pytest
 import disco_dist
 from disco_dist.errors import RunError
 from disco_dist.execution.cluster import connect
+from disco_dist.execution.dry_run import expected_resources
 from tests.batch.support import background, environment, free_port, run
 
 
@@ -54,6 +55,7 @@ def test_a_run_over_tls_leaves_the_cluster_running(scoring, cluster_file, worker
         assert not [name for name in written if name.startswith("neighbours")], "the worker should have done this"
         with connect(cluster=cluster_file) as client:
             assert [address[:6] for address in client.nthreads()] == ["tls://"]
+        assert expected_resources(cluster=cluster_file).memory == 2e9
     scoring.assert_uninterrupted_scores()
 
 
