@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= .venv-lowest
 
-.PHONY: demo test lint benchmark-env clean
+.PHONY: demo test test-lowest lint benchmark-env
 
 demo: $(VENV)/.runtime
 	$(BIN)/disco-dist demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# With the oldest version that pyproject.toml allows of each dependency. PYTHON must be the oldest allowed too.
+test-lowest: $(LOWEST)/.dev
+	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -17,10 +22,6 @@ lint: $(VENV)/.dev
 
 benchmark-env: $(VENV)/.dev
 	$(BIN)/pip install --quiet --requirement benchmarks/requirements.txt
-
-# Removes compiled kernels, and keeps the environment.
-clean:
-	find disco_dist -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -31,4 +32,11 @@ $(VENV)/.runtime: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# The newest kubernetes, which an extra brings in, would lift pydantic above our bound.
+$(LOWEST)/.dev: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[dev]' 'kubernetes>=31'
 	touch $@
