@@ -45,7 +45,7 @@ def connect(
     Parameters
     ----------
     workers
-        Start this many worker processes on this machine, listening on loopback only.
+        Start this many worker processes on this machine, listening on loopback only, with TLS.
     memory_limit
         Memory for each of those workers, such as "2GB". By default they share the machine's equally.
     scheduler
@@ -64,8 +64,6 @@ def connect(
                 started.enter_context(asking_for_a_worker(client))
             else:
                 client = _start(config, started)
-            if stream := client.scheduler_comm:
-                stream.interval = 0.001  # or each of a run's many short stages starts up to 10 ms late
             _wait_for_workers(client, config)
             client.subscribe_topic("all", _report_lost_worker)
             with _explain_lost_scheduler(client):

@@ -30,11 +30,13 @@ def test_a_run_gets_a_worker_leaves_room_for_more_and_outlasts_a_scale_down(clus
     def after_planning(plan):
         assert (plan.resources.workers, plan.resources.memory) == (1, 2e9)
         assert make_plan(Shape(10**6, 2), Settings(), plan.resources, None).layout.regions >= 8
-        wait_until(lambda: not client.nthreads(), "the cluster to scale down")
 
     with Client(cluster, set_as_default=False) as client:
         tree = build_tree(POINTS, client=client, on_plan=after_planning)
         assert tree.score(LABELS).score == pytest.approx(oracle.samples(POINTS, LABELS).mean())
+        wait_until(lambda: not client.nthreads(), "the cluster to scale down")
+        with tree.runner() as runner:
+            assert runner.map("Powers", pow, 2, [3, 4]) == [8, 16]
 
 
 def test_a_joined_cluster_is_asked_for_a_worker_and_keeps_it_until_the_end(cluster, tmp_path):
