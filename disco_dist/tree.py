@@ -199,9 +199,7 @@ def check_out(out: Path, *inputs: Any) -> None:
             "The commands 'export' and 'report' make files from it."
         )
     for given in inputs:
-        if isinstance(given, str | os.PathLike | Location) and f"{Location.of(given).url}/".startswith(
-            f"{location.url}/"
-        ):
+        if isinstance(given, str | os.PathLike | Location) and location.holds(Location.of(given)):
             raise InputError(f"{location} holds an input of this run; write the result somewhere else.")
     result_store.check_writable(location)
     check_permission(location)

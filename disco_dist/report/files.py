@@ -12,7 +12,7 @@ FilePath = str | os.PathLike[str]
 def checked_target(path: FilePath, result: Result, overwrite: bool, own_start: bytes | None = None) -> Location:
     """A file that begins with `own_start` is an earlier output, which needs no permission to be replaced."""
     target = Location.of(path)
-    if result.location is not None and f"{target.url}/".startswith(f"{result.location.url}/"):
+    if result.location is not None and result.location.holds(target):
         raise InputError(f"{target} is inside the result store; write it somewhere else.")
     if not target.exists():
         return target

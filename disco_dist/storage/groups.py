@@ -1,5 +1,6 @@
 """Zarr groups that this package owns: recognising them, and never touching anything else."""
 
+import glob
 import json
 import os
 import shutil
@@ -21,19 +22,31 @@ KIND = "disco_dist"
 def entries(location: Location) -> set[str]:
     """The names directly inside a folder; none if it is absent."""
     try:
-        return {path.rstrip("/").rsplit("/", 1)[-1] for path in location.fs.ls(location.path, detail=False)}
+        paths = set(location.fs.ls(location.path, detail=False))
     except (FileNotFoundError, NotADirectoryError):
         return set()
+    # An object store's console makes a folder by writing an empty object under its name and a slash.
+    return {path.rstrip("/").rsplit("/", 1)[-1] for path in paths - {f"{location.path}/"}}
 
 
 def remove(location: Location) -> None:
+    """Delete a file or a folder. Left to itself, fsspec's `rm` would take `run[1]` to mean `run1`."""
+    fs, path = location.fs, location.path
     with suppress(FileNotFoundError):
-        location.fs.rm(location.path, recursive=True) if not location.is_local else _remove_local(location.path)
+        if location.is_local:
+            shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
+        elif not glob.has_magic(path):
+            fs.rm(path, recursive=True)  # in bulk
+        else:
+            for found in sorted(fs.find(path, withdirs=True), reverse=True):
+                with suppress(FileNotFoundError):  # an object store's folders go with their last file
+                    fs.rm_file(found)
 
 
-def _remove_local(path: str) -> None:
-    # Not through fsspec, which would read brackets and stars in a user's path as a pattern.
-    shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
+def copy(source: Location, target: Location) -> None:
+    """Copy a folder within one file system. Given two lists, fsspec reads no name as a pattern."""
+    names = source.files()
+    source.fs.copy([(source / name).path for name in names], [(target / name).path for name in names])
 
 
 def read_attributes(location: Location) -> dict[str, Any] | None:

@@ -3,14 +3,15 @@
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import fsspec
 from zarr.abc.store import Store
-from zarr.storage import FsspecStore, LocalStore
+from zarr.storage import LocalStore
 
 from disco_dist.errors import InputError
+from disco_dist.storage.remote_store import remote_store
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,8 +25,8 @@ class Location:
         text = os.fspath(path).removeprefix("file://")
         if re.match(r"s3a?://[^/:]+:[^:@]*@", text):  # S3's client would quote them as an invalid bucket name
             raise InputError(f"{cls(text)} was given with credentials in it; put those in the environment instead.")
-        # Absolute, because a worker's working directory is not ours.
-        return cls(text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve()))
+        # Absolute, because a worker's working directory is not ours. With slashes on Windows too, as fsspec lists it.
+        return cls(text.rstrip("/") if "://" in text else Path(text).expanduser().resolve().as_posix())
 
     @property
     def is_local(self) -> bool:
@@ -44,14 +45,31 @@ class Location:
 
     def _remote(self) -> tuple[Any, str]:
         try:
-            # Other processes write to the same prefix, so a cached listing would be stale.
-            fs, path = fsspec.url_to_fs(self.url, use_listings_cache=False)
+            try:
+                # Other processes write to the same prefix, so a cached listing would be stale.
+                fs, path = fsspec.url_to_fs(self.url, use_listings_cache=False)
+            except TypeError:  # SFTP has no such cache, and hands the option on to its client
+                fs, path = fsspec.url_to_fs(self.url)
         except (ImportError, ValueError) as error:  # an unknown protocol, or its package is not installed
             raise InputError(f"{self} cannot be opened: {str(error).replace(self.url, repr(self))}.") from error
         return fs, path
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.url}/{name}")
+
+    def holds(self, other: "Location") -> bool:
+        """Whether `other` is this place, or lies inside it."""
+        flavour = Path if self.is_local else PurePosixPath  # Windows ignores case
+        return self.is_local == other.is_local and flavour(other.url).is_relative_to(self.url)
+
+    def files(self) -> dict[str, int]:
+        """The size of each file below this folder, by its path from here."""
+        folder = f"{self.path.rstrip('/')}/"
+        found = self.fs.find(self.path, detail=True).items()
+        # A key that ends in a slash is no file: it is how an object store's console shows a folder.
+        return {
+            path[len(folder) :]: file["size"] for path, file in found if path.startswith(folder) and path[-1] != "/"
+        }
 
     def exists(self) -> bool:
         return bool(self.fs.exists(self.path))
@@ -65,8 +83,11 @@ class Location:
     def zarr_store(self, *, read_only: bool = False) -> Store:
         if self.is_local:
             return LocalStore(Path(self.url), read_only=read_only)
-        return FsspecStore.from_url(self.url, {"use_listings_cache": False}, read_only=read_only)
+        return remote_store(*self._remote(), read_only)
 
     def __repr__(self) -> str:
         """The location without user, password or query, which may hold credentials."""
-        return self.url if self.is_local else re.sub(r"(?<=://).*@|\?.*", "", self.url)
+        if self.is_local:
+            return self.url
+        query = r"\?.*" if re.search("https?://", self.url) else r"\?.*=.*"  # elsewhere a name may have a question mark
+        return re.sub(rf"(?<=://).*@|{query}", "", self.url)

@@ -15,6 +15,7 @@ from disco_dist.kernels import threads
 from disco_dist.storage.groups import (
     KIND,
     METADATA,
+    copy,
     entries,
     is_leftover,
     own_attributes,
@@ -92,7 +93,7 @@ def _create(location: Location, length: int, example: Array) -> Any:
 
 
 def _count_chunks(location: Location, members: list[str]) -> int:
-    return sum(path[-1].isdigit() for name in members for path in location.fs.find((location / name).path))
+    return sum(path.rpartition("/")[2].isdigit() for name in members for path in (location / name).files())
 
 
 def _commit(location: Location) -> None:
@@ -108,7 +109,7 @@ def _commit(location: Location) -> None:
             if location.is_local:
                 os.rename((incoming / name).path, (location / name).path)
             else:
-                location.fs.copy((incoming / name).path, (location / name).path, recursive=True)
+                copy(incoming / name, location / name)
         write_attributes(location, new)
         remove(incoming / METADATA)
     remove(incoming)

@@ -1,6 +1,7 @@
 """The layout of a stored tree, and the manifest that says what it was built from and whether it is whole."""
 
 from dataclasses import asdict, dataclass, field, replace
+from itertools import starmap
 from typing import Any
 
 from disco_dist.errors import DamagedError, StoreError
@@ -54,8 +55,7 @@ def _stored_bytes(location: Location) -> dict[str, int]:
         name = path.rsplit("/", 1)[-1]
         return size if name.isdigit() else name == METADATA
 
-    listings = {name: location.fs.find((location / name).path, detail=True) for name in _lasting_folders(location)}
-    return {name: sum(counted(path, file["size"]) for path, file in files.items()) for name, files in listings.items()}
+    return {name: sum(starmap(counted, (location / name).files().items())) for name in _lasting_folders(location)}
 
 
 def restart(location: Location, manifest: Manifest) -> None:
