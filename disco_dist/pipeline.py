@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, pairwise
 
@@ -18,7 +18,7 @@ from disco_dist.kernels import threads
 from disco_dist.kernels.dendrogram import Dendrogram
 from disco_dist.plan import Layout, Plan
 from disco_dist.settings import Settings
-from disco_dist.stages import audit, graph, hierarchy, partition
+from disco_dist.stages import audit, graph, hierarchy, integrity, partition
 from disco_dist.stages.job import Job
 from disco_dist.stages.scan import Scan, scan
 from disco_dist.storage import tree_store
@@ -53,12 +53,25 @@ class Built:
 @contextmanager
 def claimed(location: Location, overwrite: bool) -> Iterator[Scratch]:
     """Lock a tree store, and yield room inside it for staging input."""
-    tree_store.read_manifest(location)  # before the lock, which would leave a file in someone else's folder
+    with suppress(DamagedError):
+        tree_store.read_manifest(location)  # before the lock, which would leave a file in someone else's folder
     with exclusive(location):
-        if tree_store.read_manifest(location) is None:
-            tree_store.write_manifest(location, tree_store.Manifest())
+        try:
+            earlier = tree_store.read_manifest(location)
+        except DamagedError as error:
+            _give_up(error, is_kept=tree_store.was_finished(location) and not overwrite)
+            earlier = None
+        if earlier is None:
+            tree_store.write_manifest(location, Manifest())
         remove(location / tree_store.STAGING)
         yield Scratch(location / tree_store.STAGING)
+
+
+def _give_up(damage: DamagedError, is_kept: bool) -> None:
+    """A finished tree is not rebuilt unasked."""
+    if is_kept:
+        raise DamagedError(f"{damage} Rebuild it with overwrite=True (--overwrite).") from damage
+    logger.warning("%s Building it anew.", damage)
 
 
 def open_stored(location: Location) -> Built:
@@ -88,15 +101,17 @@ def build_stored(
     try:
         if earlier.complete and not difference:
             built = open_stored(location)
+            if overwrite:  # damage that showed only while scoring would fail every run, and never be mended
+                integrity.check_tree(built.job, location, runner)
             logger.info("Reusing the tree in %s", location)
             return built
         if not difference and _can_continue(earlier, manifest, plan):
             logger.info("Continuing the unfinished tree in %s", location)
-            return _build_and_seal(source, scanned, plan, earlier, location, runner)
+            built = _build_and_seal(source, scanned, plan, earlier, location, runner)
+            integrity.check_tree(built.job, location, runner)  # the stages that were left need not have read it all
+            return built
     except DamagedError as error:
-        if earlier.complete and not overwrite:
-            raise DamagedError(f"{error} Rebuild it with overwrite=True (--overwrite).") from error
-        logger.warning("%s Building it anew.", error)
+        _give_up(error, is_kept=earlier.complete and not overwrite)
     tree_store.restart(location, manifest)
     return _build_and_seal(source, scanned, plan, manifest, location, runner)
 

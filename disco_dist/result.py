@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from html import escape
@@ -10,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
-from disco_dist.errors import DamagedError, InputError
+from disco_dist.errors import InputError
 from disco_dist.inputs import NOISE, OMITTED
 from disco_dist.kernels import threads
 from disco_dist.scoring import PARTS, Scored
 from disco_dist.settings import whole_number
-from disco_dist.storage import result_store
+from disco_dist.storage import pandas_index, result_store
 from disco_dist.storage.location import Location
+from disco_dist.storage.result_reader import StoredResult
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,21 +53,27 @@ class Result:
         The score, its two halves, the counts and any audit, ready for JSON.
     settings : dict
         The options of the tree, with the method that really ran.
+    tuning : dict or None
+        For a result of `tune`, its summary.
     location : Location or None
         Where the result is stored.
     """
 
     def __init__(
         self,
-        summary: dict[str, Any],
-        settings: dict[str, Any],
+        attributes: Mapping[str, Any],
         part: Callable[[str], Any],
-        table: Callable[[], Mapping[str, Array]],
+        table: Callable[[str], Mapping[str, Array]],
         projector: Projector,
+        index: Any = None,
         location: Location | None = None,
     ) -> None:
-        self.summary, self.settings, self.location = summary, settings, location
-        self._part, self._table, self._projector = part, table, projector
+        # A copy, since a result without an id knows its store by its summary.
+        self.summary: dict[str, Any] = deepcopy(attributes["summary"])
+        self.settings: dict[str, Any] = attributes["settings"]
+        self.tuning: dict[str, Any] | None = attributes.get("tuning")
+        self.location = location
+        self._part, self._table, self._projector, self._given_index = part, table, projector, index
 
     @property
     def score(self) -> float:
@@ -101,7 +109,21 @@ class Result:
         yield from threads.slices(self.summary["n_points"] + self.summary["n_omitted"], result_store.CHUNK_ROWS)
 
     def to_frame(self, rows: slice | Array = slice(None)) -> "pd.DataFrame":
-        """The parts of these rows' scores, under the user's own labels, indexed by row number from 0."""
+        """The parts of these rows' scores, under the user's own labels. `rows` are row numbers, from 0.
+
+        The index is that of the labels, or else of the points, if they came from pandas; otherwise the row number.
+        """
+        frame = self.to_numbered_frame(rows)
+        return frame if self._index is None else frame.set_axis(self._index[frame.index])
+
+    @cached_property
+    def _index(self) -> Any:
+        if self._given_index is not None:
+            return self._given_index
+        return pandas_index.from_table(self._table(result_store.INDEX))
+
+    def to_numbered_frame(self, rows: slice | Array = slice(None)) -> "pd.DataFrame":
+        """Like `to_frame`, but always indexed by row number."""
         import pandas as pd
 
         numbers = pd.RangeIndex(self.samples.shape[0], name="row")[rows]
@@ -120,6 +142,10 @@ class Result:
 
     def worst_points(self, count: int = 20) -> "pd.DataFrame":
         """The rows of `to_frame` with the lowest scores, lowest first. Of equal ones, the earlier row comes first."""
+        return self.to_frame(self.worst_rows(count))
+
+    def worst_rows(self, count: int = 20) -> Array:
+        """The row numbers of `worst_points`."""
         count = whole_number("count", count, 0, 2**31 - 1)
         rows, scores = np.empty(0, np.int64), np.empty(0)
         for chunk in self.chunks():
@@ -128,12 +154,17 @@ class Result:
             rows, scores = np.append(rows, entering + chunk.start), np.append(scores, chunk_scores[entering])
             kept = np.argsort(scores, kind="stable")[:count]
             rows, scores = rows[kept], scores[kept]
-        return self.to_frame(rows)
+        return rows
 
     @cached_property
     def cluster_arrays(self) -> Mapping[str, Array]:
         """The columns of `clusters` as they are stored, with `main_rival` as a row position."""
-        return self._table()
+        return self._table("clusters")
+
+    @property
+    def candidate_arrays(self) -> Mapping[str, Array]:
+        """The columns of the table of candidates, which only a result of `tune` has."""
+        return self._table("candidates")
 
     @cached_property
     def _names(self) -> Any:
@@ -162,12 +193,7 @@ class Result:
     @cached_property
     def projection(self) -> Projection:
         """Two coordinates per point. A result that is not stored computes them from its tree on first use."""
-        try:
-            stored, description = self._projector()
-        except DamagedError as error:
-            raise InputError(
-                "the points of this result are gone with its tree; keep the tree open, or score with out=."
-            ) from error
+        stored, description = self._projector()
         return Projection(stored, *(description[key] for key in ("kind", "axes", "origin", "scale")))
 
     def _repr_html_(self) -> str:
@@ -195,28 +221,31 @@ def store_result(
     attributes: Mapping[str, Any],
     columns: Mapping[str, result_store.Column],
     tables: Mapping[str, result_store.Table],
+    index: Any,
 ) -> Result:
     parts = {name: partial(scored.part, name) for name in PARTS}
     positions, description = projector()
-    result_store.write(
+    indexes = {} if index is None else {result_store.INDEX: pandas_index.to_table(index)}
+    stored = result_store.write(
         location,
         len(scored.scores),
         {**parts, PROJECTION: positions.__getitem__, **columns},
-        {"clusters": scored.table(), **tables},
+        {"clusters": scored.table(), **indexes, **tables},
         {**attributes, PROJECTION: description},
     )
-    return open_result(location)
+    return _reading(stored, index)  # not opened anew: the lock is gone, and another run may have replaced it
 
 
 def open_result(store: "str | os.PathLike[str] | Location") -> Result:
-    """Open the result that `out=` or `--out` stored. Per-point arrays are read lazily."""
-    location = Location.of(store)
-    attributes = result_store.verified_attributes(location)
-    return Result(
-        attributes["summary"],
-        attributes["settings"],
-        partial(result_store.open_column, location),
-        partial(result_store.read_table, location, "clusters"),
-        lambda: (result_store.open_column(location, PROJECTION), attributes[PROJECTION]),
-        location,
-    )
+    """Open the result that `out=` or `--out` stored.
+
+    Per-point arrays are read lazily, and raise StoreError once another result has replaced this one.
+    """
+    return _reading(result_store.open_verified(Location.of(store)))
+
+
+def _reading(stored: StoredResult, index: Any = None) -> Result:
+    def projector() -> tuple[Any, Mapping[str, Any]]:
+        return stored.column(PROJECTION), stored.attributes[PROJECTION]
+
+    return Result(stored.attributes, stored.column, stored.table, projector, index, stored.location)

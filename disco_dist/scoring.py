@@ -1,6 +1,5 @@
 """Score one labelling on a dendrogram: the parts per point, the table per cluster, and the summary."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from disco_dist.arrays import Array, Floats
 from disco_dist.inputs import NOISE, Labels
 from disco_dist.kernels import cluster_distances, point_scores
 from disco_dist.kernels.dendrogram import Dendrogram
+from disco_dist.once import computed_once
 
 PARTS = ("scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "far")
 
@@ -55,7 +55,7 @@ class Scored:
             far[judged] = self._far_per_merge[self._dendrogram.row_slot[rows][judged] >> 1]
         return far
 
-    @cached_property
+    @computed_once
     def _far_per_merge(self) -> Floats:
         return point_scores.far_per_merge(self._dendrogram, self.labels.codes, self._largest_core)
 

@@ -2,20 +2,23 @@
 
 import os
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from dask.system import CPU_COUNT
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, RunError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import NOISE, Labels, read_labels, without_rows
 from disco_dist.kernels import threads
 from disco_dist.kernels.dendrogram import Dendrogram
+from disco_dist.once import computed_once
 from disco_dist.pipeline import Built
-from disco_dist.report.projection import project
+from disco_dist.report.projection import LazyMap, project
 from disco_dist.result import Result, store_result
 from disco_dist.scoring import Scored
 from disco_dist.settings import Settings
@@ -23,7 +26,7 @@ from disco_dist.stages import noise_bar
 from disco_dist.storage import result_store
 from disco_dist.storage.groups import check_permission
 from disco_dist.storage.location import Location
-from disco_dist.storage.records import MemoryRecords
+from disco_dist.storage.records import MemoryRecords, StoredRecords
 from disco_dist.version import __version__
 
 if TYPE_CHECKING:
@@ -32,6 +35,9 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str] | Location
 
 FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".npz", ".json", ".html")
+
+# The map that a tree's results share, for as long as one of them lives.
+_maps: "WeakValueDictionary[Tree, LazyMap]" = WeakValueDictionary()
 
 
 class Tree:
@@ -85,12 +91,12 @@ class Tree:
     def dendrogram(self) -> Dendrogram:
         return self._built.dendrogram
 
-    @cached_property
+    @computed_once
     def rows_by_position(self) -> Indices:
         """The input row of each point, in the order in which the blocks hold them."""
         return np.concatenate([self.job.rows(block) for block in self.job.blocks])
 
-    @cached_property
+    @computed_once
     def _position_by_row(self) -> Indices:
         position = np.full(self.shape[0], -1, np.int32)
         position[self.rows_by_position] = np.arange(self.job.n_points, dtype=np.int32)
@@ -156,33 +162,57 @@ class Tree:
         """Wrap an evaluation; with `out`, store it along with any further columns, tables and attributes."""
         manifest = self._built.manifest
         summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
-        settings = manifest.settings | {"blocks": self.n_blocks}
         projector = partial(project, self.job, self.shape[0], manifest.columns, self.runner)
-        if out is None:
-            return Result(summary, settings, lambda name: _unshared(scored, name), scored.table, projector)
         described = {
             "summary": summary,
-            "settings": settings,
+            "settings": manifest.settings | {"blocks": self.n_blocks},
             "fingerprint": manifest.fingerprint,
             "version": __version__,
         } | dict(attributes or {})
-        return store_result(Location.of(out), scored, projector, described, columns or {}, tables or {})
+        index = next(filter(_is_informative, (scored.labels.index, self._index)), None)
+        if out is not None:
+            return store_result(Location.of(out), scored, projector, described, columns or {}, tables or {}, index)
+
+        def table(name: str) -> Mapping[str, Array]:
+            return scored.table() if name == "clusters" else (tables or {}).get(name, {})
+
+        return Result(described, partial(_unshared, scored), table, _maps.setdefault(self, LazyMap(projector)), index)
 
     def close(self) -> None:
-        """Remove scratch data. A stored tree is left as it is."""
+        """Remove scratch data, once results that are still in use have their map. A stored tree is left as it is."""
+        records = self.job.records
+        try:
+            if isinstance(records, StoredRecords) and not records.build and (lazy_map := _maps.pop(self, None)):
+                with suppress(InputError, RunError, OSError):  # the scores must not be lost for want of a map
+                    lazy_map()
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        """Like `close`, for a caller whose results will never be drawn. It spares a pass over the points."""
+        _maps.pop(self, None)
         if self._release is not None:
             self._release()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_error: object) -> None:
-        self.close()
+    def __exit__(self, failure: object, *_details: object) -> None:
+        self.close() if failure is None else self.discard()
 
     def __repr__(self) -> str:
         settings = self.settings
         options = f"min_points={settings.min_points}, metric={settings.metric!r}, method={self.method!r}"
         return f"Tree(shape={self.shape}, {options})"
+
+
+def _is_informative(index: Any) -> bool:
+    """pandas' default index only counts rows, and must not hide one that says which they are."""
+    if index is None:
+        return False
+    import pandas as pd
+
+    return index.names != [None] or not index.equals(pd.RangeIndex(len(index)))
 
 
 def _unshared(scored: Scored, name: str) -> Array:

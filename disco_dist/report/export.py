@@ -22,12 +22,12 @@ _NUMBER = r"^-?\d+(\.\d+)?$"
 
 
 def export_points(result: Result, path: FilePath, *, overwrite: bool = False) -> None:
-    """Write a line per input row, in input order, with the columns of `Result.to_frame`.
+    """Write a line per input row, in input order, with its row number and the columns of `Result.to_frame`.
 
     The name's ending, .parquet or .csv, decides the format. In CSV, a label that a spreadsheet would run as a formula
     gets an apostrophe in front. An existing file is only replaced with `overwrite`.
     """
-    _write(map(result.to_frame, result.chunks()), _checked(result, path, overwrite))
+    _write(map(result.to_numbered_frame, result.chunks()), _checked(result, path, overwrite))
 
 
 def export_clusters(result: Result, path: FilePath, *, overwrite: bool = False) -> None:

@@ -21,9 +21,7 @@ from disco_dist.report import plots, style, sweep_plots, tables, text, thinning
 from disco_dist.report.files import FilePath, checked_target
 from disco_dist.report.findings import findings
 from disco_dist.result import Result
-from disco_dist.storage import result_store
 from disco_dist.storage.atomic import replacing
-from disco_dist.storage.groups import read_attributes
 from disco_dist.version import __version__
 
 # How a later run knows that it may replace the file.
@@ -144,12 +142,12 @@ def _noise(result: Result) -> str | None:
 
 
 def _worst_points(result: Result) -> list[dict[Any, Any]]:
-    frame = result.worst_points(POINTS_LISTED).reset_index().astype(object)
+    frame = result.to_numbered_frame(result.worst_rows(POINTS_LISTED)).reset_index().astype(object)
     return frame.where(frame.notna(), None).to_dict("records")
 
 
 def _sweep(result: Result) -> dict[str, Any] | None:
-    if result.location is None or not (table := result_store.read_table(result.location, "candidates")):
+    if not (table := result.candidate_arrays):
         return None
     candidates = pd.DataFrame({name: values.tolist() for name, values in table.items()})
     drawings = {
@@ -160,7 +158,7 @@ def _sweep(result: Result) -> dict[str, Any] | None:
         drawings["k-means elbow"] = partial(sweep_plots.plot_elbow, candidates)
     return {
         "count": len(candidates),
-        "verdict": (read_attributes(result.location) or {}).get("tuning", {}),
+        "verdict": result.tuning or {},
         "plots": {name: _picture(draw, HALF_WIDTH, 3.3) for name, draw in drawings.items()},
         "best": candidates[candidates["rank"] >= 1].nsmallest(CANDIDATES_LISTED, "rank").to_dict("records"),
     }

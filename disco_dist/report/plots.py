@@ -60,8 +60,8 @@ def plot_scores(result: Result, ax: Axes | None = None, *, circled: int = 10) ->
     ax, window = _map_axes(result, ax)
     marks = thinning.by_score(result, window)
     style.dots(ax, marks.positions, style.score_colours(marks.value))
-    worst = result.worst_points(circled)
-    x, y = np.clip(result.projection[worst.index[worst["score"] < 0].to_numpy()], *window).T
+    worst = result.worst_rows(circled)
+    x, y = np.clip(result.projection[worst[result.samples[worst] < 0]], *window).T
     ax.scatter(x, y, s=70, facecolors="none", edgecolors=style.INK, linewidths=0.9)
     if result.summary["n_noise"] and (bar := result.summary["noise_bar"]):
         x, y = np.clip(result.projection[np.array([bar["row"]])], *window).T

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.errors import DamagedError, InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
 from disco_dist.inputs.compass import is_latitude_and_longitude
@@ -29,6 +31,28 @@ class _View:
     centre: Floats
     basis: Floats
     scale: float
+
+
+class LazyMap:
+    """Calls `project` when it is first needed, and then lets go of the tree."""
+
+    def __init__(self, project: Callable[[], tuple[Array, dict[str, Any]]]) -> None:
+        self._project = project
+
+    @cached_property
+    def _projected(self) -> tuple[Array, dict[str, Any]]:
+        try:
+            projected = self._project()
+        except DamagedError as error:
+            raise InputError(
+                "the points of this result are gone, since its tree was removed, rebuilt or damaged; "
+                "score with out= to keep the map."
+            ) from error
+        del self._project
+        return projected
+
+    def __call__(self) -> tuple[Array, dict[str, Any]]:
+        return self._projected
 
 
 def project(

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ def read_attributes(location: Location) -> dict[str, Any] | None:
         return dict(json.loads((location / METADATA).read_bytes()).get("attributes", {}))
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except ValueError as error:
+    except (AttributeError, TypeError, ValueError) as error:
         raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.") from error
 
 
@@ -65,11 +65,21 @@ def write_attributes(location: Location, attributes: Mapping[str, Any]) -> None:
     replace_bytes(location / METADATA, document.encode(), durable=False)
 
 
-def own_attributes(location: Location, kind: str, version: int) -> dict[str, Any] | None:
-    """The attributes of our store of this kind, or None if the place is free. Anything else there is an error."""
-    attributes = read_attributes(location)
-    if attributes is None and not {name for name in entries(location) if not is_leftover(name)}:
-        return None
+def own_attributes(
+    location: Location, kind: str, version: int, has_own_layout: Callable[[Location], bool]
+) -> dict[str, Any] | None:
+    """The attributes of our store of this kind, or None if the place is free. Anything else there is an error.
+
+    DamagedError means that the store is ours: its attributes are lost, and its layout has to tell.
+    """
+    attributes = None
+    with suppress(DamagedError):
+        attributes = read_attributes(location)
+    if attributes is None:
+        if all(map(is_leftover, entries(location))):
+            return None
+        if has_own_layout(location):
+            raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.")
     if attributes is None or attributes.get(KIND) != kind:
         raise StoreError(f"{location} holds something other than a disco-dist {kind}; it was left as it is.")
     if attributes.get("format_version") != version:
@@ -83,6 +93,18 @@ def own_attributes(location: Location, kind: str, version: int) -> dict[str, Any
 def is_leftover(name: str) -> bool:
     """Whether a run that was killed may have left this file in a store."""
     return name == LOCK_NAME or name.startswith(DRAFT_PREFIX)
+
+
+def visible_entries(location: Location) -> set[str]:
+    """Without what a killed run or a file manager leaves."""
+    return {name for name in entries(location) if not is_leftover(name) and not name.startswith(".")}
+
+
+def is_barely_begun(location: Location, *temporary: str) -> bool:
+    """Whether there are only these temporary folders, and attributes that a power cut has emptied."""
+    if visible_entries(location) - set(temporary) != {METADATA}:
+        return False
+    return not (location / METADATA).read_bytes().strip(b"\0")
 
 
 def check_permission(location: Location) -> None:

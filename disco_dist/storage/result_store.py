@@ -1,7 +1,9 @@
 """The Zarr group of per-point results. A new result replaces the old one only once it is whole."""
 
 import os
+import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,19 +19,23 @@ from disco_dist.storage.groups import (
     METADATA,
     copy,
     entries,
-    is_leftover,
+    is_barely_begun,
     own_attributes,
     read_attributes,
     remove,
+    visible_entries,
     write_attributes,
 )
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
+from disco_dist.storage.result_reader import StoredResult
 
 FORMAT_VERSION = 1
 CHUNK_ROWS = 1 << 18
 INCOMING = "incoming"
 HEADER = {KIND: "result", "format_version": FORMAT_VERSION}
+INDEX = "pandas_index"
+ALWAYS = {"scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "far", "projection", "clusters"}
 
 Column = Callable[[slice], Array]
 Table = Mapping[str, Array]
@@ -37,11 +43,31 @@ Table = Mapping[str, Array]
 
 def check_writable(location: Location) -> None:
     """Refuse a place that holds anything but an earlier result."""
-    if (attributes := own_attributes(location, "result", FORMAT_VERSION)) is None:
-        return
-    ours = {METADATA, INCOMING, *attributes.get("members", ())}
-    if foreign := sorted(name for name in entries(location) - ours if not is_leftover(name) and name[0] != "."):
+    if foreign := sorted(visible_entries(location) - {METADATA, INCOMING, INDEX, *ALWAYS, *_members(location)}):
         raise StoreError(f"{location} holds {foreign[0]!r}, which is no part of a result; it was left as it is.")
+
+
+def _own_attributes(location: Location) -> dict[str, Any] | None:
+    return own_attributes(location, "result", FORMAT_VERSION, _has_own_layout)
+
+
+def _has_own_layout(location: Location) -> bool:
+    return (entries(location) | entries(location / INCOMING)) >= ALWAYS or is_barely_begun(location, INCOMING)
+
+
+def _members(location: Location) -> list[str]:
+    """What the result there consists of. Raises StoreError if something else is there."""
+    try:
+        return list((_own_attributes(location) or {}).get("members", []))
+    except DamagedError:
+        names = entries(location)
+        return sorted(names & {*ALWAYS, INDEX, *["labels", "candidates"] * ("candidates" in names)})
+
+
+def _attributes_if_readable(location: Location) -> dict[str, Any] | None:
+    with suppress(DamagedError):
+        return read_attributes(location)
+    return None
 
 
 def write(
@@ -50,12 +76,12 @@ def write(
     columns: Mapping[str, Column],
     tables: Mapping[str, Table],
     attributes: Mapping[str, Any],
-) -> None:
+) -> StoredResult:
     """Stream each column, a value per input row, in blocks. Tables are small and become subgroups."""
     check_writable(location)
     with exclusive(location):
-        if read_attributes(location) is None:
-            write_attributes(location, {**HEADER, "complete": False})
+        if _attributes_if_readable(location) is None:
+            write_attributes(location, {**HEADER, "complete": False, "members": _members(location)})
         _commit(location)
         incoming = location / INCOMING
         try:
@@ -73,11 +99,13 @@ def write(
                     _create(incoming / name / field, len(values), values)[...] = values
                 write_attributes(incoming / name, {"columns": list(table)})
             listing = {"members": [*columns, *tables], "n_files": _count_chunks(incoming, [*columns, *tables])}
-            write_attributes(incoming, {**attributes, **HEADER, **listing, "complete": True})
+            written = {**attributes, **HEADER, **listing, "id": uuid.uuid4().hex, "complete": True}
+            write_attributes(incoming, written)
         except BaseException:
             remove(incoming)
             raise
         _commit(location)
+    return StoredResult(location, written)
 
 
 def _create(location: Location, length: int, example: Array) -> Any:
@@ -99,7 +127,7 @@ def _count_chunks(location: Location, members: list[str]) -> int:
 def _commit(location: Location) -> None:
     """Move a whole incoming result into place, or drop a partial one. Safe to repeat after a kill at any step."""
     incoming = location / INCOMING
-    if (new := read_attributes(incoming)) is not None:
+    if "members" in (new := _attributes_if_readable(incoming) or {}):
         old_members = (read_attributes(location) or {}).get("members", [])
         write_attributes(location, {**HEADER, "complete": False, "members": [*old_members, *new["members"]]})
         for name in set(old_members) - set(new["members"]):
@@ -115,25 +143,16 @@ def _commit(location: Location) -> None:
     remove(incoming)
 
 
-def verified_attributes(location: Location) -> dict[str, Any]:
-    attributes = own_attributes(location, "result", FORMAT_VERSION)
+def open_verified(location: Location) -> StoredResult:
+    attributes = _own_attributes(location)
     if attributes is None:
         raise StoreError(f"there is no result at {location}.")
-    if not attributes["complete"] and (location / INCOMING / METADATA).exists():
+    if not attributes.get("complete") and (location / INCOMING / METADATA).exists():
         with exclusive(location):
             _commit(location)
         attributes = read_attributes(location) or attributes
-    if not attributes["complete"]:
+    if not attributes.get("complete"):
         raise StoreError(f"{location} is an unfinished result; score again to complete it.")
-    if _count_chunks(location, attributes["members"]) != attributes["n_files"]:
+    if _count_chunks(location, attributes.get("members", [])) != attributes.get("n_files"):
         raise DamagedError(f"{location} is damaged: some of its chunks are missing.")
-    return attributes
-
-
-def open_column(location: Location, name: str) -> Any:
-    return zarr.open_array((location / name).zarr_store(read_only=True), mode="r", zarr_format=3)
-
-
-def read_table(location: Location, name: str) -> dict[str, Array]:
-    fields = (read_attributes(location / name) or {}).get("columns", [])
-    return {field: np.asarray(open_column(location / name, field)[...]) for field in fields}
+    return StoredResult(location, attributes)

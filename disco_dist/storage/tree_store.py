@@ -1,13 +1,17 @@
 """The layout of a stored tree, and the manifest that says what it was built from and whether it is whole."""
 
+import json
+import re
 from dataclasses import asdict, dataclass, field, replace
 from itertools import starmap
 from typing import Any
 
+import xxhash
+
 from disco_dist.errors import DamagedError, StoreError
-from disco_dist.storage.groups import KIND, METADATA, entries, own_attributes, remove, write_attributes
+from disco_dist.storage.groups import KIND, METADATA, entries, is_barely_begun, own_attributes, remove, write_attributes
 from disco_dist.storage.location import Location
-from disco_dist.storage.records import WORK
+from disco_dist.storage.records import CHECKPOINT, WORK
 
 FORMAT_VERSION = 1
 STAGING = "staging"  # input that had to be rewritten as Zarr
@@ -15,6 +19,12 @@ DENDROGRAM = "dendrogram"
 BLOCKS = "blocks"
 CELLS = "cells"
 NEIGHBOURS = "neighbours"  # followed by -EFFORT
+
+_TELLING_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
+_OWN_FILE = re.compile(
+    rf"{_TELLING_FILE.pattern}|({CELLS}|{NEIGHBOURS}-\d+)/\d+/.+|{STAGING}/[0-9a-f]+/.+"
+    rf"|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
+)
 
 
 @dataclass(frozen=True)
@@ -33,15 +43,40 @@ class Manifest:
 
 
 def read_manifest(location: Location) -> Manifest | None:
-    attributes = own_attributes(location, "tree", FORMAT_VERSION)
+    """Raises DamagedError only for a store that is ours."""
+    if (attributes := own_attributes(location, "tree", FORMAT_VERSION, _has_own_layout)) is None:
+        return None
     try:
-        return None if attributes is None else Manifest(**attributes["manifest"])
-    except (KeyError, TypeError) as error:
+        checksum = _checksum(attributes["manifest"])
+        if attributes.get("checksum", checksum) != checksum:  # release 0.1 wrote none
+            raise ValueError("wrong checksum")
+        return Manifest(**attributes["manifest"])
+    except (KeyError, TypeError, ValueError) as error:
         raise DamagedError(f"{location} is damaged: its manifest cannot be read.") from error
 
 
 def write_manifest(location: Location, manifest: Manifest) -> None:
-    write_attributes(location, {KIND: "tree", "format_version": FORMAT_VERSION, "manifest": asdict(manifest)})
+    fields = asdict(manifest)
+    header = {KIND: "tree", "format_version": FORMAT_VERSION}
+    write_attributes(location, {**header, "manifest": fields, "checksum": _checksum(fields)})
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(fields, sort_keys=True).encode())
+
+
+def _has_own_layout(location: Location) -> bool:
+    """Whether a build wrote all that a new one would delete. By names alone, since a power cut may empty any file."""
+    folders = [*_lasting_folders(location), WORK, STAGING]
+    files = [f"{name}/{path}" for name in folders for path in (location / name).files() if "/." not in f"/{path}"]
+    return all(map(_OWN_FILE.fullmatch, files)) and (
+        any(map(_TELLING_FILE.fullmatch, files)) or is_barely_begun(location, WORK, STAGING)
+    )
+
+
+def was_finished(location: Location) -> bool:
+    """As far as can be told without the manifest."""
+    return (location / DENDROGRAM).exists()
 
 
 def _lasting_folders(location: Location) -> list[str]:

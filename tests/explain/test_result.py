@@ -108,8 +108,9 @@ def test_one_dimension_is_mapped_against_the_row():
     np.testing.assert_allclose(found, np.column_stack([POINTS[:, 0], range(300)]), atol=1e-5)
 
 
-def test_a_closed_tree_explains_why_there_is_no_map(client):
+def test_a_discarded_tree_explains_why_there_is_no_map(client):
     with build_tree(POINTS, client=client) as tree:
         result = tree.score(LABELS)
+        tree.discard()
     with pytest.raises(ValueError, match="score with out="):
         result.projection[:]

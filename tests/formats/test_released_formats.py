@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from disco_dist import build_tree, dbscan, open_result, open_tree, write_report
+from disco_dist import StoreError, build_tree, dbscan, open_result, open_tree, write_report
 from tests import oracle
 
 
@@ -26,7 +26,7 @@ def test_trees_score_cluster_and_are_reused(release, method):
     tree = open_tree(folder / method)
     np.testing.assert_allclose(tree.score(labels).samples, oracle.samples(points, labels), atol=1e-9)
     np.testing.assert_array_equal(dbscan(tree, 3.0) == -1, dbscan(build_tree(points), 3.0) == -1)
-    assert build_tree(points, method=method, store=folder / method).n_blocks == tree.n_blocks > 1
+    assert build_tree(points, method=method, store=folder / method, overwrite=True).n_blocks == tree.n_blocks > 1
 
 
 def test_results_open_whole(release):
@@ -37,3 +37,11 @@ def test_results_open_whole(release):
     assert result.clusters["size"].sum() == len(points)
     write_report(result, folder / "report.html")
     assert f"{result.score:+.4f}" in (folder / "report.html").read_text()
+
+
+def test_a_result_notices_that_it_was_replaced(release):
+    folder, points, labels = release
+    samples = open_result(folder / "result").samples
+    build_tree(points).score(labels * 0, out=folder / "result")
+    with pytest.raises(StoreError, match="no longer holds"):
+        samples[:]
