@@ -19,7 +19,7 @@ from disco_dist.cli.run import run
 from disco_dist.cli.score import score
 from disco_dist.cli.tune import tune
 from disco_dist.cli.verify import verify
-from disco_dist.errors import InputError, RunError, ThresholdError
+from disco_dist.errors import InputError, RunError, ThresholdError, is_transient, reason
 from disco_dist.execution import progress
 from disco_dist.version import __version__
 
@@ -27,7 +27,7 @@ FAILED, BAD_INPUT, THRESHOLD_MISSED = 1, 2, 3
 RESUMABLE = "With a stored tree (--tree), the same command continues from here."
 
 # Their errors, such as missing credentials, are no OSErrors. Named, because they are optional.
-STORAGE_CLIENTS = ("aiobotocore", "aiohttp", "botocore")
+STORAGE_CLIENTS = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
 
 
 class _Commands(click.Group):
@@ -48,12 +48,14 @@ class _Commands(click.Group):
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise
+            if is_transient(error):
+                _exit(f"storage could not be reached: {reason(error)}. {RESUMABLE}", FAILED)
             full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             _exit(f"the disk is full; free some space. {RESUMABLE}" if full else str(error), FAILED)
         except Exception as error:
             if type(error).__module__.partition(".")[0] not in STORAGE_CLIENTS:
                 raise
-            _exit(f"object storage failed: {' '.join(str(error).split())}", FAILED)
+            _exit(f"object storage failed: {reason(error)}.", FAILED)
 
 
 def _exit(message: str, status: int) -> NoReturn:

@@ -1,11 +1,14 @@
 """What a process keeps for the length of a run: a stop signal, a cache of blocks, and one BLAS thread per task."""
 
+import asyncio
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS must be loaded before it can be limited
@@ -15,10 +18,13 @@ from threadpoolctl import ThreadpoolController
 from disco_dist.arrays import Array
 from disco_dist.errors import RunError
 from disco_dist.execution import compile_notice  # noqa: F401  # listens in every process that runs tasks
+from disco_dist.execution.retries import retried
 from disco_dist.kernels import threads
 from disco_dist.version import __version__
 
 Result = TypeVar("Result")
+
+LONGEST_WIND_DOWN = 5.0  # a task that takes longer to stop is computing, and will not begin another write
 
 
 @dataclass(frozen=True)
@@ -35,10 +41,12 @@ class Ticket:
 class _Run:
     cache: LRUCache[Hashable, tuple[Array, ...]]
     stop: threading.Event = field(default_factory=threading.Event)
+    tasks: int = 0
 
 
 _lock = threading.Lock()
 _runs: LRUCache[str, _Run] = LRUCache(64)  # bounded, since a coordinator that is killed never ends its run
+_ended: LRUCache[str, bool] = LRUCache(1024)
 _current = ContextVar[_Run | None]("run", default=None)
 _blas_limit, _blas_users = ExitStack(), 0
 _blas = cache(ThreadpoolController)
@@ -49,26 +57,47 @@ def execute(ticket: Ticket, task: Callable[[Any, Any], Result], job: Any, items:
     if ticket.version != __version__:  # a worker may join after the check at the start
         raise RunError(f"a worker runs disco-dist {__version__}, but this process runs {ticket.version}.")
     with _lock:
+        if ticket.run in _ended:
+            raise CancelledError
         if ticket.run not in _runs:
             for other in _runs.values():  # the budget has room for one cache
                 other.cache.clear()
             _runs[ticket.run] = _Run(LRUCache(ticket.cache_bytes, lambda arrays: sum(a.nbytes for a in arrays)))
         run = _runs[ticket.run]
+        run.tasks += 1
+
+    def attempt(item: Any) -> Result:
+        threads.stop_if_asked()
+        return task(job, item)
+
     before = _current.set(run)
     try:
         with threads.allow(ticket.threads, run.stop), _one_blas_thread():
-            results = [task(job, item) for item in items]
+            results = [retried(partial(attempt, item), run.stop.wait) for item in items]
     finally:
         _current.reset(before)
+        with _lock:
+            run.tasks -= 1
     return None if all(result is None for result in results) else results
 
 
 def end(run_id: str) -> None:
-    """Free the run's cache, and have its tasks that are still going give up."""
+    """Free the run's cache, and have its tasks give up, whether they are going or yet to start."""
     with _lock:
+        _ended[run_id] = True
         if run := _runs.pop(run_id, None):
             run.stop.set()
             run.cache.clear()
+
+
+async def end_and_wait(run_id: str) -> None:
+    """On a worker. A task that was still writing would bring back scratch data after its removal."""
+    with _lock:
+        run = _runs.get(run_id)
+    end(run_id)
+    deadline = time.monotonic() + LONGEST_WIND_DOWN
+    while run and run.tasks and time.monotonic() < deadline:
+        await asyncio.sleep(0.01)
 
 
 def cached(key: Hashable, load: Callable[[], tuple[Array, ...]]) -> tuple[Array, ...]:

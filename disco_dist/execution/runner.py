@@ -1,6 +1,7 @@
 """Run one task per item, on Dask's threads or on a `distributed` cluster."""
 
 import math
+import time
 import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import dask.threaded
 from dask.system import CPU_COUNT
+from dask.utils import parse_timedelta
 
 from disco_dist.errors import RunError
-from disco_dist.execution import compile_notice, process, progress
+from disco_dist.execution import compile_notice, process, progress, watch
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -23,6 +25,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LIGHT_BYTES_PER_TASK = 16_000_000  # a pass over less is not much longer than the scheduling of a task
+NO_WORKERS = "the cluster has lost all its workers, and none came back."
 
 
 class Runner:
@@ -42,11 +45,18 @@ class Runner:
         return self
 
     def __exit__(self, *_error: object) -> None:
-        process.end(self._id)
+        if self.client is not None:
+            with suppress(Exception):
+                self.client.unsubscribe_topic(compile_notice.TOPIC)
+        self._end_tasks()
+
+    def _end_tasks(self) -> None:
+        """Later tasks begin afresh, under another id."""
+        ended, self._id = self._id, uuid.uuid4().hex
+        process.end(ended)
         if self.client is not None:
             with suppress(Exception):  # a cluster that is gone must not hide the run's own error
-                self.client.unsubscribe_topic(compile_notice.TOPIC)
-                self.client.run(process.end, self._id, on_error="ignore")
+                self.client.run(process.end_and_wait, ended, on_error="ignore")
 
     def bundles(self, items: Iterable[Item], light_bytes: int | None) -> list[list[Item]]:
         """The items dealt out to tasks: one each, unless they are mere passes over `light_bytes` of data in all."""
@@ -66,6 +76,7 @@ class Runner:
         light_bytes: int | None = None,
     ) -> list[Result]:
         """`task(job, item)` for every item, with the results in the order of the items."""
+        watch.check_required()
         bundles = self.bundles(items, light_bytes)
         if not bundles:
             return []
@@ -76,7 +87,7 @@ class Runner:
             (name, number): partial(process.execute, ticket, task, job, bundle) for number, bundle in enumerate(bundles)
         }
         with progress.stage(title, len(calls)) as advance:
-            done = self._on_threads(calls, advance) if self.client is None else _on_cluster(self.client, calls, advance)
+            done = self._on_threads(calls, advance) if self.client is None else self._on_cluster(calls, advance)
         results: list[Any] = [None] * sum(map(len, bundles))
         for first, bundle_results in enumerate(done):
             if bundle_results is not None:
@@ -88,19 +99,36 @@ class Runner:
             try:
                 graph = {key: (call,) for key, call in calls.items()}
                 callbacks = [(None, None, None, lambda *_: advance(), None)]
-                return list(dask.threaded.get(graph, list(calls), pool=pool, callbacks=callbacks))
+                with watch.watching(partial(process.end, self._id)):
+                    return list(dask.threaded.get(graph, list(calls), pool=pool, callbacks=callbacks))
             except BaseException:
-                process.end(self._id)  # or leaving the pool would wait for whole tasks
+                self._end_tasks()  # or leaving the pool would wait for whole tasks
                 raise
 
+    def _on_cluster(self, calls: dict[Any, Any], advance: Callable[[], None]) -> list[Any]:
+        client = self.client
+        assert client is not None
+        futures = client.get({key: (call,) for key, call in calls.items()}, list(calls), sync=False)
 
-def _on_cluster(client: "Client", calls: dict[Any, Any], advance: Callable[[], None]) -> list[Any]:
+        def cancel() -> None:
+            with suppress(Exception):
+                client.cancel(futures)
+
+        try:
+            with watch.watching(cancel, _workers_check(client)):
+                return _collect(client, futures, advance)
+        except BaseException:
+            cancel()
+            self._end_tasks()
+            raise
+
+
+def _collect(client: "Client", futures: list[Any], advance: Callable[[], None]) -> list[Any]:
     from distributed import KilledWorker, as_completed
     from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
-    futures = client.get({key: (call,) for key, call in calls.items()}, list(calls), sync=False)
     try:
-        results = dict.fromkeys(calls)
+        results = dict.fromkeys(future.key for future in futures)
         # Fetched and released as they come: Dask would run a finished task again if its result died with a worker.
         for batch in as_completed(futures, loop=client.loop).batches():
             if telling := [future for future in batch if future.status != "finished" or future.type is not NoneType]:
@@ -114,8 +142,20 @@ def _on_cluster(client: "Client", calls: dict[Any, Any], advance: Callable[[], N
             "workers died repeatedly on one task, probably for lack of memory; lower block_size or give them more."
         ) from error
     except (NoWorkerError, NoValidWorkerError) as error:
-        raise RunError("the cluster has lost all its workers, and none came back.") from error
-    except BaseException:
-        with suppress(Exception):
-            client.cancel(futures)
-        raise
+        raise RunError(NO_WORKERS) from error
+
+
+def _workers_check(client: "Client") -> watch.Check:
+    """A scheduler that we did not start would by default wait for workers for ever."""
+    patience = parse_timedelta(dask.config.get("distributed.scheduler.no-workers-timeout", None) or "1 hour")
+    last_seen = time.monotonic()
+
+    def check() -> None:
+        nonlocal last_seen
+        with suppress(Exception):  # a lost scheduler ends the tasks by itself
+            if client.nthreads():
+                last_seen = time.monotonic()
+        if time.monotonic() - last_seen > patience:
+            raise RunError(NO_WORKERS)
+
+    return check

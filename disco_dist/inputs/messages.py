@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, RunError, TransientError, is_transient, reason
 
 _MOST_NAMES_SHOWN = 12
 _LONGEST_VALUE = 60
-_LONGEST_REASON = 240
 
 
 def quoted(value: object) -> str:
@@ -27,15 +26,14 @@ def counted(count: int, noun: str) -> str:
 
 @contextmanager
 def reading(name: str, form: str) -> Iterator[None]:
-    """Report a library's failure to read an input as an InputError that names the input."""
+    """Report a library's failure to read an input by the input's name: as bad input, unless the network failed."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, RunError, MemoryError):
         raise
     except PermissionError as error:
         raise InputError(f"{name} cannot be read: permission denied.") from error
     except Exception as error:  # Each codec and file system has exception types of its own.
-        # A library may quote a URL in full, credentials included.
-        words = ["<URL>" if "://" in word else word for word in str(error).split()]
-        reason = " ".join(words)[:_LONGEST_REASON].rstrip(".") or type(error).__name__
-        raise InputError(f"{name} cannot be read as {form}: {reason}.") from error
+        if is_transient(error):
+            raise TransientError(f"{name} could not be reached: {reason(error)}.") from error
+        raise InputError(f"{name} cannot be read as {form}: {reason(error)}.") from error
