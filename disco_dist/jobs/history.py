@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
 from disco_dist.errors import InputError
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
+from disco_dist.storage.lock import in_turn
 
 
 class Record(BaseModel):
@@ -46,4 +47,6 @@ def read_history(location: Location) -> list[Record]:
 
 def append_history(location: Location, records: Sequence[Record]) -> None:
     # Rewritten whole: object stores cannot append, and a full disk would leave half a line.
-    replace_bytes(location, *(f"{each.model_dump_json()}\n".encode() for each in [*read_history(location), *records]))
+    with in_turn(location):
+        lines = [f"{each.model_dump_json()}\n".encode() for each in [*read_history(location), *records]]
+        replace_bytes(location, *lines)

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from disco_dist.storage import nfs
 from disco_dist.storage.location import Location
+from disco_dist.storage.lock import check_held
 
 DRAFT_PREFIX = ".disco-dist-draft-"
 
@@ -17,6 +19,7 @@ def draft_name() -> str:
 
 def replace_bytes(target: Location, *parts: bytes | memoryview, durable: bool = True) -> None:
     """Unless `durable`, a power cut may leave the file damaged, so its reader must be able to tell."""
+    check_held(target)
     if not target.is_local:  # an object appears whole or not at all
         target.fs.pipe_file(target.path, b"".join(parts))
         return
@@ -27,6 +30,7 @@ def replace_bytes(target: Location, *parts: bytes | memoryview, durable: bool = 
 @contextmanager
 def replacing(target: Location) -> Iterator[IO[bytes]]:
     """For contents too large to hold."""
+    check_held(target)
     if target.is_local:
         with _drafting(target.path, durable=True) as file:
             yield file
@@ -38,7 +42,7 @@ def replacing(target: Location) -> Iterator[IO[bytes]]:
 @contextmanager
 def _drafting(path: str, durable: bool) -> Iterator[IO[bytes]]:
     folder = os.path.dirname(path)
-    os.makedirs(folder, exist_ok=True)
+    nfs.make_folder(folder)
     draft = os.path.join(folder, draft_name())
     try:
         with open(draft, "wb") as file:
@@ -47,6 +51,7 @@ def _drafting(path: str, durable: bool) -> Iterator[IO[bytes]]:
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
+    except BaseException:
+        with suppress(OSError):  # it must not hide the first error
             os.unlink(draft)
+        raise
