@@ -2,25 +2,30 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import zarr
+from zarr.storage import MemoryStore, StorePath
 
 from disco_dist.arrays import Array
 from disco_dist.errors import DamagedError
 from disco_dist.execution import process
 from disco_dist.kernels import threads
-from disco_dist.storage import raw_arrays
+from disco_dist.storage import nfs, raw_arrays
 from disco_dist.storage.atomic import replace_bytes
-from disco_dist.storage.groups import METADATA, entries, read_attributes, remove, write_attributes
+from disco_dist.storage.cleanup import discard_or_warn
+from disco_dist.storage.groups import METADATA, entries, write_attributes
 from disco_dist.storage.location import Location
+from disco_dist.storage.lock import check_held
 from disco_dist.storage.raw_arrays import Spec
 
 WORK = "work"  # checkpoints, which end with the build
 CHECKPOINT = ".arrays"
 HEADER_BYTES = 4096
 ALIGNMENT = 64
+UNREADABLE = (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError)
 
 
 class Records(Protocol):
@@ -36,7 +41,8 @@ class Records(Protocol):
     def finished(self, folder: str) -> set[str]:
         """The names, within the folder, of its whole records."""
 
-    def remove(self, folder: str) -> None: ...
+    def remove(self, folder: str) -> None:
+        """Clean-up, which never raises."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,25 @@ class StoredRecords:
         if self._is_checkpoint(name):
             _write_checkpoint(self.root / f"{name}{CHECKPOINT}", arrays, self.build)
         else:
-            _write_group(self.root / name, arrays, self.build)
+            self._write_group(name, arrays)
+
+    def _write_group(self, name: str, arrays: Mapping[str, Array]) -> None:
+        """The task may be running twice, and others reading what its twin wrote, so equal contents are left alone."""
+        group = self.root / name
+        specs = {field: raw_arrays.describe(array)._asdict() for field, array in arrays.items()}
+        with suppress(DamagedError, *UNREADABLE):
+            if self._specs(name) != specs:  # while its arrays are replaced, it must not pass for whole
+                check_held(group)
+                group.fs.rm_file((group / METADATA).path)
+            else:
+                self.read(name, *arrays)  # a power cut may have spared only the attributes
+                return
+        for member, array in arrays.items():
+            replace_bytes(group / member / METADATA, _array_metadata(f"{name}/{member}", array), durable=False)
+            threads.stop_if_asked()
+            if array.size:
+                replace_bytes(self._file(name, member, specs), raw_arrays.as_bytes(array), durable=False)
+        write_attributes(group, {"build": self.build, "arrays": specs})
 
     def read(self, name: str, *fields: str) -> tuple[Array, ...]:
         return self._fetch(raw_arrays.read, name, fields)
@@ -108,36 +132,53 @@ class StoredRecords:
     def view(self, name: str, *fields: str) -> tuple[Array, ...]:
         if self.root.is_local:
             return self._fetch(raw_arrays.mapped, name, fields)
-        return process.cached((self.root, name, fields), lambda: self.read(name, *fields))
+        return process.cached((self, name, fields), lambda: self.read(name, *fields))
 
     def _fetch(self, get: Callable[[Location, Spec], Array], name: str, fields: tuple[str, ...]) -> tuple[Array, ...]:
         try:
-            if self._is_checkpoint(name):
-                file = self.root / f"{name}{CHECKPOINT}"
-                header = json.loads(file.read_bytes(HEADER_BYTES))
-                return tuple(get(file, Spec(**self._specs(header)[field])) for field in fields)
-            specs = self._specs(read_attributes(self.root / name) or {})
-            chunks = {field: "c" + "/0" * len(specs[field]["shape"]) for field in fields}
-            return tuple(get(self.root / name / field / chunks[field], Spec(**specs[field])) for field in fields)
-        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+            specs = self._specs(name)
+            return tuple(get(self._file(name, field, specs), Spec(**specs[field])) for field in fields)
+        except UNREADABLE as error:
             raise DamagedError(f"{self.root} is damaged: {name} is missing, corrupt, or from another build.") from error
 
-    def _specs(self, header: Mapping[str, Any]) -> Any:
+    def _file(self, name: str, field: str, specs: Any) -> Location:
+        if self._is_checkpoint(name):
+            return self.root / f"{name}{CHECKPOINT}"
+        return self.root / name / field / ("c" + "/0" * len(specs[field]["shape"]))
+
+    def _specs(self, name: str) -> Any:
+        try:
+            header = self._header(name)
+        except FileNotFoundError:
+            if not self.root.is_local:
+                raise
+            nfs.refresh(self.root / (name.rpartition("/")[0] if self._is_checkpoint(name) else name))
+            header = self._header(name)
         if header["build"] != self.build:
             raise ValueError("written by another build")
         return header["arrays"]
 
+    def _header(self, name: str) -> Any:
+        if self._is_checkpoint(name):
+            return json.loads((self.root / f"{name}{CHECKPOINT}").read_bytes(HEADER_BYTES))
+        return json.loads((self.root / name / METADATA).read_bytes())["attributes"]
+
     def has(self, name: str) -> bool:
-        return (self.root / (f"{name}{CHECKPOINT}" if self._is_checkpoint(name) else f"{name}/{METADATA}")).exists()
+        try:
+            self._specs(name)
+        except UNREADABLE:
+            return False
+        return True
 
     def finished(self, folder: str) -> set[str]:
         location = self.root / folder
+        nfs.refresh(location)
         if self._is_checkpoint(folder):
             return {name.removesuffix(CHECKPOINT) for name in entries(location) if name.endswith(CHECKPOINT)}
         return {name for name in entries(location) - {METADATA} if self.has(f"{folder}/{name}")}
 
     def remove(self, folder: str) -> None:
-        remove(self.root / folder)
+        discard_or_warn(self.root / folder)
 
 
 def _write_checkpoint(location: Location, arrays: Mapping[str, Array], build: str) -> None:
@@ -150,19 +191,10 @@ def _write_checkpoint(location: Location, arrays: Mapping[str, Array], build: st
     replace_bytes(location, *parts, durable=False)
 
 
-def _write_group(location: Location, arrays: Mapping[str, Array], build: str) -> None:
-    remove(location / METADATA)  # a task that runs again must not leave its half-rewritten record marked whole
-    for name, array in arrays.items():
-        zarr.create_array(
-            (location / name).zarr_store(),
-            shape=array.shape,
-            dtype=array.dtype,
-            chunks=(max(1, len(array)), *array.shape[1:]),
-            compressors=None,
-            overwrite=True,
-            config={"write_empty_chunks": True},
-        )[...] = array
-    write_attributes(
-        location,
-        {"build": build, "arrays": {name: raw_arrays.describe(array)._asdict() for name, array in arrays.items()}},
-    )
+def _array_metadata(path: str, array: Array) -> bytes:
+    """Made in memory, since Zarr would first delete what is in the store, and read its path as a pattern to do so."""
+    files: dict[str, Any] = {}
+    chunks = (max(1, len(array)), *array.shape[1:])
+    place = StorePath(MemoryStore(files), path)
+    zarr.create_array(place, shape=array.shape, dtype=array.dtype, chunks=chunks, compressors=None, zarr_format=3)
+    return bytes(files[f"{path}/{METADATA}"].to_bytes())
