@@ -55,7 +55,7 @@ def write_file(form: str, path: Path, n_bytes: int, n_columns: int) -> None:
 def take_in(path: Path) -> dict[str, float]:
     start = time.perf_counter()
     points = open_points(path, scratch=lambda: Location.of(path.with_name("scratch")), label_column="label")
-    labels = read_labels(path, column="label", n_rows=points.shape[0])
+    labels = read_labels(path, column="label")
     seconds = time.perf_counter() - start
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {

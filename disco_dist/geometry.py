@@ -6,7 +6,6 @@ chord on the unit sphere, so they have the chord's neighbours and spanning tree.
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -35,11 +34,6 @@ class Geometry:
     @property
     def on_sphere(self) -> bool:
         return self.on_globe or self.metric == "cosine"
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        """The options of `open_points` that follow from the metric."""
-        return {"may_translate": not self.on_sphere, "on_globe": self.on_globe}
 
     def dimensions(self, columns: int) -> int:
         if self.on_globe and columns != 2:

@@ -7,10 +7,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, pairwise
 
-from dask.system import CPU_COUNT
-
 from disco_dist.arrays import Floats
 from disco_dist.errors import DamagedError, StoreError
+from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
 from disco_dist.inputs import PointSource
@@ -104,7 +103,7 @@ def build_stored(
             if overwrite:  # damage that showed only while scoring would fail every run, and never be mended
                 integrity.check_tree(built.job, location, runner)
             logger.info("Reusing the tree in %s", location)
-            return built
+            return replace(built, manifest=replace(earlier, columns=manifest.columns, row_order=manifest.row_order))
         if not difference and _can_continue(earlier, manifest, plan):
             logger.info("Continuing the unfinished tree in %s", location)
             built = _build_and_seal(source, scanned, plan, earlier, location, runner)
@@ -122,6 +121,7 @@ def _begin(source: PointSource, settings: Settings, scanned: Scan, plan: Plan) -
         fingerprint=scanned.fingerprint,
         shape=list(source.shape),
         columns=None if source.columns is None else list(source.columns),
+        row_order=None if source.row_order is None else list(source.row_order),
         exponent=scanned.geometry.exponent,
         build={"id": uuid.uuid4().hex, "version": __version__, "layout": asdict(plan.layout)},
     )
@@ -171,7 +171,7 @@ def _run_stages(
     if job.approximate:
         job, findings = audit.audited_neighbours(job, runner)
     graph.build_graph(job, runner)
-    with threads.allow(CPU_COUNT):
+    with threads.allow(own_threads()):
         dendrogram, core = hierarchy.build_hierarchy(job, source.shape[0], runner)
     block_sizes = [stop - start for start, stop in pairwise(job.starts)]
     return Built(

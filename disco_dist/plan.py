@@ -10,6 +10,7 @@ from disco_dist.errors import InputError
 from disco_dist.execution.resources import Resources
 from disco_dist.geometry import Geometry
 from disco_dist.inputs import PointSource
+from disco_dist.inputs.messages import counted
 from disco_dist.settings import Settings, whole_number
 
 KD_TREE_DIMENSIONS = 10  # above this, a k-d tree of one dense cloud is slower than matrix products
@@ -55,6 +56,10 @@ class Plan:
     coordinator_memory: int
     scratch_bytes: int
     fits_in_memory: bool
+
+    def __str__(self) -> str:
+        blocks = counted(self.layout.regions, "block")
+        return f"{self.shape[0]:,} points, {self.shape[1]} columns: {self.method} method, {blocks}"
 
     def describe(self) -> dict[str, object]:
         return {
@@ -117,7 +122,7 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
         block_size = whole_number("block_size", block_size, 1, 2**31 - 1)
         advice = "raise the memory limit" + (f", or set block_size to {fitting:,} or less" if fitting > 0 else "")
     block_size = min(block_size, rows)
-    read_bytes = min(rows, source.chunk_rows) * columns * source.dtype.itemsize
+    read_bytes = source.chunk_bytes
     if block_size > fitting:
         need = (idle + at_once * block_size * task_bytes / (1 - CACHE_SHARE)) / USABLE_SHARE
         raise InputError(

@@ -13,11 +13,12 @@ from cachetools import LRUCache
 from dask.base import tokenize
 from sklearn.base import clone
 
-from disco_dist.api import TreeOptions, build_tree
+from disco_dist.api import build
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
-from disco_dist.plan import COORDINATOR_BYTES_PER_ROW, Plan
-from disco_dist.settings import Settings
+from disco_dist.execution.resources import measure
+from disco_dist.options import TreeOptions, takes_options, with_defaults
+from disco_dist.prepare import Input
 from disco_dist.tree import Tree
 
 TREES_KEPT = 20  # a search visits every fold for each candidate: ten folds, with their training scores
@@ -32,10 +33,9 @@ def _trees_of(_scorer_id: str) -> LRUCache[str, tuple[Tree, int]]:
     return LRUCache(TREES_KEPT, getsizeof=lambda kept: kept[1])
 
 
-def _places(plan: Plan) -> int:
+def _places(held: int, memory: int) -> int:
     """How many of the cache's places a tree takes, so that all scorers together keep to half of the memory."""
-    held = plan.shape[0] * COORDINATOR_BYTES_PER_ROW + (plan.scratch_bytes if plan.fits_in_memory else 0)
-    place = plan.resources.coordinator_memory / (2 * SCORERS_KEPT * TREES_KEPT)
+    place = memory / (2 * SCORERS_KEPT * TREES_KEPT)
     return min(TREES_KEPT, math.ceil(held / place))
 
 
@@ -81,6 +81,7 @@ class DiscoScorer:
     {'eps': 0.2}
     """
 
+    @takes_options
     def __init__(
         self,
         min_points: int = 5,
@@ -90,10 +91,7 @@ class DiscoScorer:
         **options: Unpack[TreeOptions],
     ) -> None:
         # Checked now, because a search turns a scorer's errors into NaN.
-        if unknown := sorted(set(options) - set(TreeOptions.__annotations__)):
-            raise TypeError(f"DiscoScorer() got an unexpected keyword argument {unknown[0]!r}")
-        given: dict[str, Any] = dict(options)
-        Settings(min_points, **{name: given[name] for name in given.keys() & Settings.__annotations__})
+        with_defaults(options, min_points=min_points)
         self._min_points, self._options = min_points, options
         self._noise_label, self._use_fitted_labels = noise_label, use_fitted_labels
         self._id = uuid.uuid4().hex
@@ -117,9 +115,10 @@ class DiscoScorer:
         with _lock:
             trees = _trees_of(self._id)
             if key not in trees:
-                plans: list[Plan] = []
-                tree = build_tree(X, self._min_points, on_plan=plans.append, **self._options)
-                trees[key] = tree, _places(plans[0])
+                # The estimator took every column of numbers, however much it looks like labels.
+                options = with_defaults({"exclude_columns": [], **self._options}, min_points=self._min_points)
+                tree = build(Input(X), options)
+                trees[key] = tree, _places(tree.bytes_held, measure(None, options["memory_limit"]).coordinator_memory)
             return trees[key][0]
 
     def __repr__(self) -> str:

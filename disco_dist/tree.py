@@ -3,20 +3,23 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.errors import InputError, RunError
+from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
-from disco_dist.inputs import NOISE, Labels, read_labels, without_rows
+from disco_dist.inputs import NOISE, FileOptions, Labels, RowOrder, check_pairing, read_labels, without_rows
+from disco_dist.inputs.labels import is_informative
 from disco_dist.kernels import threads
 from disco_dist.kernels.dendrogram import Dendrogram
 from disco_dist.once import computed_once
+from disco_dist.options import with_defaults
 from disco_dist.pipeline import Built
 from disco_dist.report.projection import LazyMap, project
 from disco_dist.result import Result, store_result
@@ -52,8 +55,14 @@ class Tree:
     """
 
     def __init__(
-        self, built: Built, client: "Client | None" = None, release: Callable[[], Any] | None = None, index: Any = None
+        self,
+        built: Built,
+        client: "Client | None" = None,
+        release: Callable[[], Any] | None = None,
+        index: Any = None,
+        files: FileOptions = FileOptions(),
     ) -> None:
+        self._files = files
         self._built, self._client, self._release, self._index = built, client, release, index
         self.job = built.job
 
@@ -91,6 +100,17 @@ class Tree:
     def dendrogram(self) -> Dendrogram:
         return self._built.dendrogram
 
+    @property
+    def bytes_held(self) -> int:
+        records = self.job.records
+        in_memory = records.held.values() if isinstance(records, MemoryRecords) else ()
+        arrays: list[Any] = [
+            *self.dendrogram,
+            self._built.core,
+            *(array for record in in_memory for array in record.values()),
+        ]
+        return sum(array.nbytes for array in arrays)
+
     @computed_once
     def rows_by_position(self) -> Indices:
         """The input row of each point, in the order in which the blocks hold them."""
@@ -114,6 +134,8 @@ class Tree:
         out: Path | None = None,
         noise_label: object = -1,
         label_column: str | None = None,
+        encoding: str | None = None,
+        file_order: str | None = None,
     ) -> Result:
         """Score a labelling. This is cheap, and can be done any number of times.
 
@@ -127,21 +149,40 @@ class Tree:
             The label that means noise.
         label_column : str, optional
             The column that holds the labels, if `labels` is a table.
+        encoding, file_order : str, optional
+            For reading `labels`. By default, those that the points were read with.
         """
         if out is not None:
             check_out(out, labels)
-        with threads.allow(CPU_COUNT):
-            scored = self.evaluate(self.read_labels(labels, noise_label=noise_label, label_column=label_column))
+        asked = with_defaults(
+            {}, encoding=encoding or self._files.encoding, file_order=file_order or self._files.file_order
+        )
+        files = FileOptions(asked["encoding"], asked["file_order"])
+        if not isinstance(labels, Labels):
+            labels = read_labels(labels, column=label_column, noise_label=noise_label, files=files)
+        self.check_labels(labels, file_order=files.file_order)
+        with threads.allow(own_threads()):
+            scored = self.evaluate(self.without_omitted(labels))
         return self.result(scored, out)
 
-    def read_labels(self, labels: Any, *, noise_label: object = -1, label_column: str | None = None) -> Labels:
-        """The labels, encoded and checked against this tree, with omitted rows marked."""
-        if not isinstance(labels, Labels):
-            labels = read_labels(labels, column=label_column, noise_label=noise_label, n_rows=self.shape[0])
-        elif len(labels.codes) != self.shape[0]:
-            raise InputError(f"labels has {len(labels.codes):,} rows but points has {self.shape[0]:,}.")
-        encoded: Labels = labels
-        return without_rows(encoded, np.isnan(self._built.core)) if self.job.n_points < self.shape[0] else encoded
+    def check_labels(self, labels: Labels, name: str = "labels", file_order: str | None = None) -> None:
+        stored = self._built.manifest.row_order
+        order = None if stored is None else RowOrder(*stored)
+        if order and file_order == "alphabetical":
+            raise InputError(
+                f"the tree was built in the natural order of {order.folder}; build it with this file_order."
+            )
+        check_pairing(labels, self.shape[0], None if file_order else order, self._index, name)
+
+    def check_options(self, options: Mapping[str, Any], *usable: str) -> None:
+        """Refuse options of `build_tree` that would have made another tree, unless the caller has a use for them."""
+        built_with = asdict(self.settings)
+        for name, value in options.items():
+            if name not in usable and value not in (None, "auto", built_with.get(name)):
+                raise InputError(f"{name}={value!r} cannot change a tree that is built; pass it to build_tree.")
+
+    def without_omitted(self, labels: Labels) -> Labels:
+        return without_rows(labels, np.isnan(self._built.core)) if self.job.n_points < self.shape[0] else labels
 
     def evaluate(self, labels: Labels) -> Scored:
         core = self._built.core
@@ -169,7 +210,7 @@ class Tree:
             "fingerprint": manifest.fingerprint,
             "version": __version__,
         } | dict(attributes or {})
-        index = next(filter(_is_informative, (scored.labels.index, self._index)), None)
+        index = next(filter(is_informative, (scored.labels.index, self._index)), None)
         if out is not None:
             return store_result(Location.of(out), scored, projector, described, columns or {}, tables or {}, index)
 
@@ -204,15 +245,6 @@ class Tree:
         settings = self.settings
         options = f"min_points={settings.min_points}, metric={settings.metric!r}, method={self.method!r}"
         return f"Tree(shape={self.shape}, {options})"
-
-
-def _is_informative(index: Any) -> bool:
-    """pandas' default index only counts rows, and must not hide one that says which they are."""
-    if index is None:
-        return False
-    import pandas as pd
-
-    return index.names != [None] or not index.equals(pd.RangeIndex(len(index)))
 
 
 def _unshared(scored: Scored, name: str) -> Array:

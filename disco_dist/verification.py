@@ -2,44 +2,44 @@
 
 import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from disco_dist.api import build_tree, labels_for, same_length
+from disco_dist.api import build, labelled_input
 from disco_dist.arrays import Array
-from disco_dist.errors import InputError
-from disco_dist.geometry import Geometry
-from disco_dist.inputs import Labels, PointSource, open_points, without_rows
+from disco_dist.inputs import Labels, PointSource, without_rows
 from disco_dist.kernels import threads
+from disco_dist.options import Options, TreeOptions, takes_options, with_defaults
+from disco_dist.prepare import Input, open_input
 from disco_dist.storage.scratch import Scratch
 
 
+@takes_options
 def verify(
     X: Any,
     labels: Any = None,
     *,
+    min_points: int = 5,
     sample: int | None = None,
     noise_label: object = -1,
     label_column: str | None = None,
-    **options: Any,
+    **given_options: Unpack[TreeOptions],
 ) -> dict[str, Any]:
-    """Score by both methods, on `sample` random rows if given. Options are those of `build_tree`."""
-    encoded, own_column = labels_for(X, labels, label_column, noise_label)
+    """Score by both methods, on `sample` random rows if given."""
+    options = with_defaults(given_options, min_points=min_points)
+    given, encoded = labelled_input(X, labels, label_column, noise_label, options)
     n_rows = len(encoded.codes)
     if sample is not None and sample < n_rows:
-        reading: dict[str, Any] = {
-            name: options.pop(name) for name in ("columns", "allow_missing_chunks") if name in options
-        }
-        reading |= Geometry(options.get("metric", "euclidean")).reading
-        rows = np.sort(np.random.default_rng(options.get("random_state", 0)).choice(n_rows, sample, replace=False))
-        X, own_column = _sampled(X, rows, n_rows, own_column, options.get("scratch"), reading), None
-        encoded = _labels_at(encoded, rows)
+        rows = np.sort(np.random.default_rng(options["random_state"]).choice(n_rows, sample, replace=False))
+        given, encoded = Input(_sampled(given, rows, options)), _labels_at(encoded, rows)
+        options = with_defaults(options, columns=None, exclude_columns=[])
     results, seconds = {}, {}
     for method in ("approximate", "exact"):
         started = time.perf_counter()
-        with build_tree(X, method=method, label_column=own_column, on_plan=same_length(encoded), **options) as tree:
+        with build(given, with_defaults(options, method=method)) as tree:
             results[method] = tree.score(encoded)
+            tree.discard()
         seconds[method] = time.perf_counter() - started
     exact, approximate = results["exact"], results["approximate"]
     errors = np.abs(approximate.samples - exact.samples)
@@ -60,22 +60,15 @@ def _labels_at(labels: Labels, rows: Array) -> Labels:
     unsampled = np.ones(len(labels.codes), bool)
     unsampled[rows] = False
     kept = without_rows(labels, unsampled)
-    return replace(kept, codes=kept.codes[rows])
+    return replace(kept, codes=kept.codes[rows], index=None, row_order=None)
 
 
-def _sampled(
-    X: Any, rows: Array, n_labels: int, label_column: str | None, folder: Any, reading: dict[str, Any]
-) -> Array:
-    scratch = Scratch.inside(folder)
+def _sampled(given: Input, rows: Array, options: Options) -> Array:
+    scratch = Scratch.inside(options["scratch"])
     try:
-        source = open_points(X, scratch=scratch.fresh, label_column=label_column, **reading)
-        if source.shape[0] != n_labels:
-            raise InputError(
-                f"labels has {n_labels:,} rows but points has {source.shape[0]:,}; pass one label per point."
-            )
-        return np.concatenate(
-            [_rows_within(source, rows, span) for span in threads.slices(n_labels, source.chunk_rows)]
-        )
+        source = open_input(given, options, scratch, for_workers=False)
+        spans = threads.slices(source.shape[0], max(source.chunk_rows, 1024 // source.chunk_rows * source.chunk_rows))
+        return np.concatenate([_rows_within(source, rows, span) for span in spans])
     finally:
         scratch.remove()
 

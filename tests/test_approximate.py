@@ -168,7 +168,7 @@ def test_the_same_seed_gives_the_same_scores():
     ],
 )
 def test_auto_is_exact_where_affordable(rows, columns, metric, method):
-    assert choose_method(Settings(metric=metric), rows, columns) == method
+    assert choose_method(Settings(5, metric, "auto", "raise", 0), rows, columns) == method
 
 
 @pytest.fixture

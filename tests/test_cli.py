@@ -124,7 +124,10 @@ def test_a_dry_run_leaves_out_the_label_column_however_its_file_is_named():
 def test_the_summary_names_the_columns_that_were_used():
     columns = np.column_stack([POINTS, LABELS, LABELS % 2])
     np.savetxt("table.csv", columns, delimiter=",", header="x,y,k,other", comments="")
-    assert "\nColumns: x, y, other\n" in invoke("score", "table.csv", "--label-column", "k").stdout
+    command = "score", "table.csv", "--label-column", "k"
+    assert "labels in 'other'" in invoke(*command).stderr
+    assert "\nColumns: x, y\n" in invoke(*command, "--exclude-columns", "other").stdout
+    assert "\nColumns: x, y, other\n" in invoke(*command, "--exclude-columns", "").stdout
 
 
 @pytest.mark.parametrize(

@@ -31,8 +31,7 @@ from disco_dist.cli import options as shared
     help="A column to compare, in LABELS or else in POINTS; repeat it for more.  [default: all in LABELS]",
 )
 @click.option("--noise-label", default="-1", show_default=True, help="The label that means noise.")
-@shared.tree_options
-@shared.point_options
+@shared.tree_options()
 @shared.cluster_options
 def compare(
     points: str, labels: tuple[str, ...], indices: str, label_column: tuple[str, ...], as_json: bool, **flags: Any

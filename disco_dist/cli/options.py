@@ -1,6 +1,7 @@
 """Flags that several commands share, and the way from them to the options of `build_tree`."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from disco_dist.execution import progress
-from disco_dist.settings import METHODS, METRICS, NAN_POLICIES
+from disco_dist.options import OPTIONS, Option
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -23,35 +24,36 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
-    return None if text is None else text.split(",")
+    return None if text is None else text.split(",") if text else []
 
 
-point_options = _together(
-    click.option(
-        "--min-points", default=5, show_default=True, help="Size of a core neighbourhood, the point included."
-    ),
-    click.option("--metric", type=click.Choice(METRICS), default="euclidean", show_default=True),
-    click.option("--nan-policy", type=click.Choice(NAN_POLICIES), default="raise", show_default=True),
-    click.option("--columns", metavar="A,B", callback=_names, help="The columns of a table to use as features."),
-    click.option("--allow-missing-chunks", is_flag=True, help="Read rows absent from a Zarr store as its fill value."),
-    click.option("--block-size", type=int, help="The most points in one block.  [default: from memory]"),
-    click.option("--random-state", default=0, show_default=True, help="Seed of the approximate method."),
-    click.option(
-        "--scratch", metavar="FOLDER", help="For temporary data; workers must see it.  [default: the system's]"
-    ),
-)
-tree_options = _together(
-    click.option("--method", type=click.Choice(METHODS), default="auto", show_default=True),
-    click.option("--tree", "store", metavar="STORE", help="Keep the tree and its checkpoints here, and reuse them."),
-    click.option("--overwrite", is_flag=True, help="Rebuild a --tree that holds other points or settings."),
-)
+def _flag(name: str, option: Option) -> Callable[[Any], Any]:
+    by_kind: dict[Any, dict[str, Any]] = {
+        int: {"type": int},
+        bool: {"is_flag": True},
+        list: {"metavar": "A,B", "callback": _names},
+        os.PathLike: {"metavar": "PATH"},
+        str: {"type": click.Choice(option.choices)} if option.choices else {"metavar": option.metavar},
+    }
+    flag = f"--{option.spelling or name}".replace("_", "-")
+    return click.option(flag, name, default=option.default, show_default=True, help=option.help, **by_kind[option.kind])
+
+
+def tree_options(*left_out: str) -> Callable[[Command], Command]:
+    """The memory limit is among the options of the cluster."""
+    names = sorted(OPTIONS, key="min_points".__ne__)
+    return _together(
+        *(_flag(name, OPTIONS[name]) for name in names if name not in (*left_out, "client", "memory_limit"))
+    )
+
+
 label_options = _together(
     click.option("--label-column", metavar="NAME", help="The column with the labels, in LABELS or else in POINTS."),
     click.option("--noise-label", default="-1", show_default=True, help="The label that means noise."),
 )
 cluster_options = _together(
     click.option("--workers", type=click.IntRange(min=1), help="Start a local cluster.  [default: threads]"),
-    click.option("--memory-limit", metavar="SIZE", help="Budget per worker, or for this process, such as 2GB."),
+    _flag("memory_limit", OPTIONS["memory_limit"]),
     click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask scheduler."),
     click.option("--cluster", metavar="FILE", help="Start or join the cluster that this YAML file describes."),
 )

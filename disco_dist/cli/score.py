@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from disco_dist.cli import options as shared
+from disco_dist.options import with_defaults
 
 
 @click.command()
@@ -12,22 +13,32 @@ from disco_dist.cli import options as shared
 @shared.json_option
 @click.option("--dry-run", is_flag=True, help="Print the plan and stop.")
 @shared.label_options
-@shared.tree_options
-@shared.point_options
+@shared.tree_options()
 @shared.cluster_options
 def score(
-    points: str, labels: str | None, out: str | None, as_json: bool, dry_run: bool, noise_label: str, **flags: Any
+    points: str,
+    labels: str | None,
+    out: str | None,
+    as_json: bool,
+    dry_run: bool,
+    label_column: str | None,
+    noise_label: str,
+    **flags: Any,
 ) -> None:
     """Score the clustering LABELS of POINTS."""
     from disco_dist import api
     from disco_dist.cli import summary
+    from disco_dist.execution.dry_run import expected_resources
+    from disco_dist.prepare import Input
 
-    with shared.connected(flags) as options:
-        if dry_run:
-            if not api.holds_labels(points, labels):
-                options["label_column"] = None  # it names a column of LABELS
-            plan = api.plan_tree(points, **options)
-            shared.print_json(plan.describe()) if as_json else shared.print_text(summary.of_plan(plan))
-            return
-        result = api.score(points, labels, out=out, noise_label=noise_label, **options)
+    if dry_run:
+        options, given = with_defaults(flags), Input(points)
+        if labels is not None or label_column is not None:
+            given, _ = api.labelled_input(points, labels, label_column, noise_label, options)
+        where = {name: flags[name] for name in ("workers", "memory_limit", "scheduler", "cluster")}
+        plan = api.plan_tree(given, options, expected_resources(**where))
+        shared.print_json(plan.describe()) if as_json else shared.print_text(summary.of_plan(plan))
+        return
+    with shared.connected(flags) as connected:
+        result = api.score(points, labels, label_column, noise_label, with_defaults(connected), out)
     shared.print_json(result.summary) if as_json else shared.print_text(summary.of_result(result))

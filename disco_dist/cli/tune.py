@@ -44,8 +44,7 @@ def _k_range(text: str) -> tuple[int, int]:
 @click.option("--max-clusters", type=int, help="The most clusters that the winner may have.")
 @click.option("--max-noise", type=float, metavar="SHARE", help="The most noise that the winner may have, from 0 to 1.")
 @click.option("--label-column", metavar="NAME", help="A column of POINTS to leave out. Its labels are never read.")
-@shared.tree_options
-@shared.point_options
+@shared.tree_options()
 @shared.cluster_options
 def tune(points: str, as_json: bool, top: int, **flags: Any) -> None:
     """Find the best clustering of POINTS among DBSCAN, HDBSCAN, MDCUT and k-means.

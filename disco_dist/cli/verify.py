@@ -13,7 +13,7 @@ from disco_dist.errors import ThresholdError
 @click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Verify on N random rows.")
 @shared.json_option
 @shared.label_options
-@shared.point_options
+@shared.tree_options("method", "store", "overwrite")
 @shared.cluster_options
 def verify(points: str, labels: str | None, tolerance: float, as_json: bool, **flags: Any) -> None:
     """Score by both methods, and measure the approximate one's error. Exits 3 past the tolerance."""

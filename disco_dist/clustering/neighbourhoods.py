@@ -107,7 +107,10 @@ class _TreePoints:
     job: Job
     dtype: np.dtype[Any]
     chunk_rows: int = 1
+    chunk_bytes: int = 0
     columns: None = None
+    index: None = None
+    row_order: None = None
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,42 +1,39 @@
 """Many labellings of the same points, in one ranked table."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
-from itertools import islice
-from typing import TYPE_CHECKING, Any, Unpack
+from itertools import chain, islice
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from dask.system import CPU_COUNT
 
-from disco_dist.api import TreeOptions, build_tree
+from disco_dist.api import build
 from disco_dist.comparison import table
 from disco_dist.comparison.blocks import open_blocks
 from disco_dist.comparison.classic import CLASSIC_INDICES, Classic
-from disco_dist.comparison.labellings import Labellings, is_path
+from disco_dist.comparison.labellings import Candidates
 from disco_dist.errors import InputError
-from disco_dist.execution.resources import measure
+from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker, measure, own_threads
 from disco_dist.execution.runner import Runner
-from disco_dist.inputs import Labels, read_labels, without_rows
+from disco_dist.inputs import FileOptions, Labellings, Labels, read_labels, without_rows
 from disco_dist.inputs.bundle import Bundle
-from disco_dist.inputs.forms import open_input
+from disco_dist.inputs.forms import is_same_input, open_input
 from disco_dist.inputs.table import as_names
+from disco_dist.options import TreeOptions, takes_options, with_defaults
 from disco_dist.plan import COORDINATOR_BYTES_PER_ROW, IDLE_PROCESS
+from disco_dist.prepare import Input, file_options
 from disco_dist.settings import whole_number
 from disco_dist.stages.job import Job
-from disco_dist.storage.location import Location
 from disco_dist.storage.records import MemoryRecords
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 INDICES = ("disco", *CLASSIC_INDICES)
 LABELLINGS_PER_THREAD = 2
 
 
+@takes_options
 def compare(
     X: Any,
     labellings: Any = None,
@@ -77,8 +74,6 @@ def compare(
         and asking for Dunn is an error.
     sample_size : int, default 5000
         The points from which Silhouette is estimated. Each is measured against all clustered points.
-    **options
-        Those of `build_tree`.
 
     Returns
     -------
@@ -96,8 +91,6 @@ def compare(
     {'squares': 0.91, 'rows': -0.22}
     """
     indices = _checked_indices(indices)
-    if unknown := sorted(set(options) - set(TreeOptions.__annotations__)):
-        raise TypeError(f"compare() got an unexpected keyword argument {unknown[0]!r}")
     sample_size = whole_number("sample_size", sample_size, 2, 2**31 - 1)
     classic = Classic([index for index in indices if index != "disco"], allow_quadratic, sample_size)
     label_columns = as_names(label_column)
@@ -107,30 +100,38 @@ def compare(
         if isinstance(X, Tree):
             raise InputError("a tree has no columns; pass the table that holds truth_column as truth.")
         truth = X
-    candidates = Labellings(X if labellings is None else labellings, label_columns, noise_label)
-    true_labels: list[Labels] = []
-
-    def check_labels(n_rows: int) -> None:
-        candidates.check(n_rows, classic.check_cost)
-        if truth is not None:
-            true_labels.append(_read_truth(truth, truth_column, noise_label, n_rows))
-
-    settings: dict[str, Any] = {**options} if min_points is None else {**options, "min_points": min_points}
-    if not isinstance(X, Tree):
-        uses = [*((source, label_columns) for source in candidates.sources), (truth, as_names(truth_column))]
-        settings["label_column"] = _label_columns_in(X, uses, options.get("columns") is not None)
+    asked: dict[str, Any] = {**options} if min_points is None else {**options, "min_points": min_points}
+    settled = with_defaults(asked)
+    files = file_options(settled)
+    candidates = Candidates(X if labellings is None else labellings, label_columns, noise_label, files)
+    uses = [*((source, label_columns) for source in candidates.sources), (truth, as_names(truth_column))]
+    own_columns = _label_columns_in(X, uses, settled["columns"] is not None, files)
+    true_labels = [] if truth is None else [_read_truth(truth, truth_column, noise_label, files)]
+    every = Labellings(lambda: chain(candidates.read(), (("truth", labels) for labels in true_labels)))
+    for name, labels in islice(every.items(), len(candidates.names)):
+        classic.check_cost(name, labels)
 
     with ExitStack() as stack:
-        scratch = Scratch.inside(options.get("scratch"))
+        scratch = Scratch.inside(settled["scratch"])
         stack.callback(scratch.remove)
-        tree = _tree_for(X, settings, check_labels, stack) if isinstance(X, Tree) or "disco" in indices else None
-        if tree is None:
-            job, runner = stack.enter_context(open_blocks(X, settings, scratch, lambda p: check_labels(p.shape[0])))
+        stack.enter_context(holding_a_worker(None if isinstance(X, Tree) else active_client(settled["client"])))
+        tree = None
+        if isinstance(X, Tree):
+            tree = X
+            tree.check_options(asked, "client", "scratch", "memory_limit", "encoding", "file_order")
+            for name, labels in every.items():
+                tree.check_labels(labels, name, files.file_order)
         else:
-            job, runner = tree.job, stack.enter_context(_runner_for(tree, options.get("client")))
+            given = Input(X, own_columns, every)
+            if "disco" in indices:
+                tree = stack.enter_context(build(given, settled))
+        if tree is None:
+            job, runner = stack.enter_context(open_blocks(given, settled, scratch))
+        else:
+            job, runner = tree.job, stack.enter_context(_runner_for(tree, settled["client"]))
         scoring_tree = tree if "disco" in indices else None
         at_once = _labellings_at_once(job, options.get("memory_limit"))
-        remaining, rows = _without_omitted(candidates, job), []
+        remaining, rows = _without_omitted(islice(every, len(candidates.names)), job), []
         while batch := list(islice(remaining, LABELLINGS_PER_THREAD * at_once)):
             # On this process's threads, because the dendrogram is here.
             with Runner(at_once=at_once) as local:
@@ -151,48 +152,43 @@ def _checked_indices(indices: str | Sequence[str]) -> list[str]:
     return names
 
 
-def _read_truth(truth: Any, column: str | None, noise_label: object, n_rows: int) -> Labels:
+def _read_truth(truth: Any, column: str | None, noise_label: object, files: FileOptions) -> Labels:
     try:
-        return read_labels(truth, column=column, noise_label=noise_label, n_rows=n_rows)
+        return read_labels(truth, column=column, noise_label=noise_label, files=files)
     except InputError as error:
         raise InputError(f"truth: {error}".replace("--label-column", "--truth-column")) from error
 
 
-def _label_columns_in(X: Any, uses: list[tuple[Any, list[str] | None]], features_named: bool) -> list[str]:
+def _label_columns_in(
+    X: Any, uses: list[tuple[Any, list[str] | None]], features_named: bool, files: FileOptions
+) -> list[str]:
     """The columns of `X` that are read as labels, and so must not become features."""
     names: list[str] = []
     for source, columns in uses:
-        if source is X or (is_path(source) and is_path(X) and Location.of(source) == Location.of(X)):
-            if not (columns or features_named or isinstance(open_input(X, "points", []), Bundle)):
+        if is_same_input(source, X):
+            if not (columns or features_named or isinstance(open_input(X, "points", files), Bundle)):
                 raise InputError("labels and points are in one table; name the labels' columns (--label-column).")
             names += columns or []
     return list(dict.fromkeys(names))
 
 
-def _tree_for(X: Any, settings: dict[str, Any], check_labels: Callable[[int], None], stack: ExitStack) -> Tree:
-    if not isinstance(X, Tree):
-        return stack.enter_context(build_tree(X, on_plan=lambda plan: check_labels(plan.shape[0]), **settings))
-    built = asdict(X.settings)
-    for name, value in settings.items():
-        if name not in ("client", "scratch", "memory_limit") and value not in (None, "auto", built.get(name)):
-            raise InputError(f"{name}={value!r} cannot change a tree that is built; pass it when making the tree.")
-    check_labels(X.shape[0])
-    return X
-
-
-def _runner_for(tree: Tree, client: "Client | None") -> Runner:
+def _runner_for(tree: Tree, client: ClientOption) -> Runner:
     """Workers cannot see a tree that is held in this process's memory."""
-    return tree.runner() if client is None or isinstance(tree.job.records, MemoryRecords) else Runner(client)
+    return (
+        tree.runner()
+        if client is None or isinstance(tree.job.records, MemoryRecords)
+        else Runner(active_client(client))
+    )
 
 
 def _labellings_at_once(job: Job, memory_limit: str | int | None) -> int:
     if job.approximate:  # it searches the blocks for each labelling, and that already takes every core
         return 1
     fitting = (measure(None, memory_limit).memory - IDLE_PROCESS) // (COORDINATOR_BYTES_PER_ROW * job.n_points)
-    return int(max(1, min(CPU_COUNT, fitting)))
+    return int(max(1, min(own_threads(), fitting)))
 
 
-def _without_omitted(candidates: Labellings, job: Job) -> Iterator[Labels]:
+def _without_omitted(candidates: Iterable[Labels], job: Job) -> Iterator[Labels]:
     omitted = None
     for labels in candidates:
         if omitted is None and len(labels.codes) > job.n_points:

@@ -10,7 +10,6 @@ from disco_dist.comparison.pairwise import silhouette_and_dunn
 from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
-from disco_dist.inputs.messages import quoted
 from disco_dist.stages.job import Job
 from disco_dist.storage.scratch import Scratch
 
@@ -29,7 +28,7 @@ class Classic:
             return
         if (count := int((labels.codes >= 0).sum())) > QUADRATIC_LIMIT:
             raise InputError(
-                f"labelling {quoted(name)} has {count:,} clustered points, so Dunn would measure {count**2:.1e} "
+                f"{name} has {count:,} clustered points, so Dunn would measure {count**2:.1e} "
                 f"distances; past {QUADRATIC_LIMIT:,} points, pass allow_quadratic=True (--allow-quadratic) to go "
                 "ahead, or leave dunn out."
             )

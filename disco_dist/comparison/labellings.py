@@ -1,61 +1,43 @@
-"""The labellings to compare: named, checked before the costly work, and never too many in memory."""
+"""The labellings to compare, from any of their forms, each under a name of its own."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from disco_dist.errors import InputError
-from disco_dist.inputs import Labels, read_labellings
+from disco_dist.inputs import FileOptions, Labels, read_labellings
+from disco_dist.inputs.forms import is_path
+from disco_dist.inputs.messages import quoted
 from disco_dist.storage.location import Location
 
-KEPT_BYTES = 256 << 20
 
+class Candidates:
+    """`names` is known once `read` has run to its end."""
 
-class Labellings:
-    """Iterates over the labellings once `check` has run. Those that are too many to keep are read again."""
-
-    def __init__(self, given: Any, columns: Sequence[str] | None, noise_label: object) -> None:
+    def __init__(self, given: Any, columns: Sequence[str] | None, noise_label: object, files: FileOptions) -> None:
         self._is_list = isinstance(given, list | tuple) and all(map(_is_source, given))
         self.sources = list(given) if self._is_list else [given]
-        self._columns, self._noise_label = columns, noise_label
+        self._columns, self._noise_label, self._files = columns, noise_label, files
         self.names: list[str] = []
-        self._kept: list[Labels] | None = None
-        self._n_rows = 0
 
-    def check(self, n_rows: int, inspect: Callable[[str, Labels], None]) -> None:
-        self._n_rows, self._kept = n_rows, []
+    def read(self) -> Iterator[tuple[str, Labels]]:
+        """Each labelling with what messages call it."""
         origins = []
-        for origin, name, labels in self._read():
-            inspect(name, labels)
-            origins.append((origin, name))
-            if self._kept is not None and len(origins) * labels.codes.nbytes <= KEPT_BYTES:
-                self._kept.append(labels)
-            else:
-                self._kept = None
-        if not origins:
-            raise InputError("there are no labellings to compare.")
-        self.names = _distinct_names(origins)
-
-    def __iter__(self) -> Iterator[Labels]:
-        return (labels for _, _, labels in self._read()) if self._kept is None else iter(self._kept)
-
-    def _read(self) -> Iterator[tuple[str, str, Labels]]:
         for number, source in enumerate(self.sources):
             origin = _shown(source) if is_path(source) else str(number)
-            found = read_labellings(source, columns=self._columns, noise_label=self._noise_label, n_rows=self._n_rows)
+            found = read_labellings(source, columns=self._columns, noise_label=self._noise_label, files=self._files)
             try:
                 for name, labels in found:
                     nameless = self._is_list and not is_path(source) and name == "labels"
-                    yield origin, origin if nameless else name, labels
+                    origins.append((origin, origin if nameless else name))
+                    yield f"labelling {quoted(origins[-1][1])}" + f" of {origin}" * is_path(source), labels
             except InputError as error:
                 if len(self.sources) == 1:
                     raise
                 raise InputError(f"{origin if is_path(source) else f'labelling {origin}'}: {error}") from error
-
-
-def is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike | Location)
+        if not origins:
+            raise InputError("there are no labellings to compare.")
+        self.names = _distinct_names(origins)
 
 
 def _is_source(item: object) -> bool:

@@ -11,11 +11,11 @@ from types import NoneType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import dask.threaded
-from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 
 from disco_dist.errors import RunError
 from disco_dist.execution import compile_notice, process, progress, watch
+from disco_dist.execution.resources import own_threads
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,7 +36,7 @@ class Runner:
         self.client = client
         self._id = uuid.uuid4().hex
         self._cache_bytes = cache_bytes
-        self._threads: list[int] = [CPU_COUNT] if client is None else list(client.nthreads().values()) or [1]
+        self._threads: list[int] = [own_threads()] if client is None else list(client.nthreads().values()) or [1]
         self._at_once = at_once or sum(self._threads)
 
     def __enter__(self) -> Self:

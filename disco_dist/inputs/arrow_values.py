@@ -1,12 +1,13 @@
 """Arrow columns as numbers and as labels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from disco_dist.arrays import Array
+from disco_dist.arrays import Array, Floats
 from disco_dist.errors import InputError
 from disco_dist.inputs.cells import MISSING_MARKERS
 from disco_dist.inputs.factorize import Factors, factorize
@@ -14,6 +15,7 @@ from disco_dist.inputs.floats import LARGEST_EXACT_INTEGER
 from disco_dist.inputs.messages import quoted
 from disco_dist.inputs.table import ArrowArray
 
+_PLAIN_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?$"
 _WHOLE_NUMBER = r"^[+-]?[0-9]{16,20}$"
 
 
@@ -37,59 +39,39 @@ def is_numeric(kind: Any) -> bool:
     return any(check(kind) for check in checks)
 
 
-def is_vector(kind: Any) -> bool:
-    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    return bool(is_list and is_numeric(kind.value_type))
-
-
-def width_of(column: ArrowArray) -> int:
-    """How many features the column holds, going by its first value."""
-    if not is_vector(getattr(column.type, "storage_type", column.type)):
-        return 1
-    present = plain(column).drop_null()
-    return len(present[0]) if len(present) else 1
-
-
 def texts_of(column: ArrowArray) -> list[str]:
     """Missing values come back empty, and bytes that are not UTF-8 as escapes."""
     cells = column.cast(pa.large_binary()).to_pylist()
     return [(cell or b"").decode(errors="backslashreplace") for cell in cells]
 
 
-def numbers_of(column: ArrowArray, name: str, first_row: int, has_decimal_comma: bool) -> Array:
+def numbers_of(column: ArrowArray, name: str, row_of: Callable[[int], int], has_decimal_comma: bool) -> Array:
     """A column as floats or integers with NaN for missing values, or as objects where floats would lose digits."""
     if is_text(column.type):
-        return _parse_numbers(column, name, first_row, has_decimal_comma)
+        return _parse_numbers(column, name, row_of, has_decimal_comma)
     if pa.types.is_null(column.type):
         return np.full(len(column), np.nan, dtype=np.float32)
     if not is_numeric(column.type):
         raise InputError(f"{name} holds values of type {column.type}; convert them to numbers or leave it out.")
     if pa.types.is_decimal(column.type):
-        return _parse_numbers(column.cast(pa.string()), name, first_row, has_decimal_comma=False)
+        return _parse_numbers(column.cast(pa.string()), name, row_of, has_decimal_comma=False)
     if column.null_count == 0 or pa.types.is_floating(column.type):
         return np.asarray(column.to_numpy(zero_copy_only=False))
     floats = np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     return np.array(column.to_pylist(), dtype=object) if (np.abs(floats) >= LARGEST_EXACT_INTEGER).any() else floats
 
 
-def vectors_of(column: ArrowArray, width: int, name: str, first_row: int) -> Array:
-    """A column of vectors as a matrix, with a row of NaN for a missing vector."""
-    is_present = column.is_valid().to_numpy(zero_copy_only=False)
-    if not is_present.any():
-        return np.full((len(column), width), np.nan)
-    lengths = pc.list_value_length(column).fill_null(width).to_numpy()
-    if (lengths != width).any():
-        row = int(np.argmax(lengths != width))
-        raise InputError(
-            f"{name} has a vector of length {lengths[row]:,} in row {first_row + row:,} "
-            f"where the first has {width:,}; all must be equally long."
-        )
-    present = numbers_of(column.flatten(), name, first_row, has_decimal_comma=False).reshape(-1, width)
-    if is_present.all():
-        return present
-    vectors = np.full((len(column), width), np.nan, dtype=present.dtype if present.dtype.kind == "f" else object)
-    vectors[is_present] = present
-    return vectors
+def numbers_or_nan(column: ArrowArray) -> Floats:
+    """For judging a column and not for using it: whatever is no number is NaN, and long numbers are rounded."""
+    column = plain(column)
+    if is_text(column.type):
+        if (floats := _cast_to_floats(column)) is not None:
+            return floats
+        cells = pc.replace_substring(_tidied(column), ",", ".")
+        column = pc.if_else(pc.match_substring_regex(cells, _PLAIN_NUMBER), cells, None)
+    elif not is_numeric(column.type):
+        return np.full(len(column), np.nan)
+    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
 def factors_of(column: ArrowArray, name: str) -> Factors:
@@ -103,7 +85,7 @@ def factors_of(column: ArrowArray, name: str) -> Factors:
     return Factors(encoded.indices.to_numpy(), np.array(values, dtype=object))
 
 
-def _parse_numbers(column: ArrowArray, name: str, first_row: int, has_decimal_comma: bool) -> Array:
+def _parse_numbers(column: ArrowArray, name: str, row_of: Callable[[int], int], has_decimal_comma: bool) -> Array:
     cells = column
     if has_decimal_comma:
         # A point there may separate thousands, so it is made unreadable.
@@ -115,7 +97,7 @@ def _parse_numbers(column: ArrowArray, name: str, first_row: int, has_decimal_co
     if floats is None:
         row = _first_unreadable(cells)
         raise InputError(
-            f"{name} has {quoted(texts_of(column.slice(row, 1))[0])} in row {first_row + row:,}, which is not a plain "
+            f"{name} has {quoted(texts_of(column.slice(row, 1))[0])} in row {row_of(row):,}, which is not a plain "
             f"number{' with a decimal comma' if has_decimal_comma else ''}; "
             "correct it, or leave the column out with --columns."
         )

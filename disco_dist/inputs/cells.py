@@ -3,8 +3,8 @@
 import re
 from decimal import Decimal
 
-# How spreadsheets, R, pandas and databases write a missing number, in lower case.
-MISSING_MARKERS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+# How spreadsheets, R, pandas, Weka and databases write a missing number, in lower case.
+MISSING_MARKERS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?")
 
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]{1,4})?", re.IGNORECASE)
 _NUMBER_WORDS = ("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity", "true", "false")

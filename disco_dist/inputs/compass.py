@@ -1,12 +1,16 @@
-"""Recognising columns of latitude and longitude by their names."""
+"""Recognising columns of latitude and longitude, on the Earth or in the sky, by their names."""
 
 import re
 
-_LATITUDE = re.compile(r"(.*[^a-z])?lat(itude)?([^a-z].*)?", re.IGNORECASE)
-_LONGITUDE = re.compile(r"(.*[^a-z])?(lng|lon|long|longitude)([^a-z].*)?", re.IGNORECASE)
+_LATITUDE = re.compile(r"latitude|\b(lat|[ge]lat|dec?|decl|declination|decj?\d+|dej?\d+|de[cd]?deg)\b")
+_LONGITUDE = re.compile(r"longitude|ascension|\b(lng|lon|long|[ge]lon|ra|raj?\d+|radeg)\b")
 
 
 def is_latitude_and_longitude(first: str, second: str) -> bool:
-    # A name such as lat_lon_1 speaks of both, and so says nothing.
-    kinds = [(bool(_LATITUDE.fullmatch(name)), bool(_LONGITUDE.fullmatch(name))) for name in (first, second)]
-    return kinds == [(True, False), (False, True)]
+    """One name that tells is enough. A name such as lat_lon_1 speaks of both, and so says nothing."""
+    return _leaning(first) > _leaning(second)
+
+
+def _leaning(name: str) -> int:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[a-z]{3})(?=\d)|_", " ", name).lower()
+    return bool(_LATITUDE.search(words)) - bool(_LONGITUDE.search(words))

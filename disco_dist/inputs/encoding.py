@@ -1,6 +1,5 @@
 """Numbering the clusters of a labelling, in one pass over it and with one int32 of memory per row."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -14,18 +13,15 @@ from disco_dist.inputs.limits import check_row_limit
 from disco_dist.inputs.messages import counted, quoted
 from disco_dist.inputs.types import NOISE, OMITTED, Labels
 
-logger = logging.getLogger(__name__)
-
-_FEWEST_ROWS_TO_WARN = 10
 # Indexing widens int32 to int64 first, so whole arrays would take three times their size.
 _ROWS_PER_LOOKUP = 2**16
 
 
 def encode(blocks: Iterable[Factors], name: str, noise_label: object, n_rows: int | None, is_text: bool) -> Labels:
     codes, values = _concatenate(blocks, name, n_rows)
-    check_length(len(codes), n_rows, _header_advice(codes, values, n_rows) if is_text else "")
     if len(codes) == 0:
         raise InputError(f"{name} has no rows.")
+    first_line = str(values[codes[0]]).strip() if is_text else None
     if noise_value(noise_label) == -1:
         _refuse_wrapped_noise(values, name)
 
@@ -43,20 +39,11 @@ def encode(blocks: Iterable[Factors], name: str, noise_label: object, n_rows: in
         )
     names = np.unique(meanings.names[~meanings.is_noise])
     warn_of_lookalikes(names, name)
-    if len(names) == len(codes) >= _FEWEST_ROWS_TO_WARN:
-        logger.warning("%s gives every point a cluster of its own, as row names would.", name)
     numbers = np.searchsorted(names, meanings.names).astype(np.int32)
     numbers[meanings.is_noise] = NOISE
     _look_up_in_place(codes, numbers)
     noise_name = noise_value(noise_label)
-    return Labels(codes, names, noise_label if noise_name is None else noise_name)
-
-
-def check_length(n_labels: int, n_points: int | None, advice: str = "") -> None:
-    if n_points is not None and n_labels != n_points:
-        raise InputError(
-            f"labels has {counted(n_labels, 'row')} but points has {n_points:,}; pass one label per point.{advice}"
-        )
+    return Labels(codes, names, noise_label if noise_name is None else noise_name, first_line=first_line)
 
 
 def without_rows(labels: Labels, omitted: Mask) -> Labels:
@@ -92,14 +79,6 @@ def _look_up_in_place(codes: Indices, table: Indices) -> None:
     for start in range(0, len(codes), _ROWS_PER_LOOKUP):
         piece = codes[start : start + _ROWS_PER_LOOKUP]
         piece[:] = table.take(piece)
-
-
-def _header_advice(codes: Indices, values: Array, n_points: int | None) -> str:
-    if len(codes) - 1 == n_points and str(values[codes[0]]).strip() == "0":
-        return " If the 0 in its first line is a header, as pandas writes it, give the column a name."
-    if len(codes) + 1 == n_points:
-        return " If its first line is a label and not a header, add a header."
-    return ""
 
 
 def _refuse_wrapped_noise(values: Array, name: str) -> None:

@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from disco_dist.errors import InputError
@@ -10,34 +9,44 @@ from disco_dist.inputs.bundle import Bundle
 from disco_dist.inputs.matrix import Matrix
 from disco_dist.inputs.messages import reading
 from disco_dist.inputs.npy import open_npy, open_npz
-from disco_dist.inputs.table import Table
+from disco_dist.inputs.table import FileOptions, Table
 from disco_dist.inputs.zarr_arrays import METADATA_FILES, ZarrAddress, open_zarr
 from disco_dist.storage.location import Location
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _UNSUPPORTED = {
     b"\x80": "a pickle, which is never loaded",
-    b"\x89HDF": "an HDF5 file",
+    b"\x89HDF": "an HDF5 file, such as AnnData's .h5ad",
     b"ARROW1": "an Arrow or Feather file",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"\xfd7zXZ": "compressed with xz",
+    b"ply\n": "a PLY file",
+    b"ply\r": "a PLY file",
+    b"# .PCD": "a PCD point cloud",
+    b"LASF": "a LAS point cloud",
+    b"SIMPLE  =": "a FITS file",
+    b"%%MatrixMarket": "a Matrix Market file",
+    b"MATLAB ": "a MATLAB file",
+    b"CDF\x01": "a netCDF file",
+    b"CDF\x02": "a netCDF file",
+    b"SQLite format": "an SQLite database",
+    b"Obj\x01": "an Avro file",
 }
 _SUPPORTED = "save it as Zarr, .npy, .npz, Parquet or CSV"
 
 
-def open_path(location: Location, wanted_names: Sequence[str]) -> Matrix | Table | Bundle:
+def open_path(location: Location, options: FileOptions) -> Matrix | Table | Bundle:
     name = repr(location)
     with reading(name, "a file"):
         fs = location.fs
         # Asked first, because a web server shows a folder as a page, which passes for a file.
-        if (location.is_local or "?" not in location.url) and any((location / key).exists() for key in METADATA_FILES):
+        if not re.match(r"https?://.*\?", location.url) and any((location / key).exists() for key in METADATA_FILES):
             return open_zarr(ZarrAddress(location))
         if fs.isfile(location.path):
-            return _open_file(location, wanted_names)
+            return _open_file(location, options)
         if fs.isdir(location.path):
-            from disco_dist.inputs.parquet import open_parquet_folder
+            from disco_dist.inputs.folders import open_folder
 
-            return open_parquet_folder(location)
+            return open_folder(location, options)
         inside = re.fullmatch(r"(.+\.(?:npz|zip))/(.+)", location.url, re.IGNORECASE)
         if inside and Location(inside[1]).exists():
             return _open_archive(Location(inside[1]), inside[2])
@@ -46,9 +55,9 @@ def open_path(location: Location, wanted_names: Sequence[str]) -> Matrix | Table
     raise InputError(f"{name} does not exist.")
 
 
-def _open_file(location: Location, wanted_names: Sequence[str]) -> Matrix | Table | Bundle:
+def _open_file(location: Location, options: FileOptions) -> Matrix | Table | Bundle:
     with location.fs.open(location.path, cache_type="none") as file:
-        start: bytes = file.read(8)
+        start: bytes = file.read(16)
     suffix = PurePosixPath(repr(location)).suffix.lower()
     if not start:
         raise InputError(f"{location!r} is empty.")
@@ -61,17 +70,16 @@ def _open_file(location: Location, wanted_names: Sequence[str]) -> Matrix | Tabl
         return open_npy(location)
     if suffix in (".npz", ".zip"):
         return _open_archive(location, "")
-    # Arrow and DuckDB are slow to import, and arrays need neither.
+    # Arrow is slow to import, and arrays do not need it.
     if start.startswith(b"PAR1") or suffix in (".parquet", ".parq", ".pq"):
-        from disco_dist.inputs.parquet import open_parquet_file
+        from disco_dist.inputs.parquet import open_parquet
 
-        return open_parquet_file(location)
+        return open_parquet(repr(location), {location: ""})
     if suffix in (".json", ".jsonl", ".ndjson"):
         raise InputError(f"{location!r} is JSON; {_SUPPORTED}.")
-    from disco_dist.inputs.csv_file import open_csv
+    from disco_dist.inputs.text_table import open_text
 
-    compression = next((codec for magic, codec in _COMPRESSIONS.items() if start.startswith(magic)), None)
-    return open_csv(location, compression, wanted_names)
+    return open_text(repr(location), [location], options)
 
 
 def _open_archive(location: Location, member: str) -> Matrix | Bundle:

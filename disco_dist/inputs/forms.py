@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from numbers import Number
+from typing import Any, TypeGuard
 
 import numpy as np
 import zarr
@@ -14,17 +15,17 @@ from disco_dist.inputs.dask_arrays import DaskMatrix
 from disco_dist.inputs.files import open_path
 from disco_dist.inputs.floats import LARGEST_EXACT_INTEGER
 from disco_dist.inputs.matrix import Matrix, MemoryMatrix
-from disco_dist.inputs.table import Table
+from disco_dist.inputs.table import FileOptions, Table
 from disco_dist.inputs.zarr_arrays import wrap_zarr
 from disco_dist.storage.location import Location
 
 
-def open_input(source: Any, name: str, wanted_names: Sequence[str]) -> Matrix | Table | Bundle:
-    """`name` is what messages call an input without a path, and `wanted_names` the columns that the user named."""
-    if isinstance(source, str | os.PathLike | Location):
+def open_input(source: Any, name: str, options: FileOptions) -> Matrix | Table | Bundle:
+    """`name` is what messages call an input without a path."""
+    if is_path(source):
         if source == "":
             raise InputError(f"{name} is an empty path.")
-        return open_path(Location.of(source), wanted_names)
+        return open_path(Location.of(source), options)
     if isinstance(source, zarr.Array | zarr.Group):
         return wrap_zarr(source, name)
     if isinstance(source, Mapping):
@@ -34,6 +35,11 @@ def open_input(source: Any, name: str, wanted_names: Sequence[str]) -> Matrix | 
 
     # Libraries are recognised by name, so that none is imported for the sake of an isinstance check.
     libraries = _libraries_of(source)
+    if libraries & {"anndata", "mudata"}:
+        raise InputError(
+            f"{name} is an AnnData object, which is not supported; pass its parts, "
+            "such as adata.obsm['X_pca'] and adata.obs['leiden']."
+        )
     if _is_sparse(source) or _is_sparse(getattr(source, "_meta", None) if "dask" in libraries else None):
         raise InputError(f"{name} is a sparse matrix, which is not supported; pass a dense array if it fits in memory.")
     if "dask" in libraries and hasattr(source, "chunks"):
@@ -49,6 +55,14 @@ def open_input(source: Any, name: str, wanted_names: Sequence[str]) -> Matrix | 
         }
         return next(reader for library, reader in readers.items() if library in libraries)(source, name)
     return MemoryMatrix(name, _as_array(source, name))
+
+
+def is_path(source: object) -> TypeGuard[str | os.PathLike[str] | Location]:
+    return isinstance(source, str | os.PathLike | Location)
+
+
+def is_same_input(one: object, other: object) -> bool:
+    return one is other or (is_path(one) and is_path(other) and Location.of(one) == Location.of(other))
 
 
 def table_if_structured(opened: Matrix | Table) -> Matrix | Table:
@@ -70,6 +84,11 @@ def _is_sparse(source: object) -> bool:
 def _as_array(source: Any, name: str) -> Array:
     if isinstance(source, np.ma.MaskedArray):
         return source
+    # NumPy would go through any other object that can be indexed item by item, which can take hours.
+    if not (
+        isinstance(source, Sequence | Number) or hasattr(source, "__array__") or hasattr(source, "__array_interface__")
+    ):
+        raise InputError(f"{name} must be an array, a list, a data frame or a path, not {type(source).__name__}.")
     try:
         array = np.asarray(source)
     except ValueError as error:
@@ -81,6 +100,4 @@ def _as_array(source: Any, name: str) -> Array:
         is_rounded = array.dtype == np.float64 and (np.abs(array) >= LARGEST_EXACT_INTEGER).any()
         if is_rounded or array.dtype.kind == "U":
             return np.array(source, dtype=object)
-    if array.ndim == 0 and array.dtype == object:
-        raise InputError(f"{name} must be an array, a list, a data frame or a path, not {type(source).__name__}.")
     return array

@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow as pa
 
 from disco_dist.errors import InputError
-from disco_dist.inputs.arrow_values import width_of
 from disco_dist.inputs.cells import is_missing_object
 from disco_dist.inputs.matrix import Matrix, MemoryMatrix
 from disco_dist.inputs.messages import quoted, reading
 from disco_dist.inputs.table import ArrowArray, Batch, Table, rows_per_batch
+from disco_dist.inputs.vectors import width_of
 
 
 def pandas_table(frame: Any, name: str) -> Table:
@@ -22,7 +22,9 @@ def pandas_table(frame: Any, name: str) -> Table:
     def batches(positions: Sequence[int]) -> Iterator[Batch]:
         return _in_batches([_pandas_column(frame.iloc[:, position], name) for position in positions])
 
-    return Table(name, [str(column) for column in frame.columns], batches, len(frame), index=frame.index, is_in_memory=True)
+    return Table(
+        name, [str(column) for column in frame.columns], batches, len(frame), index=frame.index, is_in_memory=True
+    )
 
 
 def dask_table(frame: Any, name: str) -> Table:

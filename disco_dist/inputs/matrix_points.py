@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from disco_dist.arrays import Array
 from disco_dist.errors import InputError
 from disco_dist.inputs.floats import LARGEST_EXACT_INTEGER, column_to_floats, float_dtype, may_lose_digits, origin_of
 from disco_dist.inputs.limits import check_column_limit, check_row_limit
-from disco_dist.inputs.matrix import Matrix, SeekableMatrix, column_position
+from disco_dist.inputs.matrix import Matrix, SeekableMatrix, column_position, rows_per_block
+from disco_dist.inputs.types import RowOrder
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class MatrixPoints:
     chunk_rows: int
     columns: tuple[str, ...] | None = None
     index: Any = None
+    row_order: RowOrder | None = None
 
     def __getstate__(self) -> dict[str, object]:
         # The names of a wide table would outweigh all the rest, and no task needs them.
@@ -73,9 +76,21 @@ class MatrixPoints:
     def dtype(self) -> np.dtype[Any]:
         return self.conversion.dtype
 
+    @property
+    def chunk_bytes(self) -> int:
+        return min(self.shape[0], self.chunk_rows) * math.prod(self.matrix.shape[1:]) * self.dtype.itemsize
+
     def read(self, start: int, stop: int) -> Array:
         stop = min(stop, self.shape[0])
-        return self.conversion(self.matrix.read(min(start, stop), stop))
+        start = min(start, stop)
+        if self.conversion.positions is None:
+            return self.conversion(self.matrix.read(start, stop))
+        # Memory is planned for the columns in use, so the others pass through a few rows at a time.
+        rows = np.empty((stop - start, self.shape[1]), self.dtype)
+        step = self.chunk_rows * max(1, rows_per_block(self.matrix.shape) // self.chunk_rows)
+        for first, last in pairwise([start, *range(start - start % step + step, stop, step), stop]):
+            rows[first - start : last - start] = self.conversion(self.matrix.read(first, last))
+        return rows
 
 
 def plan_conversion(

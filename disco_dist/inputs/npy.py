@@ -1,5 +1,6 @@
 """NumPy's .npy and .npz files, read by ranges of bytes and never unpickled."""
 
+import io
 import math
 import tempfile
 import zipfile
@@ -18,6 +19,8 @@ from disco_dist.inputs.matrix import blocks_by_range, rows_per_block
 from disco_dist.inputs.messages import reading
 from disco_dist.storage.location import Location
 
+_LARGEST_HEADER = 2**22  # room for the most columns, as named fields
+
 
 @dataclass(frozen=True)
 class _Header:
@@ -28,9 +31,14 @@ class _Header:
 
     @classmethod
     def read(cls, file: IO[bytes]) -> "_Header":
-        is_first_version = npy_format.read_magic(file) == (1, 0)
-        parse = npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
-        return cls(*parse(file), data_offset=file.tell())
+        version = npy_format.read_magic(file)
+        if version == (1, 0):
+            return cls(*npy_format.read_array_header_1_0(file, _LARGEST_HEADER), data_offset=file.tell())
+        header = file.read(min(int.from_bytes(file.read(4), "little"), _LARGEST_HEADER))
+        if version == (3, 0):  # It is version 2 in UTF-8, and NumPy has no public reader for it.
+            header = header.decode().encode("ascii", "backslashreplace")
+        framed = io.BytesIO(len(header).to_bytes(4, "little") + header)
+        return cls(*npy_format.read_array_header_2_0(framed, len(header)), data_offset=file.tell())
 
     def check(self, name: str, file_size: int) -> None:
         if self.dtype.hasobject:

@@ -1,8 +1,8 @@
-"""Parquet files and folders of them."""
+"""Parquet tables, in one file or in parts."""
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -38,26 +38,9 @@ class _Part:
         return [*self.schema.names, *(key for key in self.keys if key not in self.schema.names)]
 
 
-def open_parquet_file(location: Location) -> Table:
-    return _table(repr(location), [_inspect(location, {})])
-
-
-def open_parquet_folder(location: Location) -> Table:
-    with reading(repr(location), "a folder"):
-        found = [path.removeprefix(location.path).lstrip("/") for path in location.fs.find(location.path)]
-    # Writers keep their bookkeeping under names that start with an underscore or a dot.
-    visible = [path for path in found if not re.search(r"(^|/)[_.][^=/]*(/|$)|/$|^$", path)]
-    # Hive and Trino give their files no extension.
-    paths = [path for path in visible if re.search(r"\.(parquet|parq|pq)$|(^|/)[^./]+$", path, re.IGNORECASE)]
-    if not any("." in path.rpartition("/")[2] or "_" in path for path in paths):
-        raise InputError(f"{location!r} is a folder that holds neither Zarr metadata nor Parquet files.")
-    parts = [_inspect(location / path, _partition_keys(path)) for path in sorted(paths, key=_natural_order)]
-    return _table(repr(location), parts)
-
-
-def _natural_order(path: str) -> list[str | int]:
-    """Puts part.2 before part.10, as Dask wrote them."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", path))]
+def open_parquet(name: str, files: Mapping[Location, str]) -> Table:
+    """`files` gives the path of each part within its folder."""
+    return _table(name, [_inspect(location, _partition_keys(path)) for location, path in files.items()])
 
 
 def _partition_keys(path: str) -> dict[str, str]:
@@ -85,6 +68,7 @@ def _inspect(location: Location, keys: dict[str, str]) -> _Part:
 
 
 def _table(name: str, parts: list[_Part]) -> Table:
+    part_rows = [part.n_rows for part in parts]
     parts = [part for part in parts if part.n_rows] or parts[:1]
     column_names = parts[0].column_names
     for part in parts[1:]:
@@ -102,7 +86,7 @@ def _table(name: str, parts: list[_Part]) -> Table:
             yield from _read(part, [column_names[position] for position in positions], schema)
 
     index_names = [column for column in index if isinstance(column, str)]
-    return Table(name, column_names, batches, sum(part.n_rows for part in parts), index_names)
+    return Table(name, column_names, batches, sum(part_rows), index_names, part_rows=part_rows)
 
 
 def _read(part: _Part, names: list[str], schema: Any) -> Iterator[Batch]:

@@ -1,27 +1,34 @@
 """Opening points of any form as a source that tasks can read by ranges of rows."""
 
 import itertools
+import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from disco_dist.errors import InputError
+from disco_dist.inputs import lookalikes
 from disco_dist.inputs.bundle import Bundle
 from disco_dist.inputs.compass import is_latitude_and_longitude
 from disco_dist.inputs.dask_arrays import DaskMatrix
 from disco_dist.inputs.floats import may_lose_digits
 from disco_dist.inputs.forms import open_input, table_if_structured
-from disco_dist.inputs.matrix import Matrix, MemoryMatrix, SeekableMatrix
+from disco_dist.inputs.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position
 from disco_dist.inputs.matrix_points import MatrixPoints, plan_conversion
-from disco_dist.inputs.messages import quoted
+from disco_dist.inputs.messages import listing, quoted
 from disco_dist.inputs.staging import create_staged, stage
-from disco_dist.inputs.table import Table, as_names
-from disco_dist.inputs.types import PointSource
+from disco_dist.inputs.table import FileOptions, Table, as_names, folded
+from disco_dist.inputs.types import Labels, PointSource
 from disco_dist.inputs.zarr_arrays import ZarrMatrix
 from disco_dist.inputs.zarr_chunks import refuse_absent_rows
 from disco_dist.storage.location import Location
+
+logger = logging.getLogger(__name__)
+
+_FIRST_ROWS = 64
+_FEWEST_ROWS_OF_DISTANCES = 4
 
 
 def open_points(
@@ -30,7 +37,10 @@ def open_points(
     scratch: Callable[[], Location],
     for_workers: bool = False,
     columns: Sequence[str] | None = None,
+    exclude_columns: Sequence[str] | None = None,
     label_column: str | Sequence[str] | None = None,
+    labellings: Iterable[Labels] = (),
+    files: FileOptions = FileOptions(),
     allow_missing_chunks: bool = False,
     may_translate: bool = False,
     on_globe: bool = False,
@@ -45,10 +55,12 @@ def open_points(
         Returns an empty location that workers can see. Called at most once, for input that cannot be read in place.
     for_workers
         Make the source pickle to a small reference, without data or column names.
-    columns
-        The features, in order. By default, every column of numbers that is not a row number.
+    columns, exclude_columns
+        The features, in order, or the columns that are none. By default, the values decide.
     label_column
         Columns that are no features, where `X` has them.
+    labellings
+        Those that will be scored. A column that holds one is no feature. They may be gone through twice.
     allow_missing_chunks
         Take rows that a Zarr store lacks as fill values.
     may_translate
@@ -57,41 +69,61 @@ def open_points(
     on_globe
         The metric takes latitude first, so columns named as longitude and latitude are swapped.
     """
-    label_columns = as_names(label_column) or []
-    columns = as_names(columns)
-    if columns == []:
-        raise InputError("--columns names no column.")
-    for column, count in Counter(columns).items():
-        if count > 1:
-            raise InputError(f"--columns names {quoted(column)} more than once.")
-
-    opened = open_input(X, "points", [*label_columns, *(columns or [])])
+    label_columns, columns, excluded = as_names(label_column) or [], as_names(columns), as_names(exclude_columns)
+    _check_names(columns, excluded)
+    opened = open_input(X, "points", replace(files, wanted_names=[*label_columns, *(columns or excluded or [])]))
     if isinstance(opened, Bundle):
         members = opened.shapes
         opened = opened.points(label_columns)
         label_columns = [column for column in label_columns if column not in members]
     opened = table_if_structured(opened)
     if isinstance(opened, Table):
-        points = _table_points(opened, scratch, for_workers, columns, label_columns, may_translate, on_globe)
-        return replace(points, index=opened.index)
-    return _matrix_points(opened, scratch, for_workers, columns, label_columns, may_translate, allow_missing_chunks)
+        from disco_dist.inputs.table_points import feature_positions  # Only tables need Arrow.
+
+        positions = feature_positions(opened, columns, excluded, label_columns, labellings)
+        if on_globe and len(positions) == 2:
+            positions = _latitude_first(opened, positions, are_named=columns is not None)
+        points = _table_points(opened, positions, scratch, for_workers, may_translate)
+        points = replace(points, index=opened.index, row_order=opened.row_order)
+    else:
+        label_columns += [str(column_position(opened, column)) for column in excluded or ()]
+        plan_conversion(opened, columns, label_columns)  # before any of it is read
+        if isinstance(opened, ZarrMatrix) and not allow_missing_chunks:
+            refuse_absent_rows(opened)
+        if columns is None and labellings:
+            label_columns += _columns_holding(opened, labellings, label_columns)
+        points = _matrix_points(opened, columns, label_columns, scratch, for_workers, may_translate)
+    if columns is None and excluded is None:
+        _refuse_distances(opened.name, points)
+    return points
+
+
+def _check_names(columns: Sequence[str] | None, excluded: Sequence[str] | None) -> None:
+    if columns == []:
+        raise InputError("--columns names no column.")
+    if columns is not None and excluded:
+        raise InputError("--columns and --exclude-columns each choose the features; give only one.")
+    for column, count in Counter(columns).items():
+        if count > 1:
+            raise InputError(f"--columns names {quoted(column)} more than once.")
+
+
+def _latitude_first(table: Table, positions: list[int], are_named: bool) -> list[int]:
+    first, second = (table.column_names[position] for position in positions)
+    if not are_named and (folded(first), folded(second)) == ("x", "y"):
+        raise InputError(
+            f"{table.name} has the columns {listing([first, second])}, and on a map x is the longitude; "
+            f"name the latitude first, as in --columns {second},{first}."
+        )
+    return positions[::-1] if is_latitude_and_longitude(second, first) else positions
 
 
 def _table_points(
-    table: Table,
-    scratch: Callable[[], Location],
-    for_workers: bool,
-    columns: Sequence[str] | None,
-    label_columns: Sequence[str],
-    may_translate: bool,
-    on_globe: bool,
+    table: Table, positions: Sequence[int], scratch: Callable[[], Location], for_workers: bool, may_translate: bool
 ) -> MatrixPoints:
-    from disco_dist.inputs.table_points import feature_blocks, feature_positions  # Only tables need Arrow.
+    from disco_dist.inputs.table_points import feature_blocks
 
-    positions = feature_positions(table, columns, label_columns)
     names = tuple(table.column_names[position] for position in positions)
-    if on_globe and len(names) == 2 and is_latitude_and_longitude(names[1], names[0]):
-        positions, names = positions[::-1], names[::-1]
     blocks = feature_blocks(table, positions, may_translate)
     if for_workers or not table.is_in_memory:
         return MatrixPoints.of_floats(stage(table.name, blocks, scratch()), names)
@@ -104,23 +136,42 @@ def _table_points(
     return MatrixPoints.of_floats(MemoryMatrix(table.name, points), names)
 
 
+def _columns_holding(matrix: Matrix, labellings: Iterable[Labels], known: Sequence[str]) -> list[str]:
+    """Labels that were stacked beside fractional coordinates. Any other array is taken as it is."""
+    if matrix.dtype.kind != "f" or len(matrix.shape) < 2:
+        return []
+    n_first = min(_FIRST_ROWS, matrix.shape[0])
+    head = matrix.read(0, n_first) if isinstance(matrix, SeekableMatrix) else next(matrix.blocks())[:n_first]
+    whole = np.flatnonzero(lookalikes.is_whole(np.asarray(head)))
+    if not 0 < len(whole) < matrix.shape[1]:
+        return []
+
+    def holding(columns: Sequence[int], blocks: Iterable[np.ndarray]) -> list[int]:
+        rows, values = lookalikes.sample_rows(np.asarray(block[:, columns], np.float64) for block in blocks)
+        matches = lookalikes.match_labellings(rows, values, labellings)
+        return [columns[at] for at, kind in sorted(matches.items()) if kind == lookalikes.GIVEN_LABELS]
+
+    suspects = [column for column in holding(whole.tolist(), [head]) if str(column) not in known]
+    found = list(map(str, holding(suspects, matrix.blocks()))) if suspects else []
+    if found:
+        logger.warning("Left out of the points, as the labels: %s; --columns chooses otherwise.", listing(found))
+    return found
+
+
 def _matrix_points(
     matrix: Matrix,
+    columns: Sequence[str] | None,
+    left_out: Sequence[str],
     scratch: Callable[[], Location],
     for_workers: bool,
-    columns: Sequence[str] | None,
-    label_columns: Sequence[str],
     may_translate: bool,
-    allow_missing_chunks: bool,
-) -> PointSource:
-    conversion, shape = plan_conversion(matrix, columns, label_columns)
+) -> MatrixPoints:
+    conversion, shape = plan_conversion(matrix, columns, left_out)
     names = None if conversion.positions is None else tuple(map(str, conversion.positions))
-    if isinstance(matrix, ZarrMatrix) and not allow_missing_chunks:
-        refuse_absent_rows(matrix)
     if may_translate and may_lose_digits(matrix.dtype):
         conversion = conversion.translated(next(matrix.blocks()))
 
-    if isinstance(matrix, DaskMatrix):
+    if isinstance(matrix, DaskMatrix) and for_workers:  # otherwise the active cluster may not see the scratch folder
         staged = create_staged(scratch(), shape, conversion.dtype)
         matrix.store(conversion, staged.array)
         return MatrixPoints.of_floats(staged, names)
@@ -130,3 +181,16 @@ def _matrix_points(
         # Python objects are slow to convert, so it is done once and not at each read.
         return MatrixPoints.of_floats(MemoryMatrix(matrix.name, conversion(matrix.array)), names)
     return MatrixPoints(matrix, conversion, shape, matrix.chunk_rows, names)
+
+
+def _refuse_distances(name: str, points: PointSource) -> None:
+    n_rows, n_columns = points.shape
+    if n_rows != n_columns or n_rows < _FEWEST_ROWS_OF_DISTANCES:
+        return
+    corner = points.read(0, _FIRST_ROWS)[:, :_FIRST_ROWS]
+    rounding = 1e-3 * corner.max()  # distances that come from float32 products are that rough
+    if rounding > 0 and max(-corner.min(), corner.diagonal().max(), np.abs(corner - corner.T).max()) <= rounding:
+        raise InputError(
+            f"{name} is square and symmetric with zeros on its diagonal, like a matrix of distances, and the metric "
+            "'precomputed' is not supported; pass the points themselves, or --exclude-columns '' if these are points."
+        )

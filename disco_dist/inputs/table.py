@@ -7,6 +7,7 @@ from typing import Any
 
 from disco_dist.errors import InputError
 from disco_dist.inputs.messages import listing, quoted
+from disco_dist.inputs.types import RowOrder
 
 ArrowArray = Any
 Batch = list[ArrowArray]
@@ -14,6 +15,15 @@ Batch = list[ArrowArray]
 # Enough that the cost of a call per column and batch stays small for wide tables.
 VALUES_PER_BATCH = 2**22
 MOST_ROWS_PER_BATCH = 2**18
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What the user says about reading files."""
+
+    encoding: str = "utf-8"
+    file_order: str | None = None
+    wanted_names: Sequence[str] = ()  # of columns, which helps to find a header
 
 
 @dataclass(frozen=True)
@@ -27,9 +37,15 @@ class Table:
     is_in_memory: bool = False
     is_text: bool = False  # every cell is text, whatever it stands for
     has_decimal_comma: bool = False
+    category_positions: Sequence[int] = ()  # columns of text that the file declares to be no numbers
+    doubt: str = ""  # why the first row may be no point
+    part_rows: Sequence[int] = ()  # per file, where known without reading
+    row_order: RowOrder | None = None
 
     def matches(self, wanted: str) -> list[int]:
-        """The columns of exactly this name or, failing that, of this name in another case."""
+        """The columns of exactly this name or, failing that, of this name in another case or at this position."""
+        if self.is_text and wanted.isdecimal() and not any(map(str.isdecimal, self.column_names)):
+            return [int(wanted)] if int(wanted) < len(self.column_names) else []
         exact = [position for position, name in enumerate(self.column_names) if name == wanted]
         return exact or [position for position, name in enumerate(self.column_names) if folded(name) == folded(wanted)]
 

@@ -1,7 +1,7 @@
 """What the rest of the package sees of users' points and labels."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,6 +9,15 @@ from disco_dist.arrays import Array, Indices
 
 NOISE = -1
 OMITTED = -2
+
+
+class RowOrder(NamedTuple):
+    """Marks the rows of a folder whose files Dask and pandas read in different orders."""
+
+    key: str  # equal for folders that were cut alike
+    folder: str
+    natural: str  # the first file at which the orders part, in each of them
+    alphabetical: str
 
 
 class PointSource(Protocol):
@@ -24,6 +33,13 @@ class PointSource(Protocol):
     @property
     def chunk_rows(self) -> int:
         """Reads are cheapest at multiples of this many rows."""
+
+    @property
+    def chunk_bytes(self) -> int:
+        """What reading one chunk takes, with the columns that are not in use."""
+
+    @property
+    def row_order(self) -> RowOrder | None: ...
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -45,3 +61,5 @@ class Labels:
     names: Array  # per cluster: the user's label
     noise_name: object = -1
     index: Any = None  # of the pandas object that held them
+    row_order: RowOrder | None = None
+    first_line: str | None = None  # of a text file, where it may have been a header

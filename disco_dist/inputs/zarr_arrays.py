@@ -46,7 +46,8 @@ class ZarrAddress:
         # Zarr's own ZipStore opens local files only.
         archive = ZipFileSystem(self.location.fs.open(self.location.path), skip_instance_cache=True)
         wrapped = AsyncFileSystemWrapper(archive, asynchronous=True, skip_instance_cache=True)
-        return FsspecStore(wrapped, read_only=True, path=self.path)
+        absent = (FileNotFoundError, KeyError)  # fsspec before 2026.9 raises the latter
+        return FsspecStore(wrapped, read_only=True, path=self.path, allowed_exceptions=absent)
 
 
 class ZarrMatrix:
@@ -110,6 +111,8 @@ def _wrap(name: str, node: "zarr.Array[Any] | zarr.Group", address: ZarrAddress 
         return ZarrMatrix(name, node, address)
     with reading(name, "Zarr"):
         arrays = dict(sorted(node.arrays(), key=lambda item: item[0]))
+    if node.attrs.get("encoding-type") in ("anndata", "csr_matrix", "csc_matrix") and "X" not in arrays:
+        raise InputError(f"{name} is AnnData without a dense X; name a dense array in it, such as STORE/obsm/X_pca.")
     return Bundle(
         name,
         {member: array.shape for member, array in arrays.items()},

@@ -4,12 +4,12 @@ import os
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, StrictInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, create_model, model_validator
 
 from disco_dist.execution.cluster import choose_cluster
 from disco_dist.execution.cluster_yaml import PathOrUrl, Section, read_settings
 from disco_dist.execution.memory import worker_memory
-from disco_dist.settings import Settings
+from disco_dist.options import OPTIONS, Options, with_defaults
 
 Count = Annotated[StrictInt, Field(ge=1)]
 
@@ -46,42 +46,49 @@ def _usable_in_a_path(name: str) -> str:
 Name = Annotated[str, AfterValidator(_usable_in_a_path)]
 
 
-class Job(Section):
+# A job always keeps its tree, replaces it when the points change, and says where to run by the keys of `connect`.
+_OPTIONS = {name: option for name, option in OPTIONS.items() if name not in ("overwrite", "scratch", "client")}
+_TYPES: dict[Any, Any] = {str: str, int: StrictInt, bool: bool, list: list[str], os.PathLike: PathOrUrl}
+_FIELDS: dict[str, Any] = {
+    option.spelling or name: (
+        _TYPES[option.kind] | None if option.default is None else _TYPES[option.kind],
+        option.default,
+    )
+    for name, option in _OPTIONS.items()
+}
+_TreeKeys: Any = create_model("_TreeKeys", __base__=Section, **_FIELDS)
+
+
+class Job(_TreeKeys):  # type: ignore[misc]
     points: PathOrUrl
-    columns: list[str] | None = Field(default=None, min_length=1)
-    allow_missing_chunks: bool = False
     labellings: dict[Name, Annotated[Labelling, BeforeValidator(_path_alone)]] = Field(min_length=1)
     noise_label: StrictInt | str = -1
 
-    min_points: Count = 5
-    metric: str = "euclidean"
-    method: str = "auto"
-    nan_policy: str = "raise"
-    block_size: Count | None = None
-    random_state: NonNegativeInt = 0
-
     workers: Count | None = None
-    memory_limit: str | None = None
     scheduler: str | None = None
     cluster: PathOrUrl | None = None
 
     out: PathOrUrl
-    tree: PathOrUrl | None = None
     history: PathOrUrl | None = None
     thresholds: Thresholds = Thresholds()
 
     @model_validator(mode="after")
     def _options_are_usable(self) -> Self:
-        Settings(self.min_points, self.metric, self.method, self.nan_policy, self.random_state)
+        self.options()
         choose_cluster(**self.cluster_options)
         if self.memory_limit is not None:
             worker_memory(self.memory_limit)
         return self
 
+    def options(self, **more: Any) -> Options:
+        return with_defaults(
+            {name: getattr(self, option.spelling or name) for name, option in _OPTIONS.items()}, **more
+        )
+
     @property
     def cluster_options(self) -> dict[str, Any]:
         """The arguments of `connect`."""
-        return self.model_dump(include={"workers", "memory_limit", "scheduler", "cluster"})
+        return {name: getattr(self, name) for name in ("workers", "memory_limit", "scheduler", "cluster")}
 
     @property
     def label_columns(self) -> list[str]:

@@ -2,18 +2,18 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from disco_dist.api import build_tree
+from disco_dist.api import build
 from disco_dist.errors import InputError
 from disco_dist.execution.cluster import check_installed, choose_cluster, connect
-from disco_dist.inputs import read_labels
+from disco_dist.inputs import Labellings, Labels, read_labels
 from disco_dist.jobs.history import Record, append_history, read_history
 from disco_dist.jobs.job_file import Job
 from disco_dist.jobs.thresholds import find_baseline, missed_thresholds
-from disco_dist.plan import Plan
+from disco_dist.prepare import Input, file_options
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
@@ -27,10 +27,10 @@ logger = logging.getLogger(__name__)
 def run_job(job: Job) -> dict[str, Any]:
     """Score every labelling, and return what is written to summary.json. A missed threshold is no error here."""
     out = Location.of(job.out)
-    n_labels = check_job(job)
+    labellings = check_job(job)
     # Taken before the cluster starts, so that a run that overlaps last night's queues no workers.
     with exclusive(out):
-        summaries = _score_labellings(job, out, n_labels)
+        summaries = _score_labellings(job, out, labellings)
         now = datetime.now(UTC).replace(microsecond=0)
         history = read_history(_history_location(job))
         results = {name: summary | _judge(job, name, summary["score"], history) for name, summary in summaries.items()}
@@ -46,8 +46,8 @@ def run_job(job: Job) -> dict[str, Any]:
     return report
 
 
-def check_job(job: Job) -> int:
-    """Find what would otherwise fail only after the wait in the queue. Returns the length of the labellings."""
+def check_job(job: Job) -> Labellings:
+    """Find what would otherwise fail only after the wait in the queue."""
     if job.tree is not None and Location.of(job.tree) == Location.of(job.out):
         raise InputError("'tree' and 'out' are the same place; leave 'tree' out to keep it inside 'out'.")
     if (cluster := choose_cluster(**job.cluster_options)) is not None:
@@ -56,19 +56,27 @@ def check_job(job: Job) -> int:
     if not points.exists() and not points.fs.glob(points.path):
         raise InputError(f"points: {points} does not exist.")
     read_history(_history_location(job))
-    lengths = {}
     for name in job.labellings:
-        labelling = job.labelling(name)
-        try:
-            labels = read_labels(labelling.path, column=labelling.column, noise_label=labelling.noise_label)
-        except InputError as error:
-            raise InputError(f"labellings.{name}: {error}") from error
-        check_out(_scores_location(job, name), job.points, labelling.path)
-        lengths[name] = len(labels.codes)
+        check_out(_scores_location(job, name), job.points, job.labelling(name).path)
+    labellings = Labellings(lambda: _read_labellings(job))
+    lengths = {name: len(labels.codes) for name, labels in zip(job.labellings, labellings, strict=True)}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name} has {length:,} rows" for name, length in lengths.items())
         raise InputError(f"The labellings differ in length ({listed}); each needs one label per point.")
-    return max(lengths.values())
+    return labellings
+
+
+def _read_labellings(job: Job) -> Iterator[tuple[str, Labels]]:
+    files = file_options(job.options())
+    for name in job.labellings:
+        labelling = job.labelling(name)
+        try:
+            labels = read_labels(
+                labelling.path, column=labelling.column, noise_label=labelling.noise_label, files=files
+            )
+        except InputError as error:
+            raise InputError(f"labellings.{name}: {error}") from error
+        yield f"labellings.{name}", labels
 
 
 def _scores_location(job: Job, name: str) -> Location:
@@ -79,40 +87,14 @@ def _history_location(job: Job) -> Location:
     return Location.of(job.history or Location.of(job.out) / "history.jsonl")
 
 
-def _score_labellings(job: Job, out: Location, n_labels: int) -> dict[str, dict[str, Any]]:
-    def check_length(plan: Plan) -> None:
-        if plan.shape[0] != n_labels:
-            raise InputError(
-                f"labellings have {n_labels:,} rows but points has {plan.shape[0]:,}; give one label per point."
-            )
-
+def _score_labellings(job: Job, out: Location, labellings: Labellings) -> dict[str, dict[str, Any]]:
     summaries = {}
     with connect(**job.cluster_options) as client:
-        tree = build_tree(
-            job.points,
-            job.min_points,
-            store=job.tree or out / "tree.zarr",
-            overwrite=True,  # The points of a recurring job change; while they do not, the tree is reused.
-            columns=job.columns,
-            label_column=job.label_columns or None,
-            allow_missing_chunks=job.allow_missing_chunks,
-            metric=job.metric,
-            method=job.method,
-            nan_policy=job.nan_policy,
-            block_size=job.block_size,
-            random_state=job.random_state,
-            client=client,
-            memory_limit=job.memory_limit,
-            on_plan=check_length,
-        )
-        for name in job.labellings:
-            labelling = job.labelling(name)
-            result = tree.score(
-                labelling.path,
-                out=_scores_location(job, name),
-                noise_label=labelling.noise_label,
-                label_column=labelling.column,
-            )
+        # The points of a recurring job change; while they do not, the tree is reused.
+        options = job.options(store=job.tree or out / "tree.zarr", overwrite=True, client=client)
+        tree = build(Input(job.points, job.label_columns, labellings), options)
+        for name, labels in zip(job.labellings, labellings, strict=True):
+            result = tree.score(labels, out=_scores_location(job, name))
             logger.info("%s scores %.6f", name, result.score)
             summaries[name] = result.summary
     return summaries

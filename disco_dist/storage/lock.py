@@ -39,7 +39,7 @@ def in_turn(file: Location) -> Iterator[None]:
 def check_held(target: Location) -> None:
     """Call before a write or a deletion. Raises RunError if `target` lies in a store whose lock we have lost."""
     for held in _held.copy():
-        if f"{target.url}/".startswith(f"{held.place.url}/"):
+        if held.place.holds(target):
             held.confirm()
 
 

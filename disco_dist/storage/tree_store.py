@@ -33,6 +33,7 @@ class Manifest:
     fingerprint: str = ""
     shape: list[int] = field(default_factory=list)
     columns: list[str] | None = None
+    row_order: list[str] | None = None  # of a folder whose files have two orders
     exponent: int = 0
     build: dict[str, Any] = field(default_factory=dict)  # what checkpoints depend on
     block_sizes: list[int] = field(default_factory=list)

@@ -3,13 +3,11 @@
 from collections import defaultdict
 from functools import cached_property
 
-from dask.system import CPU_COUNT
-
 from disco_dist.clustering import dbscan, kmeans, mdcut
 from disco_dist.clustering.density_levels import Level
 from disco_dist.clustering.hdbscan import CondensedTree, Hierarchy
 from disco_dist.clustering.neighbourhoods import Neighbourhoods, Room, find_neighbourhoods
-from disco_dist.execution.resources import measure
+from disco_dist.execution.resources import measure, own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import cuts, threads
 from disco_dist.plan import COORDINATOR_BYTES_PER_ROW, IDLE_PROCESS, USABLE_SHARE
@@ -31,7 +29,7 @@ def sweep(tree: Tree, search: Search, room: Room) -> Contest:
     )
     fitting = int((1 - CACHE_SHARE) * spare / (tree.shape[0] * CANDIDATE_BYTES_PER_ROW))
     # Scoring on an approximate tree makes a pass over the blocks, which fills the cores by itself.
-    at_once = 1 if tree.job.approximate else max(1, min(CPU_COUNT, fitting))
+    at_once = 1 if tree.job.approximate else max(1, min(own_threads(), fitting))
     with Runner(at_once=at_once, cache_bytes=int(CACHE_SHARE * spare)) as runner:
         run = _Sweep(tree, search, room, runner, at_once)
         steps = {"dbscan": run.dbscan, "hdbscan": run.hdbscan, "mdcut": run.mdcut, "kmeans": run.kmeans}

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
-from disco_dist.api import TreeOptions, build_tree
+from disco_dist.api import build_tree
 from disco_dist.arrays import Indices
 from disco_dist.clustering.neighbourhoods import Room
 from disco_dist.errors import InputError
+from disco_dist.options import TreeOptions, takes_options
 from disco_dist.result import Result
 from disco_dist.tree import Path, Tree, check_out
 from disco_dist.tuning.contest import Entry, as_table, evaluate
@@ -80,6 +81,7 @@ def as_call(algorithm: str, parameters: Mapping[str, Any]) -> str:
     return f"{algorithm}({', '.join(f'{name}={value!r}' for name, value in parameters.items())})"
 
 
+@takes_options
 def tune(
     X: Any,
     min_points: int | None = None,
@@ -157,17 +159,11 @@ def tune(
     if out is not None:
         check_out(out, X, options.get("store"))
     if isinstance(X, Tree):
-        _refuse_other_settings(X, {"min_points": min_points, "label_column": label_column, **options})
+        asked = {"min_points": min_points, "label_column": label_column, **options}
+        X.check_options(asked, "random_state", *Room.__annotations__)
         return _tune_tree(X, search, room, out)
     with build_tree(X, 5 if min_points is None else min_points, label_column=label_column, **options) as tree:
         return _tune_tree(tree, search, room, out)
-
-
-def _refuse_other_settings(tree: Tree, options: Mapping[str, Any]) -> None:
-    built_with = asdict(tree.settings)
-    for name, value in options.items():
-        if name not in {"random_state", *Room.__annotations__} and value not in (None, built_with.get(name)):
-            raise InputError(f"{name}={value!r} cannot apply to a tree that is built; pass it to build_tree.")
 
 
 def _tune_tree(tree: Tree, search: Search, room: Room, out: Path | None) -> Tuning:

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from disco_dist import build_tree, compare, pipeline
-from disco_dist.comparison import labellings as labellings_module
+from disco_dist.inputs import labellings as labellings_module
 from tests import oracle
 from tests.explain.support import groups, run
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from disco_dist import StoreError, build_tree, dbscan, export_points, open_result, open_tree, tune, write_report
+from disco_dist.inputs import read_labels
 from disco_dist.kernels import point_scores
 from disco_dist.scoring import Scored
 from disco_dist.storage import result_store
@@ -97,7 +98,7 @@ def test_writing_threads_share_one_pass_over_the_dendrogram(monkeypatch):
     # Python 3.11 still has a lock of its own there.
     monkeypatch.setattr(vars(Scored)["_far_per_merge"], "lock", nullcontext(), raising=False)
     tree, compute, passes, both = build_tree(POINTS), point_scores.far_per_merge, [], threading.Barrier(2)
-    scored = tree.evaluate(tree.read_labels(LABELS))
+    scored = tree.evaluate(read_labels(LABELS))
 
     def counted(*arguments):
         passes.append(None)

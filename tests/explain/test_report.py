@@ -4,6 +4,7 @@ import pytest
 
 from disco_dist import build_tree, tune, write_report
 from disco_dist.cli.summary import of_result
+from disco_dist.inputs import read_labels
 from disco_dist.report import page as page_module
 from tests import oracle
 from tests.explain.support import AWKWARD_LABELS, Page, awkwardly_named, groups, run
@@ -120,7 +121,7 @@ def test_candidates_add_a_plot_per_algorithm_and_an_elbow(tmp_path):
         "sse": np.array([np.nan] * 4 + [9, 4]),
     }
     tree = build_tree(POINTS)
-    result = tree.result(tree.evaluate(tree.read_labels(LABELS)), tmp_path / "out", tables={"candidates": candidates})
+    result = tree.result(tree.evaluate(read_labels(LABELS)), tmp_path / "out", tables={"candidates": candidates})
     write_report(result, tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     dbscan, kmeans, elbow = map(set, page.pictures[4:])

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from disco_dist import DiscoScorer, WholeData, build_tree, scorer
+from disco_dist import DiscoScorer, WholeData, api, scorer
 from tests import oracle
 from tests.explain.support import groups
 
@@ -23,10 +23,10 @@ def builds(monkeypatch):
     made = []
 
     def counting(*arguments, **options):
-        made.append(build_tree(*arguments, **options))
+        made.append(api.build(*arguments, **options))
         return made[-1]
 
-    monkeypatch.setattr(scorer, "build_tree", counting)
+    monkeypatch.setattr(scorer, "build", counting)
     return made
 
 

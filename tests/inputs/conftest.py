@@ -13,8 +13,8 @@ def small_blocks(monkeypatch):
     """Makes tiny inputs span many blocks, batches and chunks, of sizes that do not line up."""
     monkeypatch.setattr("disco_dist.inputs.matrix._VALUES_PER_BLOCK", 21)
     monkeypatch.setattr("disco_dist.inputs.table.MOST_ROWS_PER_BATCH", 9)
-    monkeypatch.setattr("disco_dist.inputs.csv_file._BLOCK_BYTES", 64)
-    monkeypatch.setattr("disco_dist.inputs.csv_file._WIDE_BLOCK_BYTES", 64)
+    monkeypatch.setattr("disco_dist.inputs.text_table._BLOCK_CHARACTERS", 64)
+    monkeypatch.setattr("disco_dist.inputs.text_table._BLOCK_CHARACTERS_PER_COLUMN", 1)
 
 
 @pytest.fixture

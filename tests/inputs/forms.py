@@ -65,7 +65,21 @@ def write_parts(path):
     (path / "_SUCCESS").touch()
     (path / ".part.0.parquet.crc").write_text("checksum")
     for part in range(14):
-        FRAME[3 * part : 3 * part + 3].to_parquet(path / f"part.{part}.parquet")
+        FRAME[3 * part : 3 * part + 3].to_parquet(path / f"part.{part:02}.parquet")
+
+
+def write_text_parts(path, repeat_header=True):
+    path.mkdir()
+    (path / "_SUCCESS").touch()
+    (path / "part-00000-c000.csv").write_text(HEADER + "\n" if repeat_header else "")
+    for part in range(14):
+        rows = FRAME[3 * part : 3 * part + 3]
+        rows.to_csv(path / f"part-{part + 1:05}-c000.csv.gz", index=False, header=repeat_header or not part)
+
+
+def write_npy_3(path):
+    with path.open("wb") as file:
+        np.lib.format.write_array(file, np.rec.fromarrays(POINTS.T, names="λ,φ,高"), version=(3, 0))
 
 
 def read_only(folder):
@@ -86,6 +100,19 @@ def unknown_chunks(folder):
 
 STRUCTURED = np.rec.fromarrays(POINTS.T, dtype=[(name, ">f8") for name in NAMES])
 FIXED_VECTORS = pa.FixedSizeListArray.from_arrays(POINTS.ravel().astype(np.float32), 3)
+SPARK_VECTORS = pa.array(
+    [
+        {"type": 1, "size": None, "indices": None, "values": row}
+        if number % 3
+        else {"type": 0, "size": 3, "indices": np.flatnonzero(row), "values": row[row != 0]}
+        for number, row in enumerate(POINTS)
+    ],
+    pa.struct(
+        {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+    ),
+)
+ARFF_HEADER = "% Heaps\n\n@RELATION 'a b'\n@ATTRIBUTE x REAL\n@attribute 'y'\tnumeric\n@Attribute z Real\n"
+ARFF_HEADER += "@ATTRIBUTE kind{1, 2}\n\n@DATA\n"
 
 POINT_FORMS = {
     "list": lambda folder: POINTS.tolist(),
@@ -161,7 +188,7 @@ POINT_FORMS = {
     "csv-title-padded": text("Survey,,\n,,\n" + CSV),
     "csv-title-no-header": text("Survey\n" + BODY),
     "csv-title-with-comma": text("Survey, second wave\n" + CSV),
-    "csv-title-with-comma-no-header": text("Survey, second wave\n" + BODY),
+    "csv-comments": text("# made by hand\n#\n" * 30 + CSV.replace("\n", "\n# a, b, c\n#d\n", 9) + "# end"),
     "csv-excel-separator-line": text("sep=,\n" + BODY),
     "csv-metadata": text("# Exported by: me\nRows,40\n\n" + CSV),
     "csv-blank-rows": text("\n" + CSV.replace("\n", "\n\n", 3).replace("\n", "\n  \n", 1) + ",,\n,,\n\n"),
@@ -181,6 +208,22 @@ POINT_FORMS = {
     "csv-windows-1252": text(FRAME.assign(Straße="Zürich").to_csv(index=False).encode("cp1252")),
     "savetxt": saved("a.txt", lambda path: np.savetxt(path, POINTS)),
     "savetxt-header": saved("a.csv", lambda path: np.savetxt(path, POINTS, delimiter=",", header="x,y,z")),
+    "savetxt-spaced-header": saved(
+        "a.txt", lambda path: np.savetxt(path, POINTS, header="Run 7\nx y z", footer="a b c")
+    ),
+    "savetxt-commas-in-header": saved("a.txt", lambda path: np.savetxt(path, POINTS, header="x, y, z")),
+    "aligned": saved("a.dat", lambda path: np.savetxt(path, POINTS, fmt="%10.4f")),
+    "aligned-header": text(FRAME.to_string(float_format="{:.4f}".format), "a.txt"),
+    "aligned-tabs-and-spaces": text(BODY.replace(",", "  \t", 1).replace(",", " "), "a.txt"),
+    "arff": text(ARFF_HEADER + BODY.replace("\n", ",1\n% a remark\n"), "a.arff"),
+    "arff-tabs": text(ARFF_HEADER + BODY.replace("\n", ",2\n").replace(",", "\t"), "a.arff"),
+    "csv-json-vectors": text(pd.DataFrame({"v": POINTS.tolist(), "t": TEXT_LABELS}).to_csv(index=False)),
+    "csv-numpy-vectors": text(pd.DataFrame({"v": [str(row).replace(" ", "\n ", 1) for row in POINTS]}).to_csv()),
+    "pandas-text-vectors": lambda folder: pd.Series(map(str, map(tuple, POINTS.tolist()))),
+    "spark-vectors": saved("a.parquet", lambda path: pq.write_table(pa.table({"features": SPARK_VECTORS}), path)),
+    "csv-parts": saved("parts", write_text_parts),
+    "csv-parts-header-once": saved("parts", lambda path: write_text_parts(path, repeat_header=False)),
+    "npy-utf-8-fields": saved("a.npy", write_npy_3),
 }
 
 LABEL_FORMS = {
@@ -194,6 +237,8 @@ LABEL_FORMS = {
     "floats": lambda folder: LABELS.astype(np.float16),
     "huge-floats": lambda folder: np.where(LABELS < 0, -1, LABELS * 1e30),
     "column": lambda folder: LABELS[:, np.newaxis],
+    "row": lambda folder: LABELS[np.newaxis],
+    "npy-row": saved("a.npy", lambda path: np.save(path, LABELS[np.newaxis])),
     "text": lambda folder: TEXT_LABELS,
     "bytes": lambda folder: TEXT_LABELS.astype("S"),
     "string-dtype": lambda folder: TEXT_LABELS.astype(np.dtypes.StringDType()),

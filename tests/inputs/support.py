@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from disco_dist.errors import InputError
-from disco_dist.inputs import NOISE, open_points, read_labels
+from disco_dist.inputs import NOISE, check_pairing, open_points, read_labels
 from disco_dist.storage.location import Location
 
 _rng = np.random.default_rng(5)
@@ -43,9 +43,11 @@ def whole(source):
     return rows
 
 
-def decoded(labels, **options):
+def decoded(labels, n_rows=None, **options):
     """Each row's cluster name, and None for noise."""
     read = read_labels(labels, **options)
+    if n_rows is not None:
+        check_pairing(read, n_rows, None)
     assert read.codes.dtype == np.int32
     names = read.names.tolist()
     return [None if code == NOISE else names[code] for code in read.codes]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from disco_dist.inputs import FileOptions
 from tests.inputs.forms import BODY, CSV, FRAME, POINT_FORMS
 from tests.inputs.support import LABELS, NAMES, POINTS, decoded, refused, whole
 
@@ -9,7 +10,12 @@ NAN = np.nan
 
 
 @pytest.mark.parametrize(
-    "form", ["csv-bom-crlf", "csv-title-padded", "csv-metadata", "csv-spaces", "csv-r", "csv-r-table", "savetxt-header"]
+    "form",
+    [
+        *("csv-bom-crlf", "csv-title-padded", "csv-metadata", "csv-spaces", "csv-r", "csv-r-table", "csv-comments"),
+        *("savetxt-header", "savetxt-spaced-header", "savetxt-commas-in-header", "aligned-header", "arff"),
+        *("csv-parts", "csv-parts-header-once"),
+    ],
 )
 def test_the_header_names_the_columns(points, tmp_path, form):
     assert points(POINT_FORMS[form](tmp_path)).columns == NAMES
@@ -21,7 +27,10 @@ def test_the_header_names_the_columns(points, tmp_path, form):
         ("1,2", [[1, 2]]),
         ("x,y\n1,2", [[1, 2]]),
         ("x\n1.5\n2.5\n", [[1.5], [2.5]]),
-        ("0,1\n1,0\n9,9\n", [[0, 1], [1, 0], [9, 9]]),
+        ("  10   2\n   3  40\n", [[10, 2], [3, 40]]),
+        ("x,y\n1,?\n3,4\n", [[1, NAN], [3, 4]]),
+        ("colour,x\n#ff0000,1\n# a remark, at last\n#00ff00,2\n", [[1], [2]]),
+        ('size,x\n5" disk,1.5\n"3"" disk",2.5\nnone,3.5\n', [[1.5], [2.5], [3.5]]),
         ("0,1.0\n1.5,0.5\n9.5,9.5\n", [[0, 1], [1.5, 0.5], [9.5, 9.5]]),
         (",0,1\n0,4,5\n1,6,7\n", [[4, 5], [6, 7]]),
         ("area,2019,2020\n1.5,4,5\n2.5,6,7\n", [[1.5, 4, 5], [2.5, 6, 7]]),
@@ -64,12 +73,27 @@ def test_small_files(points, csv_file, text, expected):
         ("x,y\n12 kg,2\n13 kg,4\n", "has '12 kg' in row 0"),
         ("x;y\n1.234;2,5\n2.345;4,5\n", "has '1.234' in row 0, which is not a plain number with a decimal comma"),
         ("1.234,5;2,5\n2.345,5;4,5\n", "has '1.234,5' in row 0"),
-        ("  10   2\n   3  40\n", "has '  10   2' in row 0"),
+        ("0,1\n1,0\n9,9\n", "starts with the row 0, 1, which may be a header"),
+        ("0\n4\n9\n", "starts with the row 0, which may be a header"),
+        ('"x,""y"",""z"""\n' + BODY, "which does not match the 3 fields of its rows"),
+        ("x,y\n" + BODY, "has the header 'x,y', which does not match the 3 fields"),
+        ("x,y,z,w\n" + BODY, "has the header 'x,y,z,w'"),
+        ("x;y;z\n" + BODY, "has the header 'x;y;z'"),
+        ("x y z\n" + BODY, "has the header 'x y z'"),
+        ("X [nm] Y [nm]\n1.5 2.5\n3.5 4.5\n", "has the header 'X [nm] Y [nm]'"),
+        ("x\n1,5\n2,25\n3,5\n1,75\n", "has the header 'x'"),
+        ("Survey, second wave\n" + BODY, "put a # before it if it is a title."),
+        ("i\tx\ty\n1\t2.5\t3.5\n2\t1.5\t3.5\n \n" + "Width : 512\n" * 30, "has the line 'Width : 512' with 1 field"),
+        ('x,name\n1,"a\n2,b\n3,"c\n4,d\n', "has a quote before 'a' that is not closed."),
+        ("@relation r\n@attribute x real\n@data\n{0 1.5}\n", "is sparse ARFF"),
+        ('v\n"[1.5 ... 2.5]"\n', "has '...' in row 0"),
+        ('v\n"[1.5, 2]"\n"[1.5]"\n', "has a vector of length 1 in row 1"),
+        ('x,v\n1.5,"[1.5, 2]"\n', "holds vectors, and other columns hold numbers too"),
         ("x\ty\n1,234\t2\n2,345\t4\n", "such as '1,234', whose comma may mark decimals or thousands"),
         ("0,1,2\n5,6,7\n8,9,9\n", "starts with the row 0, 1, 2, which may be a header"),
-        (FRAME.to_csv(header=False), "counts 0, 1, 2 like a row number; name the features with --columns"),
+        (FRAME.to_csv(header=False), "seems to hold ids in '0'"),
         ('x,name\n1,a\n2,b\n3,c\n4,"d\n5,e\n6,f\n', "has a quote before 'd' that is not closed."),
-        (CSV.encode("utf-16"), "is binary or UTF-16, not UTF-8 text"),
+        (CSV.encode("utf-16"), "is not utf-8 text; name its encoding, as in --encoding utf-16"),
     ],
     ids=lambda value: ascii(value[-24:]),
 )
@@ -100,7 +124,7 @@ def test_a_name_that_the_user_gives_marks_a_header_of_numbers(points, csv_file):
 
 
 def test_what_lies_beyond_the_sample_is_read_as_carefully(points, csv_file, small_blocks, monkeypatch):
-    monkeypatch.setattr("disco_dist.inputs.csv_file._SAMPLE_CHARACTERS", 1)
+    monkeypatch.setattr("disco_dist.inputs.text_table._SAMPLE_CHARACTERS", 1)
     start = "x,late\n" + "1,\n" * 100
     assert_array_equal(points.read(csv_file(start + "1.5,2\n"))[-2:], [[1, NAN], [1.5, 2]])
     with refused("column 'x'", "has 'one' in row 100"):
@@ -137,3 +161,32 @@ def test_labels_in_text(csv_file, text, expected):
 def test_unusable_labels_in_text(csv_file, text, message):
     with refused(message):
         decoded(csv_file(text), n_rows=3)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "cp1252", "utf-8-sig"])
+def test_a_named_encoding(points, csv_file, encoding):
+    path = csv_file(FRAME.assign(Straße=np.array(["Zürich", "Genève"] * 20)).to_csv(index=False).encode(encoding))
+    files = FileOptions(encoding)
+    assert_array_equal(points.read(path, files=files), POINTS)
+    assert decoded(path, column="Straße", files=files)[:2] == ["Zürich", "Genève"]
+
+
+def test_an_unknown_encoding_is_named(points, csv_file):
+    with refused("unknown encoding: utf-9"):
+        points(csv_file(CSV), files=FileOptions("utf-9"))
+
+
+def test_a_comment_that_names_too_few_columns_is_pointed_out(points, csv_file, caplog):
+    assert points(csv_file("# x y\n" + BODY)).columns == ("0", "1", "2")
+    assert "'# x y' does not name the columns" in caplog.text
+
+
+def test_named_columns_of_a_text_file_go_by_position_too(points, csv_file):
+    assert_array_equal(points.read(csv_file("# " + CSV), columns=["2", "0"]), POINTS[:, [2, 0]])
+
+
+def test_the_classes_of_an_arff_file_are_no_numbers(points, csv_file):
+    head = "@relation r\n@attribute x real\n@attribute kind {1,2,'no ise'}\n@data\n"
+    path = csv_file(head + "1.5,1\n?,2\n2.5,'no ise'\n3.5,?\n")
+    assert_array_equal(points.read(path).ravel(), [1.5, NAN, 2.5, 3.5])
+    assert decoded(path, column="kind", noise_label="nan") == ["1", "2", "no ise", None]

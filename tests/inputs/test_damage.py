@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse
 import zarr
 from numpy.testing import assert_array_equal
@@ -44,7 +45,7 @@ def test_a_wrong_checksum_is_noticed_in_a_large_npz_member(points, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("form", "part"), [("zarr-3", "c/1/0"), ("zarr-3", "zarr.json"), ("parquet-folder", "part.3.parquet")]
+    ("form", "part"), [("zarr-3", "c/1/0"), ("zarr-3", "zarr.json"), ("parquet-folder", "part.03.parquet")]
 )
 def test_a_damaged_part_names_its_input(points, tmp_path, form, part):
     path = POINT_FORMS[form](tmp_path)
@@ -55,8 +56,8 @@ def test_a_damaged_part_names_its_input(points, tmp_path, form, part):
 
 def test_parts_must_have_the_same_columns(points, tmp_path):
     path = POINT_FORMS["parquet-folder"](tmp_path)
-    FRAME.assign(w=1.0).to_parquet(path / "part.3.parquet")
-    with refused("part.3.parquet", "differ in the columns 'w'"):
+    FRAME.assign(w=1.0).to_parquet(path / "part.03.parquet")
+    with refused("part.03.parquet", "differ in the columns 'w'"):
         points(path)
 
 
@@ -138,10 +139,14 @@ def write_two_arrays(path):
 @pytest.mark.parametrize(
     ("name", "write", "message"),
     [
-        ("folder", Path.mkdir, "is a folder that holds neither Zarr metadata nor Parquet files."),
+        ("folder", Path.mkdir, "is a folder that holds neither Zarr metadata nor Parquet or CSV files."),
         ("a.xlsx", write_workbook, "is an Excel workbook; save it as"),
         ("a.json", FRAME.to_json, "is JSON; save it as"),
         ("a.feather", FRAME.to_feather, "is an Arrow or Feather file"),
+        ("a.ply", lambda path: path.write_text("ply\nformat ascii 1.0\nend_header\n1 2 3\n"), "is a PLY file"),
+        ("a.fits", lambda path: path.write_bytes(b"SIMPLE  =    T".ljust(2880) + bytes(99)), "is a FITS file"),
+        ("a.mtx", lambda path: scipy.io.mmwrite(path, POINTS), "is a Matrix Market file"),
+        ("a.h5ad", lambda path: path.write_bytes(b"\x89HDF\r\n"), "is an HDF5 file, such as AnnData's"),
         ("a.npy", write_two_arrays, "holds more than one array"),
         ("a.npz", lambda path: scipy.sparse.save_npz(path, scipy.sparse.csr_array(POINTS)), "holds a sparse matrix"),
         ("a.npz", lambda path: np.savez(path, a=POINTS, b=POINTS), "a.npz/NAME."),

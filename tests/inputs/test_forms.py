@@ -37,11 +37,9 @@ def test_points_read_the_same_in_a_worker(form, points, tmp_path, small_blocks):
 
 @pytest.mark.parametrize("form", LABEL_FORMS)
 def test_labels_read_the_same(form, tmp_path, small_blocks):
-    labels = LABEL_FORMS[form](tmp_path)
-    for n_rows in (None, len(LABELS)):
-        read = read_labels(labels, n_rows=n_rows)
-        assert_array_equal(read.codes, LABELS)
-        assert len(read.names) == 3
+    read = read_labels(LABEL_FORMS[form](tmp_path))
+    assert_array_equal(read.codes, LABELS)
+    assert len(read.names) == 3
 
 
 @pytest.mark.parametrize("form", ["list", "pandas", "polars", "zarr-in-memory", "zarr-3", "zarr-zipped", "npy"])
@@ -69,7 +67,17 @@ def upload(tmp_path):
 
 @pytest.mark.parametrize(
     "form",
-    ["zarr-sharded", "zarr-group", "zarr-zipped", "npy-fortran", "npz-member", "parquet", "parquet-folder", "csv-gzip"],
+    [
+        "zarr-sharded",
+        "zarr-group",
+        "zarr-zipped",
+        "npy-fortran",
+        "npz-member",
+        "parquet",
+        "parquet-folder",
+        "csv-gzip",
+        "csv-parts",
+    ],
 )
 def test_points_at_a_url(form, points, tmp_path, upload):
     assert_array_equal(points.read(upload(POINT_FORMS[form](tmp_path))), POINTS)
@@ -97,8 +105,8 @@ before = set(sys.modules)
 for path in sys.argv[1:]:
     open_points(path, scratch=None).read(0, 1)
 read_labels(["a", "b"]), read_labels([1, 2]), read_labels(sys.argv[1])
-print(sorted({"duckdb", "pandas", "pyarrow"} & (set(sys.modules) - before)), "duckdb" in before)
+print(sorted({"pandas", "pyarrow"} & (set(sys.modules) - before)))
 """
     paths = [POINT_FORMS[form](tmp_path) for form in ("zarr-group", "npy")]
     result = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True)
-    assert result.stdout == "[] False\n"
+    assert result.stdout == "[]\n"

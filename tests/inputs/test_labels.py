@@ -82,7 +82,7 @@ def test_unusable_labels(labels, message):
 @pytest.mark.parametrize("wrap", [np.asarray, pd.Series])
 def test_length_must_match(wrap):
     with refused("labels has 900 rows but points has 1,000; pass one label per point."):
-        read_labels(wrap(np.zeros(900)), n_rows=1000)
+        decoded(wrap(np.zeros(900)), n_rows=1000)
 
 
 def test_rows_are_counted_across_blocks(small_blocks):
@@ -138,7 +138,7 @@ def test_several_labellings(tmp_path):
     frame.to_parquet(tmp_path / "both.parquet")
     np.savez(tmp_path / "both.npz", points=POINTS, **both)
     for source in (both, frame, *tmp_path.iterdir()):
-        assert codes_by_name(source, n_rows=3) == both
+        assert codes_by_name(source) == both
         assert codes_by_name(source, columns=["b"]) == {"b": both["b"]}
     assert codes_by_name(frame.to_numpy()) == {"0": both["a"], "1": both["b"]}
 
@@ -154,7 +154,7 @@ def test_a_single_labelling_is_named_after_its_file(tmp_path):
 
 
 def test_labellings_are_read_one_at_a_time():
-    labellings = read_labellings({"good": [0, 1], "short": [0]}, n_rows=2)
+    labellings = read_labellings({"good": [0, 1], "bad": [0, 0.5]})
     assert next(labellings)[0] == "good"
-    with refused("Labelling 'short': labels has 1 row but points has 2"):
+    with refused("Labelling 'bad': labels has '0.5' in row 1"):
         next(labellings)

@@ -1,16 +1,30 @@
+import tracemalloc
+
 import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import zarr
 from numpy.testing import assert_array_equal
+from sklearn.metrics import pairwise_distances
 
-from tests.inputs.forms import FRAME
+from tests.inputs.forms import FRAME, SPARK_VECTORS
 from tests.inputs.support import LABELS, NAMES, POINTS, decoded, refused, whole
 
 NANOSECONDS = 1_700_000_000_000_000_001 + np.array([0, 7, -3, 1000])
+
+
+class Endless:
+    """Like AnnData, it has a length, and each of its items is another such object."""
+
+    def __len__(self):
+        return 100
+
+    def __getitem__(self, item):
+        raise AssertionError("NumPy is going through it")
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, pd.DataFrame, da.from_array])
@@ -92,6 +106,13 @@ def test_long_whole_numbers_that_a_float_holds_are_taken(points):
         ([[1, "a"]], "points holds 'a', which is a str and not a real number."),
         (np.array([["1", "2"]]), "points holds text"),
         (POINTS + 1j, "complex128; points must be real numbers."),
+        (Endless(), "must be an array, a list, a data frame or a path, not Endless."),
+        (
+            type("AnnData", (Endless,), {"__module__": "anndata._core"})(),
+            "is an AnnData object, which is not supported",
+        ),
+        (pairwise_distances(POINTS.astype(np.float32)), "like a matrix of distances, and the metric 'precomputed'"),
+        (pd.DataFrame(pairwise_distances(POINTS)), "like a matrix of distances"),
         (None, "must be an array, a list, a data frame or a path, not NoneType."),
         (iter([[1, 2]]), "not list_iterator."),
         ("", "points is an empty path."),
@@ -101,7 +122,7 @@ def test_long_whole_numbers_that_a_float_holds_are_taken(points):
         (FRAME.astype(pd.SparseDtype(float)), "column 'x' of points is sparse"),
         (pd.DataFrame({"name": ["a", "b"]}), "no column of numbers to use as points; its columns are 'name'."),
         (FRAME.assign(zip="01234"), "column 'zip' of points is text that looks like numbers"),
-        (FRAME.assign(step=range(40)), "column 'step' of points counts 0, 1, 2 like a row number"),
+        (FRAME.assign(step=range(40)), "points seems to hold ids in 'step'"),
         (FRAME.assign(v=list(POINTS)), "column 'v' of points holds vectors, and other columns hold numbers too"),
         (pl.DataFrame({"v": [[1, 2], [3]]}), "vector of length 1 in row 1 where the first has 2"),
         ({"a": POINTS, "b": POINTS}, "does not say which array is the points; it holds 'a', 'b'."),
@@ -150,12 +171,11 @@ def test_an_array_has_columns_by_position(points):
 
 
 def test_columns_left_out_are_logged(points, caplog):
-    points(FRAME.assign(name="a", CustomerID=range(40), cluster=LABELS, shop_id=LABELS))
+    points(FRAME.assign(name="a", CustomerID=range(40), cluster=LABELS))
     assert caplog.messages == [
         "Left out of the points, as text: 'name'; --columns chooses otherwise.",
-        "Left out of the points, as row numbers: 'CustomerID'; --columns chooses otherwise.",
+        "Left out of the points, as ids: 'CustomerID'; --columns chooses otherwise.",
         "Left out of the points, as labels: 'cluster'; --columns chooses otherwise.",
-        "Using column 'shop_id' of points as a feature; --columns chooses otherwise.",
     ]
 
 
@@ -197,3 +217,36 @@ def test_a_wide_row_group_is_read_some_columns_at_a_time(points, tmp_path, small
     FRAME.assign(kind=pd.Categorical(LABELS.astype(str))).to_parquet(tmp_path / "a.parquet", row_group_size=25)
     assert_array_equal(points.read(tmp_path / "a.parquet"), POINTS)
     assert_array_equal(points.read(tmp_path / "a.parquet", columns=["z", "x", "y"]), POINTS[:, [2, 0, 1]])
+
+
+@pytest.mark.parametrize("order", ["C", "F", "zarr"])
+def test_a_few_columns_of_a_wide_file_take_little_memory(points, tmp_path, order, monkeypatch):
+    monkeypatch.setattr("disco_dist.inputs.matrix._VALUES_PER_BLOCK", 50_000)
+    X, path = np.random.default_rng(0).random((10_000, 200)), tmp_path / "wide.npy"
+    if order == "zarr":
+        zarr.create_array(path := tmp_path / "wide.zarr", data=X, chunks=(100, 200))
+    else:
+        np.save(path, X.copy(order))
+    source = points(path, columns=["7", "1"])
+    tracemalloc.start()
+    try:
+        rows = source.read(33, 9_999)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert_array_equal(rows, X[33:9_999, [7, 1]])
+    assert peak < X.nbytes / 5
+
+
+def test_a_structured_file_may_have_many_fields(points, tmp_path):
+    X = np.random.default_rng(0).random((3, 800))
+    np.save(tmp_path / "a.npy", np.rec.fromarrays(X.T, names=[f"feature_{number}" for number in range(800)]))
+    assert_array_equal(points.read(tmp_path / "a.npy"), X)
+
+
+def test_sparse_spark_vectors_are_made_dense_a_few_rows_at_a_time(points, monkeypatch):
+    monkeypatch.setattr("disco_dist.inputs.table.VALUES_PER_BATCH", 12)
+    vectors = pa.array([{"type": 0, "size": 6, "indices": [row], "values": [2.5]} for row in range(5)] + [None])
+    assert_array_equal(
+        points.read(pa.table({"v": vectors.cast(SPARK_VECTORS.type)})), [*2.5 * np.eye(5, 6), [np.nan] * 6]
+    )

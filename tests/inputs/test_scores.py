@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.cluster import HDBSCAN
 
-from disco_dist import compare, disco_samples, disco_score
+from disco_dist import build_tree, compare, disco_samples, disco_score
 from disco_dist.cli.main import main
 from disco_dist.verification import verify
 from tests import oracle
@@ -123,7 +123,14 @@ def test_awkward_numbers(X):
     assert_scores(disco_samples(X, LABELS), oracle.samples(X, LABELS))
 
 
-@pytest.mark.parametrize("names", [("lat", "lon"), ("Latitude", "Longitude"), ("pickup_lat", "pickup_lng")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        *(("lat", "lon"), ("Latitude", "Longitude"), ("pickup_lat", "pickup_lng"), ("startLat", "startLon")),
+        *(("decimalLatitude", "decimalLongitude"), ("dec", "ra"), ("DE_ICRS", "RA_ICRS"), ("DEJ2000", "RAJ2000")),
+        *(("GLAT", "GLON"), ("lat1", "lon1"), ("phi", "lon")),
+    ],
+)
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("chosen", [False, True])
 def test_latitude_and_longitude_go_by_their_names(names, order, chosen):
@@ -139,3 +146,29 @@ def test_every_command_reads_longitude_first_alike():
     classic = [compare(each, {"a": LABELS}, indices=["silhouette"], metric="geographic") for each in both]
     assert sampled[0] == sampled[1]
     assert classic[0].equals(classic[1])
+
+
+def test_x_and_y_on_the_globe_must_be_put_in_order():
+    table = pd.DataFrame(DEGREES[:, ::-1], columns=["X", "Y"])
+    with refused("on a map x is the longitude", "--columns Y,X"):
+        disco_score(table, LABELS, metric="geographic")
+    scores = disco_samples(table, LABELS, metric="geographic", columns=["Y", "X"])
+    assert_scores(scores, oracle.samples(DEGREES, LABELS, metric="geographic"))
+
+
+def test_the_encoding_reaches_points_and_labels(csv_file, command):
+    path = csv_file(FRAME.assign(kind=LABELS).to_csv(sep="\t", index=False).encode("utf-16"))
+    assert command(path, "--label-column", "kind", "--encoding", "utf-16")["score"] == pytest.approx(EXPECTED.mean())
+    tree = build_tree(path, label_column="kind", encoding="utf-16")
+    assert_scores(tree.score(path, label_column="kind").samples, EXPECTED)
+    assert_scores(build_tree(POINTS).score(path, label_column="kind", encoding="utf-16").samples, EXPECTED)
+
+
+def test_labels_with_the_index_of_the_points_in_another_order_are_not_paired_silently(caplog):
+    frame = FRAME.set_axis([f"cell {row}" for row in range(40)])
+    labels = pd.Series(LABELS, frame.index).sort_values()
+    with refused("labels has the index of points in another order"):
+        disco_score(frame, labels)
+    assert_scores(disco_samples(frame, labels.loc[frame.index]), EXPECTED)
+    assert_scores(disco_samples(FRAME[::-1], pd.Series(LABELS[::-1])), EXPECTED[::-1])
+    assert "pairs by position" in caplog.text
