@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,6 +16,7 @@ from disco_dist.inputs.messages import quoted
 
 logger = logging.getLogger(__name__)
 
+_ACCOUNTING_MINUS = re.compile(r"\((\d+)\)|(\d+)-")
 _INT64 = np.iinfo(np.int64)
 
 # A label once its type no longer matters. Whole numbers are ints, so a float is a mistake, and None is missing.
@@ -79,6 +81,8 @@ def _of_numbers(values: Array, noise: Label) -> Meanings:
 
 def _of_objects(values: Array, noise: Label, is_text: bool) -> Meanings:
     labels = [_canonical(value.strip() if is_text else value) for value in values]
+    if is_text:
+        labels = _with_leading_minus(labels)
     is_noise = [_means_noise(label, noise) for label in labels]
     others = [label for label, skip in zip(labels, is_noise, strict=True) if not skip and label is not None]
     # NA is a missing number among numbers, but Namibia among country codes.
@@ -95,6 +99,15 @@ def _of_objects(values: Array, noise: Label, is_text: bool) -> Meanings:
         for label, skip in zip(labels, is_noise, strict=True)
     ]
     return Meanings(_sortable(clusters), np.array(is_noise), np.array(is_absent), np.array(is_fractional))
+
+
+def _with_leading_minus(labels: list[Label]) -> list[Label]:
+    """Among plain numbers, (1) and 1- are how a spreadsheet's accounting formats write -1."""
+    matches = [_ACCOUNTING_MINUS.fullmatch(str(label)) for label in labels]
+    others = [label for label, match in zip(labels, matches, strict=True) if label and not match]
+    if not any(matches) or not others or any(parse_number(str(label)) is None for label in others):
+        return labels
+    return [f"-{match[1] or match[2]}" if match else label for label, match in zip(labels, matches, strict=True)]
 
 
 def _canonical(value: object) -> Label:

@@ -74,7 +74,8 @@ def test_copies_share_trees_but_carry_none_and_changed_points_get_their_own(buil
     assert scoring(DBSCAN(0.8), points) == pytest.approx(dbscan_score(points, 0.8))
 
 
-def test_trees_are_kept_only_as_far_as_memory_allows(builds):
+def test_trees_are_kept_only_as_far_as_memory_allows(builds, monkeypatch):
+    monkeypatch.setattr(scorer, "SCORERS_KEPT", 16)
     scoring, estimator = DiscoScorer(memory_limit="600MB"), KMeans(2, n_init=1, random_state=0).fit(POINTS)
     folds = np.random.default_rng(0).normal(size=(2, 150_000, 2))
     for fold in (0, 0, 1, 0):

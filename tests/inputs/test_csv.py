@@ -138,6 +138,8 @@ def test_what_lies_beyond_the_sample_is_read_as_carefully(points, csv_file, smal
         ("code\n007\n7\n-1\n", ["007", "7", None]),
         ("label\n10\n9.0\n9\nnoise\n", [10, 9, 9, None]),
         ("noise\n1\nnoise\n", [None, 1, None]),
+        ("label\n0\n(1)\n1-\n1\n", [0, None, None, 1]),
+        ("label\n(1)\n(2)\n", ["(1)", "(2)"]),
         ("-1\na\nb\n", [None, "a", "b"]),
         ("name\n Zu\N{COMBINING DIAERESIS}rich \nZürich\n", ["Zürich", "Zürich"]),
         ("name\nä\nö\n".encode("cp1252"), ["\\xe4", "\\xf6"]),
