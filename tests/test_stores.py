@@ -72,7 +72,7 @@ def test_a_result_that_the_user_added_to_is_not_replaced(tmp_path):
 
 
 class Shape:
-    dtype, chunk_rows = np.dtype("float32"), 10_000
+    dtype, chunk_rows, chunk_bytes = np.dtype("float32"), 10_000, 10**6
 
     def __init__(self, *shape):
         self.shape = shape
@@ -82,7 +82,10 @@ class Shape:
 @pytest.mark.parametrize("threads", [1, 2])
 def test_block_sizes_follow_from_the_budget(shape, threads):
     plans = [
-        make_plan(Shape(*shape), Settings(), Resources(2, threads, budget, 10**10), None) for budget in (1.5e9, 6e9)
+        make_plan(
+            Shape(*shape), Settings(5, "euclidean", "auto", "raise", 0), Resources(2, threads, budget, 10**10), None
+        )
+        for budget in (1.5e9, 6e9)
     ]
     assert all(plan.process_memory <= plan.resources.memory for plan in plans)
     assert plans[0].layout.block_size <= plans[1].layout.block_size
@@ -92,7 +95,9 @@ def test_a_plan_that_cannot_fit_names_need_budget_and_remedy():
     with pytest.raises(
         InputError, match=r"need [\d.]+ GB per process, but the budget is 1.50 GB; .* set block_size to"
     ):
-        make_plan(Shape(2 * 10**6, 512), Settings(), Resources(2, 1, 1.5e9, 10**10), 10**6)
+        make_plan(
+            Shape(2 * 10**6, 512), Settings(5, "euclidean", "auto", "raise", 0), Resources(2, 1, 1.5e9, 10**10), 10**6
+        )
 
 
 def test_a_record_of_another_build_is_never_used(tmp_path):
@@ -107,4 +112,8 @@ def test_a_record_of_another_build_is_never_used(tmp_path):
 @pytest.mark.parametrize(("workers", "threads"), [(0, 2), (0, 6), (2, 1), (3, 4)])
 def test_default_blocks_leave_no_thread_idle_at_the_end(rows, workers, threads):
     resources = Resources(workers, threads, 10**11, 10**11)
-    assert make_plan(Shape(rows, 2), Settings(), resources, None).layout.regions % resources.total_threads == 0
+    assert (
+        make_plan(Shape(rows, 2), Settings(5, "euclidean", "auto", "raise", 0), resources, None).layout.regions
+        % resources.total_threads
+        == 0
+    )

@@ -54,7 +54,8 @@ async def _stored_in_band(array: "zarr.Array[Any]", band: int) -> Mask:
     is_stored = np.zeros(object_shape[0] // array.chunks[0], dtype=bool)
     for position in np.ndindex(*objects_across):
         path = array.store_path / array.metadata.encode_chunk_key((band, *position))
-        if await path.exists():
+        # Over HTTP, `exists` also says no when the server fails, whereas `get` then raises.
+        if await path.exists() or await path.get(byte_range=RangeByteRequest(0, 1)) is not None:
             is_stored |= await _stored_in_shard(array, path.path) if array.shards else True
         if is_stored.all():
             break

@@ -13,7 +13,7 @@ from typing import Any
 from disco_dist.errors import DamagedError, StoreError
 from disco_dist.storage.atomic import DRAFT_PREFIX, draft_name, replace_bytes
 from disco_dist.storage.location import Location
-from disco_dist.storage.lock import LOCK_NAME
+from disco_dist.storage.lock import LOCK_NAME, check_held
 
 METADATA = "zarr.json"
 KIND = "disco_dist"
@@ -31,6 +31,7 @@ def entries(location: Location) -> set[str]:
 
 def remove(location: Location) -> None:
     """Delete a file or a folder. Left to itself, fsspec's `rm` would take `run[1]` to mean `run1`."""
+    check_held(location)
     fs, path = location.fs, location.path
     with suppress(FileNotFoundError):
         if location.is_local:
@@ -45,6 +46,7 @@ def remove(location: Location) -> None:
 
 def copy(source: Location, target: Location) -> None:
     """Copy a folder within one file system. Given two lists, fsspec reads no name as a pattern."""
+    check_held(target)
     names = source.files()
     source.fs.copy([(source / name).path for name in names], [(target / name).path for name in names])
 

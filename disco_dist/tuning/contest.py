@@ -74,7 +74,8 @@ class Contest:
         marks = self._marks.get(digest) or self._marks.setdefault(digest, self._mark(labels, digest))
         entry = Entry(candidate, marks)
         with self._lock:
-            self._entries.append(entry)
+            if all(other.candidate != candidate for other in self._entries):  # a task may be tried again
+                self._entries.append(entry)
             if self._leader is None or entry.standing < self._leader.standing:
                 self._leader, self.leading_labels = entry, labels
 

@@ -8,6 +8,7 @@ from disco_dist.errors import RunError
 from disco_dist.execution import resources
 from disco_dist.execution.cluster import connect
 from disco_dist.execution.dry_run import expected_resources
+from disco_dist.execution.resources import measure
 from disco_dist.plan import make_plan
 from disco_dist.settings import Settings
 from disco_dist.workloads import blobs
@@ -27,12 +28,14 @@ def cluster():
 
 
 def test_a_run_gets_a_worker_leaves_room_for_more_and_outlasts_a_scale_down(cluster):
-    def after_planning(plan):
-        assert (plan.resources.workers, plan.resources.memory) == (1, 2e9)
-        assert make_plan(Shape(10**6, 2), Settings(), plan.resources, None).layout.regions >= 8
-
     with Client(cluster, set_as_default=False) as client:
-        tree = build_tree(POINTS, client=client, on_plan=after_planning)
+        tree = build_tree(POINTS, client=client)
+        resources = measure(client)
+        assert (resources.workers, resources.memory) == (1, 2e9)
+        assert (
+            make_plan(Shape(10**6, 2), Settings(5, "euclidean", "auto", "raise", 0), resources, None).layout.regions
+            >= 8
+        )
         assert tree.score(LABELS).score == pytest.approx(oracle.samples(POINTS, LABELS).mean())
         wait_until(lambda: not client.nthreads(), "the cluster to scale down")
         with tree.runner() as runner:

@@ -8,9 +8,10 @@ from distributed import Client, LocalCluster, get_client, get_task_stream
 from sklearn.cluster import DBSCAN
 from sklearn.model_selection import GridSearchCV
 
-from disco_dist import DiscoScorer, WholeData, disco_score
-from disco_dist.api import plan_tree
+from disco_dist import DiscoScorer, WholeData, api, disco_score
 from disco_dist.execution.resources import Resources
+from disco_dist.options import with_defaults
+from disco_dist.prepare import Input
 from disco_dist.workloads import blobs
 from tests import oracle
 from tests.batch.support import PATIENCE
@@ -18,6 +19,10 @@ from tests.batch.support import PATIENCE
 POINTS, LABELS = blobs(300, 2, clusters=3)
 EXPECTED = oracle.samples(POINTS, LABELS).mean()
 ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": True}
+
+
+def plan_tree(points, **options):
+    return api.plan_tree(Input(points), with_defaults(options))
 
 
 @pytest.fixture(scope="module")
