@@ -37,7 +37,7 @@ def block_size(points, blocks):
 
 def ours_on_workers(points, labels, stack, method="exact", workers=2, blocks=8):
     from disco_dist import disco_score
-    from disco_dist.execution.cluster import connect
+    from disco_dist.deploy.cluster import connect
 
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     if not _clients:

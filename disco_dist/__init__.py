@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from disco_dist.api import build_tree, disco_samples, disco_score, open_tree
     from disco_dist.clustering.dbscan import dbscan, dbscan_roles
     from disco_dist.clustering.hdbscan import condensed_tree, hdbscan
+    from disco_dist.clustering.k_distance import plot_k_distance
     from disco_dist.clustering.kmeans import fit_kmeans, kmeans
     from disco_dist.clustering.mdcut import mdcut
-    from disco_dist.clustering.plots import plot_k_distance
-    from disco_dist.comparison.api import compare
-    from disco_dist.report.export import export_clusters, export_points
+    from disco_dist.comparison.comparing import compare
+    from disco_dist.report.exports import export_clusters, export_points
     from disco_dist.report.page import write_report
     from disco_dist.result import Result, open_result
     from disco_dist.scorer import DiscoScorer, WholeData
@@ -29,21 +29,21 @@ _HOMES = {
     "WholeData": "scorer",
     "Tuning": "tuning.tuner",
     "build_tree": "api",
-    "compare": "comparison.api",
+    "compare": "comparison.comparing",
     "condensed_tree": "clustering.hdbscan",
     "dbscan": "clustering.dbscan",
     "dbscan_roles": "clustering.dbscan",
     "disco_samples": "api",
     "disco_score": "api",
-    "export_clusters": "report.export",
-    "export_points": "report.export",
+    "export_clusters": "report.exports",
+    "export_points": "report.exports",
     "fit_kmeans": "clustering.kmeans",
     "hdbscan": "clustering.hdbscan",
     "kmeans": "clustering.kmeans",
     "mdcut": "clustering.mdcut",
     "open_result": "result",
     "open_tree": "api",
-    "plot_k_distance": "clustering.plots",
+    "plot_k_distance": "clustering.k_distance",
     "tune": "tuning.tuner",
     "write_report": "report.page",
 }

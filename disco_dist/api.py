@@ -1,29 +1,24 @@
 """Building and opening trees, and the one-call scores."""
 
-import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any, Unpack
 
 import numpy as np
 
-from disco_dist import pipeline
 from disco_dist.arrays import Floats
+from disco_dist.building import pipeline
+from disco_dist.building.built import open_stored
+from disco_dist.building.plan import Plan
+from disco_dist.building.prepare import Input, file_options, prepare
 from disco_dist.errors import InputError
-from disco_dist.execution.resources import ClientOption, Resources, active_client, holding_a_worker
+from disco_dist.execution.resources import ClientOption, Resources, active_client
 from disco_dist.inputs import Labellings, Labels, read_labels
 from disco_dist.inputs.forms import is_same_input
 from disco_dist.options import Options, TreeOptions, takes_options, with_defaults
-from disco_dist.plan import Plan
-from disco_dist.prepare import Input, file_options, prepare
 from disco_dist.result import Result
-from disco_dist.stages import workspace
 from disco_dist.storage.location import Location
-from disco_dist.storage.records import WORK
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Path, Tree, check_out
-
-logger = logging.getLogger("disco_dist")
 
 
 @takes_options
@@ -50,26 +45,13 @@ def build_tree(
 
 
 def build(given: Input, options: Options) -> Tree:
-    location = None if options["store"] is None else Location.of(options["store"])
-    temporary = Scratch.inside(options["scratch"])
-    with ExitStack() as on_failure, ExitStack() as during:
-        on_failure.callback(temporary.remove)
-        room = None if location is None else pipeline.claimed(location, options["overwrite"])
-        staging = Scratch.inside(options["scratch"]) if room is None else during.enter_context(room)
-        during.callback(staging.remove)
-        during.enter_context(holding_a_worker(active_client(options["client"])))
-        prepared = prepare(given, options, staging)
-        source, settings, plan, client = prepared.source, prepared.settings, prepared.plan, prepared.client
-        logger.info("%s", plan)
-        records = workspace.open_records(plan, source, client, temporary.fresh, location)
-        with workspace.runner_for(plan, client) as runner:
-            if location is None:
-                built = pipeline.build_temporary(source, settings, plan, records, runner)
-            else:
-                built = pipeline.build_stored(source, settings, plan, location, options["overwrite"], runner)
-        records.remove(WORK)
-        on_failure.pop_all()
-    return Tree(built, client, temporary.remove, source.index, file_options(options))
+    scratch = Scratch.inside(options["scratch"])
+    try:
+        built, prepared = pipeline.run(given, options, scratch)
+    except BaseException:
+        scratch.remove()
+        raise
+    return Tree(built, prepared.client, scratch.remove, prepared.source.index, file_options(options))
 
 
 def plan_tree(given: Input, options: Options, resources: Resources | None = None) -> Plan:
@@ -83,7 +65,7 @@ def plan_tree(given: Input, options: Options, resources: Resources | None = None
 
 def open_tree(store: Path, *, client: ClientOption = None) -> Tree:
     """Open a tree that `build_tree(store=...)` or `--tree` stored. An unfinished or damaged one is refused."""
-    return Tree(pipeline.open_stored(Location.of(store)), active_client(client))
+    return Tree(open_stored(Location.of(store)), active_client(client))
 
 
 def score(

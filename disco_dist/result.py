@@ -12,9 +12,9 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats
 from disco_dist.errors import InputError
-from disco_dist.inputs import NOISE, OMITTED
 from disco_dist.kernels import threads
-from disco_dist.scoring import PARTS, Scored
+from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.scoring.scores import PARTS, Scored
 from disco_dist.settings import whole_number
 from disco_dist.storage import pandas_index, result_store
 from disco_dist.storage.location import Location
@@ -220,7 +220,7 @@ def store_result(
     projector: Projector,
     attributes: Mapping[str, Any],
     columns: Mapping[str, result_store.Column],
-    tables: Mapping[str, result_store.Table],
+    tables: Mapping[str, result_store.Columns],
     index: Any,
 ) -> Result:
     parts = {name: partial(scored.part, name) for name in PARTS}

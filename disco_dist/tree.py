@@ -11,21 +11,23 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.building.blocks import Blocks
+from disco_dist.building.built import Built
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
-from disco_dist.inputs import NOISE, FileOptions, Labels, RowOrder, check_pairing, read_labels, without_rows
-from disco_dist.inputs.labels import is_informative
+from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels, without_rows
+from disco_dist.inputs.labels.label_readers import is_informative
 from disco_dist.kernels import threads
-from disco_dist.kernels.dendrogram import Dendrogram
+from disco_dist.kernels.codes import NOISE
+from disco_dist.kernels.tree.dendrogram import Dendrogram
 from disco_dist.once import computed_once
 from disco_dist.options import with_defaults
-from disco_dist.pipeline import Built
 from disco_dist.report.projection import LazyMap, project
 from disco_dist.result import Result, store_result
-from disco_dist.scoring import Scored
+from disco_dist.scoring import noise_bar
+from disco_dist.scoring.scores import Scored
 from disco_dist.settings import Settings
-from disco_dist.stages import noise_bar
 from disco_dist.storage import result_store
 from disco_dist.storage.groups import check_permission
 from disco_dist.storage.location import Location
@@ -47,11 +49,6 @@ class Tree:
     """The mutual-reachability dendrogram of a data set, from `build_tree` or `open_tree`.
 
     A tree without a store holds scratch data until it is closed, leaves a `with` block, or is garbage-collected.
-
-    Attributes
-    ----------
-    job : Job
-        Internal: reads the tree's blocks of points and neighbours.
     """
 
     def __init__(
@@ -64,11 +61,15 @@ class Tree:
     ) -> None:
         self._files = files
         self._built, self._client, self._release, self._index = built, client, release, index
-        self.job = built.job
+
+    @property
+    def blocks(self) -> Blocks:
+        """The points and their neighbour lists, for the features that are built on a tree."""
+        return self._built.blocks
 
     @property
     def settings(self) -> Settings:
-        return self.job.settings
+        return self.blocks.settings
 
     @property
     def method(self) -> str:
@@ -83,7 +84,7 @@ class Tree:
 
     @property
     def n_blocks(self) -> int:
-        return len(self.job.blocks)
+        return len(self.blocks.numbers)
 
     @property
     def audit(self) -> dict[str, Any] | None:
@@ -102,7 +103,7 @@ class Tree:
 
     @property
     def bytes_held(self) -> int:
-        records = self.job.records
+        records = self.blocks.records
         in_memory = records.held.values() if isinstance(records, MemoryRecords) else ()
         arrays: list[Any] = [
             *self.dendrogram,
@@ -114,18 +115,18 @@ class Tree:
     @computed_once
     def rows_by_position(self) -> Indices:
         """The input row of each point, in the order in which the blocks hold them."""
-        return np.concatenate([self.job.rows(block) for block in self.job.blocks])
+        return np.concatenate([self.blocks.rows(block) for block in self.blocks.numbers])
 
     @computed_once
     def _position_by_row(self) -> Indices:
         position = np.full(self.shape[0], -1, np.int32)
-        position[self.rows_by_position] = np.arange(self.job.n_points, dtype=np.int32)
+        position[self.rows_by_position] = np.arange(self.blocks.n_points, dtype=np.int32)
         return position
 
     def runner(self) -> Runner:
         """For tasks over the tree's blocks: on the cluster if one is up and can see them, else on threads."""
         client = self._client if self._client is not None and self._client.status == "running" else None
-        return Runner(None if isinstance(self.job.records, MemoryRecords) else client)
+        return Runner(None if self.blocks.in_memory else client)
 
     def score(
         self,
@@ -182,13 +183,13 @@ class Tree:
                 raise InputError(f"{name}={value!r} cannot change a tree that is built; pass it to build_tree.")
 
     def without_omitted(self, labels: Labels) -> Labels:
-        return without_rows(labels, np.isnan(self._built.core)) if self.job.n_points < self.shape[0] else labels
+        return without_rows(labels, np.isnan(self._built.core)) if self.blocks.n_points < self.shape[0] else labels
 
     def evaluate(self, labels: Labels) -> Scored:
         core = self._built.core
-        if self.job.approximate and len(labels.names) and (labels.codes == NOISE).any():
+        if self.blocks.approximate and len(labels.names) and (labels.codes == NOISE).any():
             with self.runner() as runner:
-                core = noise_bar.corrected_cores(self.job, core, self._position_by_row, labels.codes, runner)
+                core = noise_bar.corrected_cores(self._built.search, core, self._position_by_row, labels.codes, runner)
         return Scored(self.dendrogram, core, labels)
 
     def result(
@@ -203,7 +204,7 @@ class Tree:
         """Wrap an evaluation; with `out`, store it along with any further columns, tables and attributes."""
         manifest = self._built.manifest
         summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
-        projector = partial(project, self.job, self.shape[0], manifest.columns, self.runner)
+        projector = partial(project, self.blocks, self.shape[0], manifest.columns, self.runner)
         described = {
             "summary": summary,
             "settings": manifest.settings | {"blocks": self.n_blocks},
@@ -221,7 +222,7 @@ class Tree:
 
     def close(self) -> None:
         """Remove scratch data, once results that are still in use have their map. A stored tree is left as it is."""
-        records = self.job.records
+        records = self.blocks.records
         try:
             if isinstance(records, StoredRecords) and not records.build and (lazy_map := _maps.pop(self, None)):
                 with suppress(InputError, RunError, OSError):  # the scores must not be lost for want of a map

@@ -1,4 +1,86 @@
+import os
+import shutil
+import uuid
+
+import fsspec
 import pytest
+
+from disco_dist.storage.records import StoredRecords
+from tests.support.processes import PROJECT, run
+from tests.support.scoring import Scoring, Tripwire
+
+SECRET = "dummy-secret-that-must-not-leak"
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch):
+    """The URL of an empty bucket, with an environment in which no client looks for real credentials."""
+    s3fs = pytest.importorskip("s3fs")
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    settings = {
+        "AWS_ENDPOINT_URL": s3_endpoint,
+        "AWS_ACCESS_KEY_ID": "dummy-key-id",
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "no_proxy": "127.0.0.1",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    name = f"bucket-{uuid.uuid4().hex}"
+    fsspec.filesystem("s3").mkdir(name)
+    yield f"s3://{name}"
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy of the shipped examples, where the crontab expects them if tmp_path is the home directory."""
+    leftovers = shutil.ignore_patterns("data", "results", "certificates", "worker-logs", "*.log")
+    for folder in ("workflows", "cluster_configs"):
+        shutil.copytree(PROJECT / folder, tmp_path / "disco-dist" / folder, ignore=leftovers)
+    return tmp_path / "disco-dist"
+
+
+@pytest.fixture
+def certificates(checkout):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    folder = checkout / "cluster_configs" / "certificates"
+    run(checkout / "cluster_configs" / "make-certificates.sh", folder)
+    return folder
+
+
+@pytest.fixture
+def scoring(tmp_path):
+    return Scoring.prepared(tmp_path)
+
+
+@pytest.fixture
+def tripwire(tmp_path_factory):
+    return Tripwire(tmp_path_factory.mktemp("tripwire"))
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The names of the records that this process writes."""
+    names, write = [], StoredRecords.write
+    monkeypatch.setattr(
+        StoredRecords, "write", lambda self, name, arrays: (write(self, name, arrays), names.append(name))
+    )
+    return names
 
 
 @pytest.fixture(scope="session")

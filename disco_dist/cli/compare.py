@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from disco_dist.cli import options as shared
+from disco_dist.cli import flags as shared
 
 
 @click.command()
@@ -41,11 +41,11 @@ def compare(
         raise click.UsageError("name the files of LABELS, or columns of POINTS with --label-column.")
 
     from disco_dist.cli import summary
-    from disco_dist.comparison import api
+    from disco_dist.comparison import comparing
 
     wanted = [index.strip().replace("-", "_") for index in indices.lower().split(",")]
     with shared.connected(flags) as options:
-        frame = api.compare(points, labels or None, wanted, label_column=label_column or None, **options)
+        frame = comparing.compare(points, labels or None, wanted, label_column=label_column or None, **options)
     if not as_json:
         shared.print_text(summary.of_comparison(frame))
         return

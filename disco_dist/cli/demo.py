@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from disco_dist.cli import options as shared
+from disco_dist.cli import flags as shared
 
 
 @click.command()

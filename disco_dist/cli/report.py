@@ -1,6 +1,6 @@
 import click
 
-from disco_dist.cli import options as shared
+from disco_dist.cli import flags as shared
 
 
 @click.command()

@@ -17,12 +17,12 @@ def run(job_file: Path, check: bool, as_json: bool) -> None:
 
     Exits with status 3 if a threshold is missed. After any failure, the same command continues the run.
     """
-    from disco_dist.jobs.job_file import read_job
+    from disco_dist.deploy.job_file import read_job
 
     job = read_job(job_file)
 
     # Imported after the file is read, so that a typing mistake is reported without loading the engine.
-    from disco_dist.jobs.runner import check_job, run_job
+    from disco_dist.deploy.job_run import check_job, run_job
 
     if check:
         check_job(job)

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from disco_dist.cli import options as shared
+from disco_dist.cli import flags as shared
 from disco_dist.options import with_defaults
 
 
@@ -27,9 +27,9 @@ def score(
 ) -> None:
     """Score the clustering LABELS of POINTS."""
     from disco_dist import api
+    from disco_dist.building.prepare import Input
     from disco_dist.cli import summary
-    from disco_dist.execution.dry_run import expected_resources
-    from disco_dist.prepare import Input
+    from disco_dist.deploy.dry_run import expected_resources
 
     if dry_run:
         options, given = with_defaults(flags), Input(points)

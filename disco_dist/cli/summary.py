@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from disco_dist.plan import Plan, size
+from disco_dist.building.budget import size
+from disco_dist.building.plan import Plan
 from disco_dist.report import tables, text
 from disco_dist.result import Result
 
@@ -35,7 +36,7 @@ def of_plan(plan: Plan) -> str:
     where = f"{resources.workers} workers of " if resources.workers else "this process, "
     lines = {
         "Points": f"{plan.shape[0]:,} rows, {plan.shape[1]:,} columns",
-        "Method": plan.method + (", k-d trees" if plan.kd_tree else ", matrix products" * (plan.method == "exact")),
+        "Method": plan.search.description,
         "Blocks": f"{plan.layout.regions:,}, of at most {plan.layout.block_size:,} points",
         "Runs on": f"{where}{resources.threads} thread{'s' * (resources.threads > 1)}",
         "Memory": f"{size(plan.process_memory)} per process for tasks, of a budget of {size(resources.memory)}",

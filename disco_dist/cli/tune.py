@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from disco_dist.cli import options as shared
+from disco_dist.cli import flags as shared
 
 if TYPE_CHECKING:
     from disco_dist.tuning.tuner import Tuning

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from disco_dist.arrays import Array, Indices
+from disco_dist.building.blocks import Blocks
 from disco_dist.clustering.checks import check_tree, real_number
-from disco_dist.kernels import cuts
-from disco_dist.kernels.cuts import BorderLinks
-from disco_dist.stages.job import Job
+from disco_dist.kernels.clustering import cuts
+from disco_dist.kernels.clustering.cuts import BorderLinks
+from disco_dist.kernels.codes import NOISE
 from disco_dist.tree import Tree
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def dbscan_roles(tree: Tree, eps: float) -> "pd.Categorical[str]":
 
     labels = dbscan(tree, eps)
     roles = np.full(len(labels), -1, np.int8)
-    roles[labels == cuts.NOISE] = ROLES.index("noise")
+    roles[labels == NOISE] = ROLES.index("noise")
     roles[labels >= 0] = ROLES.index("border")
     roles[tree.core_distances <= eps] = ROLES.index("core")
     return pd.Categorical.from_codes(roles, categories=pd.Index(ROLES))
@@ -61,21 +62,21 @@ def labels_at(tree: Tree, links: BorderLinks, eps: float) -> Indices:
 def find_border_links(tree: Tree) -> BorderLinks:
     """One pass over the neighbour lists, which then serves every eps."""
     with tree.runner() as runner:
-        parts = runner.map("Border points", _block_links, tree.job, tree.job.blocks)
+        parts = runner.map("Border points", _block_links, tree.blocks, tree.blocks.numbers)
     return BorderLinks(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
-def _block_links(job: Job, block: int) -> BorderLinks:
+def _block_links(blocks: Blocks, block: int) -> BorderLinks:
     # A point that is not core has fewer than min_points within eps, so its list holds them all.
-    lists, width = job.lists(block), job.settings.min_points - 1
+    lists, width = blocks.lists(block), blocks.settings.min_points - 1
     neighbours = lists.neighbours[:, :width]
     rows, core = np.empty(neighbours.shape, np.int32), np.empty(neighbours.shape)
-    owner: Array = job.block_of(neighbours)
+    owner: Array = blocks.block_of(neighbours)
     for other in np.flatnonzero(np.bincount(owner.ravel())).tolist():
         there = owner == other
-        places = neighbours[there] - job.starts[other]
-        rows[there], core[there] = job.rows(other)[places], job.core(other)[places]
+        places = neighbours[there] - blocks.starts[other]
+        rows[there], core[there] = blocks.rows(other)[places], blocks.core(other)[places]
     links = cuts.border_links(
-        job.rows(block), job.core(block), np.ascontiguousarray(lists.distances[:, :width]), rows, core
+        blocks.rows(block), blocks.core(block), np.ascontiguousarray(lists.distances[:, :width]), rows, core
     )
-    return links._replace(eps=job.geometry.to_distance(links.eps))
+    return links._replace(eps=blocks.geometry.to_distance(links.eps))

@@ -7,7 +7,9 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.clustering.checks import check_tree
 from disco_dist.errors import InputError
-from disco_dist.kernels import condensing, cuts, ties
+from disco_dist.kernels.clustering import condensing, cuts
+from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.kernels.tree import ties
 from disco_dist.settings import whole_number
 from disco_dist.tree import Tree
 
@@ -83,7 +85,7 @@ class CondensedTree:
         import pandas as pd
 
         nodes, label_of_node = self._nodes, self._select(selection)[1]
-        labels = np.full(len(nodes.parent), cuts.NOISE, np.int32)
+        labels = np.full(len(nodes.parent), NOISE, np.int32)
         labels[: len(label_of_node)] = label_of_node
         columns = {name: getattr(nodes, name) for name in ("parent", "size", "birth", "peak", "stability")}
         persistence = _ratio(nodes.stability / nodes.size, nodes.peak)
@@ -107,11 +109,11 @@ class CondensedTree:
         else:
             marked = np.bincount(parent[1:], minlength=len(parent)) == 0
         owner = condensing.highest_marked(parent, marked)
-        labels = self._per_row(owner[self._nodes.last_node], cuts.NOISE, cuts.OMITTED)
+        labels = self._per_row(owner[self._nodes.last_node], NOISE, OMITTED)
         return labels, cuts.number_by_first_row(labels)
 
     def _last_nodes(self) -> Indices:
-        return self._per_row(self._nodes.last_node, 0, cuts.OMITTED)
+        return self._per_row(self._nodes.last_node, 0, OMITTED)
 
     def _densities(self) -> Floats:
         return self._per_row(self._nodes.departure, 0, np.nan)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.arrays import Floats, Indices
+from disco_dist.building.blocks import Blocks
 from disco_dist.clustering.checks import check_tree
 from disco_dist.execution.runner import Runner
-from disco_dist.kernels import cuts, threads
+from disco_dist.kernels import threads
+from disco_dist.kernels.clustering import cuts
+from disco_dist.kernels.codes import OMITTED
 from disco_dist.settings import whole_number
-from disco_dist.stages import probe
-from disco_dist.stages.job import Job
 from disco_dist.tree import Tree
 
 SAMPLE_ROWS = 100_000
@@ -59,7 +60,7 @@ def fit_kmeans(tree: Tree, n_clusters: int, *, random_state: int = 0) -> KMeansF
         The seed of the sample and of the seeding.
     """
     check_tree(tree)
-    n_clusters = whole_number("n_clusters", n_clusters, 1, tree.job.n_points)
+    n_clusters = whole_number("n_clusters", n_clusters, 1, tree.blocks.n_points)
     random_state = whole_number("random_state", random_state, 0, 2**32 - 1)
     with tree.runner() as runner:
         sample = Sample(tree, runner, n_clusters, random_state)
@@ -70,17 +71,17 @@ class Sample:
     """Rows drawn evenly from all blocks. A block is one region of space, so a batch from it alone would mislead."""
 
     def __init__(self, tree: Tree, runner: Runner, most_clusters: int, random_state: int) -> None:
-        job = tree.job
-        size = max(min(SAMPLE_ROWS, SAMPLE_BYTES // (8 * job.dimensions)), ROWS_PER_CENTRE * most_clusters)
+        blocks = tree.blocks
+        size = max(min(SAMPLE_ROWS, SAMPLE_BYTES // (8 * blocks.dimensions)), ROWS_PER_CENTRE * most_clusters)
         positions = np.argsort(tree.rows_by_position)  # in input order, so that the block size changes nothing
-        self.is_whole, self._random_state = size >= job.n_points, random_state
+        self.is_whole, self._random_state = size >= blocks.n_points, random_state
         if not self.is_whole:
             positions = np.random.default_rng(random_state).choice(positions, size, replace=False)
-        points = probe.gather(job, runner, "k-means sample", _points, positions)[0].astype(np.float64)
+        points = blocks.gather(runner, "k-means sample", positions, Blocks.points)[0].astype(np.float64)
         self._origin = np.median(points, axis=0)
         self._points = points - self._origin
         # Distinct points have distinct shadows on a random line, and those are far cheaper to count.
-        line = np.random.default_rng(0).normal(size=job.dimensions)
+        line = np.random.default_rng(0).normal(size=blocks.dimensions)
         self._n_distinct = len(np.unique((self._points * line).sum(axis=1)))
 
     def centres(self, n_clusters: int) -> Floats:
@@ -99,26 +100,22 @@ class Sample:
 
 
 def assign(tree: Tree, runner: Runner, centres: Floats) -> KMeansFit:
-    job = tree.job
-    nearest, errors = zip(*runner.map("k-means", _assign_block, (job, centres), job.blocks), strict=True)
-    labels = np.full(tree.shape[0], cuts.OMITTED, np.int32)
+    blocks = tree.blocks
+    nearest, errors = zip(*runner.map("k-means", _assign_block, (blocks, centres), blocks.numbers), strict=True)
+    labels = np.full(tree.shape[0], OMITTED, np.int32)
     labels[tree.rows_by_position] = np.concatenate(nearest)
     numbers = cuts.number_by_first_row(labels)
     used = np.flatnonzero(numbers >= 0)
     with np.errstate(over="ignore"):
-        sse = job.geometry.unscaled(job.geometry.unscaled(np.sum(errors)))  # twice, since it is a square
-    return KMeansFit(labels, job.geometry.unscaled(centres[used[np.argsort(numbers[used])]]), float(sse))
+        sse = blocks.geometry.unscaled(blocks.geometry.unscaled(np.sum(errors)))  # twice, since it is a square
+    return KMeansFit(labels, blocks.geometry.unscaled(centres[used[np.argsort(numbers[used])]]), float(sse))
 
 
-def _points(job: Job, block: int) -> tuple[Array, ...]:
-    return (job.points(block),)
-
-
-def _assign_block(shared: tuple[Job, Floats], block: int) -> tuple[Indices, float]:
+def _assign_block(shared: tuple[Blocks, Floats], block: int) -> tuple[Indices, float]:
     from scipy.cluster.vq import vq
 
-    job, centres = shared
-    points, origin = job.points(block), np.median(centres, axis=0)
+    blocks, centres = shared
+    points, origin = blocks.points(block), np.median(centres, axis=0)
     nearest, sse = np.empty(len(points), np.int32), 0.0
     for rows in threads.slices(len(points), max(1, ASSIGNED_BYTES // (8 * max(centres.shape)))):
         # Centred, because the search expands squares into dot products.

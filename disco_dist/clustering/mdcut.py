@@ -9,16 +9,16 @@ import numpy as np
 from disco_dist.arrays import Indices, Mask
 from disco_dist.clustering.checks import check_tree, real_number
 from disco_dist.clustering.density_levels import ChangePoint, Level, agreed_levels, change_points
-from disco_dist.clustering.neighbourhoods import Neighbourhoods, Room, find_neighbourhoods
+from disco_dist.clustering.neighbourhoods import MemoryOptions, Neighbourhoods, find_neighbourhoods
 from disco_dist.errors import InputError
 from disco_dist.geometry import Geometry
-from disco_dist.kernels import cuts, level_links
-from disco_dist.kernels.cuts import NOISE, OMITTED
+from disco_dist.kernels.clustering import cuts, level_links
+from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.settings import MAX_MIN_POINTS, whole_number
 from disco_dist.tree import Tree
 
 
-class Recipe(NamedTuple):
+class MdcutParameters(NamedTuple):
     """What decides the density levels."""
 
     k_min: int
@@ -26,7 +26,7 @@ class Recipe(NamedTuple):
     steepness: float
 
     @classmethod
-    def checked(cls, k_range: Any, steepness: Any) -> "Recipe":
+    def checked(cls, k_range: Any, steepness: Any) -> "MdcutParameters":
         if np.shape(k_range) != (2,):
             raise InputError(f"k_range is {k_range!r}; it must be a pair such as (6, 12).")
         k_min = whole_number("the start of k_range", k_range[0], 1, MAX_MIN_POINTS - 1)
@@ -44,7 +44,7 @@ def mdcut(
     *,
     n_levels: int | None = None,
     min_cluster_size: int | None = None,
-    **room: Unpack[Room],
+    **memory: Unpack[MemoryOptions],
 ) -> Indices:
     """Cluster each density level in turn, which parts touching clusters of different density.
 
@@ -69,28 +69,30 @@ def mdcut(
         Per input row: a cluster from 0, -1 for noise, or -2 for an omitted row.
     """
     check_tree(tree)
-    if unknown := room.keys() - Room.__annotations__.keys():
+    if unknown := memory.keys() - MemoryOptions.__annotations__.keys():
         raise TypeError(f"mdcut() got an unexpected keyword argument {min(unknown)!r}")
-    recipe = Recipe.checked(k_range, steepness)
+    choice = MdcutParameters.checked(k_range, steepness)
     if n_levels is not None:
         n_levels = whole_number("n_levels", n_levels, 1, 2**31 - 1)
     if min_cluster_size is not None:
         min_cluster_size = whole_number("min_cluster_size", min_cluster_size, 1, 2**31 - 1)
-    with find_neighbourhoods(tree, recipe.ks(tree.job.n_points)[-1], room) as near:
-        levels = find_levels(tree, near, [recipe])[recipe]
+    with find_neighbourhoods(tree, choice.ks(tree.blocks.n_points)[-1], memory) as near:
+        levels = find_levels(tree, near, [choice])[choice]
         return labels_after(tree, near, levels[:n_levels], min_cluster_size)
 
 
-def find_levels(tree: Tree, near: Neighbourhoods, recipes: Sequence[Recipe]) -> dict[Recipe, tuple[Level, ...]]:
-    """Holds one curve at a time, and sorts each once for all the recipes."""
-    n_points = tree.job.n_points
-    points: dict[Recipe, list[ChangePoint]] = {recipe: [] for recipe in recipes}
-    for k in sorted({k for recipe in points for k in recipe.ks(n_points)}):
-        curve = tree.job.geometry.to_distance(np.sort(near.k_distances(k)))
-        for recipe, found in points.items():
-            if k in recipe.ks(n_points):
-                found += change_points(k, curve, recipe.steepness)
-    return {recipe: agreed_levels(found, len(recipe.ks(n_points))) for recipe, found in points.items()}
+def find_levels(
+    tree: Tree, near: Neighbourhoods, choices: Sequence[MdcutParameters]
+) -> dict[MdcutParameters, tuple[Level, ...]]:
+    """Holds one curve at a time, and sorts each once for all the choices."""
+    n_points = tree.blocks.n_points
+    points: dict[MdcutParameters, list[ChangePoint]] = {choice: [] for choice in choices}
+    for k in sorted({k for choice in points for k in choice.ks(n_points)}):
+        curve = tree.blocks.geometry.to_distance(np.sort(near.k_distances(k)))
+        for choice, found in points.items():
+            if k in choice.ks(n_points):
+                found += change_points(k, curve, choice.steepness)
+    return {choice: agreed_levels(found, len(choice.ks(n_points))) for choice, found in points.items()}
 
 
 def labels_after(
@@ -106,10 +108,10 @@ def labels_by_level(
     tree: Tree, near: Neighbourhoods, levels: Sequence[Level], min_cluster_size: int | None = None
 ) -> Iterator[Indices]:
     """The labelling after each level."""
-    n_points = tree.job.n_points
+    n_points = tree.blocks.n_points
     cluster, previous_reach = np.full(n_points, NOISE, np.int32), -1.0
     for k, eps in levels:
-        reach, free = _reduced(tree.job.geometry, eps), cluster == NOISE
+        reach, free = _reduced(tree.blocks.geometry, eps), cluster == NOISE
         distances = near.k_distances(k)
         is_core = free & (previous_reach < distances) & (distances <= reach)
         del distances
@@ -128,19 +130,19 @@ def labels_by_level(
 
 def _group_level(tree: Tree, near: Neighbourhoods, is_core: Mask, may_join: Mask, eps: float, reach: float) -> Indices:
     """Per position, a core point that names its cluster at this level, or NOISE."""
-    job = near.job
-    group = np.arange(job.n_points, dtype=np.int32)
-    nearest_core = np.empty(job.n_points, np.int32)
-    has_unlisted = np.empty(job.n_points, np.bool_)  # whether points within reach may be missing from its list
-    for block in job.blocks:
-        lists, span = near.lists(block), job.span(block)
+    blocks = near.blocks
+    group = np.arange(blocks.n_points, dtype=np.int32)
+    nearest_core = np.empty(blocks.n_points, np.int32)
+    has_unlisted = np.empty(blocks.n_points, np.bool_)  # whether points within reach may be missing from its list
+    for block in blocks.numbers:
+        lists, span = blocks.lists(block), blocks.span(block)
         level_links.link_listed_cores(span.start, lists.distances, lists.neighbours, is_core, reach, group)
         nearest_core[span] = level_links.nearest_listed_cores(
             lists.distances, lists.neighbours, may_join[span], is_core, reach, near.rows
         )
         has_unlisted[span] = lists.distances[:, -1] <= reach
     level_links.unite_pairs(group, group[:0], group[:0])
-    if not job.approximate:  # where exact searches are unaffordable, the lists have the last word
+    if not blocks.approximate:  # where exact searches are unaffordable, the lists have the last word
         _link_unlisted_cores(near, group, is_core, has_unlisted, _regions(tree, near, is_core, eps), reach)
         found = near.outsiders(may_join & has_unlisted & (nearest_core < 0), is_core, group, reach)
         nearest_core[found.source] = found.target

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from disco_dist.building.blocks import Blocks
 from disco_dist.comparison.dispersion import calinski_harabasz
 from disco_dist.comparison.members import Value, staged
 from disco_dist.comparison.pairwise import silhouette_and_dunn
 from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
-from disco_dist.stages.job import Job
 from disco_dist.storage.scratch import Scratch
 
 CLASSIC_INDICES = ("silhouette", "calinski_harabasz", "dunn")
@@ -33,11 +33,11 @@ class Classic:
                 "ahead, or leave dunn out."
             )
 
-    def measure(self, job: Job, labels: Labels, runner: Runner, scratch: Scratch) -> dict[str, Value]:
+    def measure(self, blocks: Blocks, labels: Labels, runner: Runner, scratch: Scratch) -> dict[str, Value]:
         if len(labels.names) < 2 or not self.indices:
             return dict.fromkeys(self.indices, Value(math.nan, "fewer than two clusters"))
         found: dict[str, Value] = {}
-        with staged(job, labels, runner, scratch) as members:
+        with staged(blocks, labels, runner, scratch) as members:
             if "silhouette" in self.indices or "dunn" in self.indices:
                 exact = self.allow_quadratic or members.count <= QUADRATIC_LIMIT
                 found |= silhouette_and_dunn(members, runner, None if exact else self.sample_size)

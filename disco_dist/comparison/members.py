@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Indices
+from disco_dist.building.blocks import Blocks
 from disco_dist.errors import RunError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
-from disco_dist.stages.job import Job
 from disco_dist.storage.records import WORK, MemoryRecords, Records, StoredRecords
 from disco_dist.storage.scratch import Scratch
 
@@ -30,7 +30,7 @@ class Value(NamedTuple):
 class Members:
     """The clustered points, numbered block after block. Small, since it travels with each task."""
 
-    job: Job
+    blocks: Blocks
     records: Records
     starts: tuple[int, ...]  # each block's first member, then the number of members
     n_clusters: int
@@ -40,9 +40,9 @@ class Members:
         return self.starts[-1]
 
     @property
-    def blocks(self) -> list[int]:
+    def occupied(self) -> list[int]:
         """Those that are not all noise."""
-        return [block for block in self.job.blocks if self.starts[block + 1] > self.starts[block]]
+        return [block for block in self.blocks.numbers if self.starts[block + 1] > self.starts[block]]
 
     def of_block(self, block: int) -> tuple[Indices, Indices]:
         """Each member's place in the block's points, and its cluster."""
@@ -55,13 +55,13 @@ class Members:
 
 
 @contextmanager
-def staged(job: Job, labels: Labels, runner: Runner, scratch: Scratch) -> Iterator[Members]:
+def staged(blocks: Blocks, labels: Labels, runner: Runner, scratch: Scratch) -> Iterator[Members]:
     """In scratch room for a cluster's workers, since the tree's own store may be read-only."""
     records: Records = MemoryRecords() if runner.client is None else StoredRecords(scratch.fresh())
     try:
         sizes, starts = np.zeros(len(labels.names), np.int64), [0]
-        for block in job.blocks:
-            codes = labels.codes[job.rows(block)]
+        for block in blocks.numbers:
+            codes = labels.codes[blocks.rows(block)]
             records.write(f"{FOLDER}/{block}", {"codes": codes})
             clustered = codes[codes >= 0]
             np.add.at(sizes, clustered, 1)
@@ -74,6 +74,6 @@ def staged(job: Job, labels: Labels, runner: Runner, scratch: Scratch) -> Iterat
                         f"worker {worker} cannot see {scratch.root}; put the scratch folder (--scratch) "
                         "on storage that all workers share."
                     )
-        yield Members(job, records, tuple(starts), len(sizes))
+        yield Members(blocks, records, tuple(starts), len(sizes))
     finally:
         records.remove(FOLDER)

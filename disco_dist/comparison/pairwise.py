@@ -8,7 +8,8 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.comparison.members import Members, Value
 from disco_dist.execution.runner import Runner
-from disco_dist.kernels import pair_sums, threads
+from disco_dist.kernels import threads
+from disco_dist.kernels.indices import pair_sums
 
 TASK_BYTES = 32 << 20  # for the queries and their sums
 MOST_QUERIES = 2048
@@ -32,8 +33,8 @@ def silhouette_and_dunn(members: Members, runner: Runner, sample_size: int | Non
         return dict.fromkeys(("silhouette", "dunn"), Value(math.nan, "every cluster is a single point"))
     chosen: Array | range = range(count)
     if sample_size is not None and sample_size < count:
-        chosen = np.sort(members.job.rng().choice(count, sample_size, replace=False))
-    fitting = TASK_BYTES // (8 * (members.n_clusters + 2 * members.job.dimensions))
+        chosen = np.sort(members.blocks.rng().choice(count, sample_size, replace=False))
+    fitting = TASK_BYTES // (8 * (members.n_clusters + 2 * members.blocks.dimensions))
     per_task = max(1, min(fitting, MOST_QUERIES, -(-len(chosen) // FEWEST_TASKS)))
     batches = [chosen[batch] for batch in threads.slices(len(chosen), per_task)]
     found = runner.map("Distances between points", _measure, members, batches)
@@ -48,15 +49,15 @@ def silhouette_and_dunn(members: Members, runner: Runner, sample_size: int | Non
 
 
 def _measure(members: Members, chosen: Array | range) -> _Found:
-    job = members.job
-    form = pair_sums.ARC if job.geometry.on_globe else _FORMS[job.geometry.metric]
+    blocks = members.blocks
+    form = pair_sums.ARC if blocks.geometry.on_globe else _FORMS[blocks.geometry.metric]
     points, clusters = _gather(members, np.asarray(chosen))
     tiles = [
         pair_sums.begin(points[tile], clusters[tile], members.n_clusters) for tile in threads.slices(len(points), TILE)
     ]
-    for block in members.blocks:
-        block_points, (places, clusters) = job.points(block), members.of_block(block)
-        for step in threads.slices(len(places), max(1, VALUES_PER_CALL // job.dimensions)):
+    for block in members.occupied:
+        block_points, (places, clusters) = blocks.points(block), members.of_block(block)
+        for step in threads.slices(len(places), max(1, VALUES_PER_CALL // blocks.dimensions)):
             targets = block_points[places[step]].astype(np.float64, copy=False)
             for tile in tiles:
                 threads.stop_if_asked()
@@ -76,6 +77,6 @@ def _gather(members: Members, chosen: Array) -> tuple[Array, Indices]:
     for block in np.unique(homes).tolist():
         places, block_clusters = members.of_block(block)
         within = chosen[homes == block] - members.starts[block]
-        points.append(members.job.points(block)[places[within]])
+        points.append(members.blocks.points(block)[places[within]])
         clusters.append(block_clusters[within])
     return np.concatenate(points), np.concatenate(clusters)

@@ -22,13 +22,13 @@ from disco_dist.execution.retries import retried
 from disco_dist.kernels import threads
 from disco_dist.version import __version__
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 LONGEST_WIND_DOWN = 5.0  # a task that takes longer to stop is computing, and will not begin another write
 
 
 @dataclass(frozen=True)
-class Ticket:
+class TaskContext:
     """Sent with each task."""
 
     run: str
@@ -52,27 +52,29 @@ _blas_limit, _blas_users = ExitStack(), 0
 _blas = cache(ThreadpoolController)
 
 
-def execute(ticket: Ticket, task: Callable[[Any, Any], Result], job: Any, items: list[Any]) -> list[Result] | None:
+def execute(
+    context: TaskContext, task: Callable[[Any, Any], Outcome], shared: Any, items: list[Any]
+) -> list[Outcome] | None:
     """None if there is nothing to tell, which spares the coordinator a fetch."""
-    if ticket.version != __version__:  # a worker may join after the check at the start
-        raise RunError(f"a worker runs disco-dist {__version__}, but this process runs {ticket.version}.")
+    if context.version != __version__:  # a worker may join after the check at the start
+        raise RunError(f"a worker runs disco-dist {__version__}, but this process runs {context.version}.")
     with _lock:
-        if ticket.run in _ended:
+        if context.run in _ended:
             raise CancelledError
-        if ticket.run not in _runs:
+        if context.run not in _runs:
             for other in _runs.values():  # the budget has room for one cache
                 other.cache.clear()
-            _runs[ticket.run] = _Run(LRUCache(ticket.cache_bytes, lambda arrays: sum(a.nbytes for a in arrays)))
-        run = _runs[ticket.run]
+            _runs[context.run] = _Run(LRUCache(context.cache_bytes, lambda arrays: sum(a.nbytes for a in arrays)))
+        run = _runs[context.run]
         run.tasks += 1
 
-    def attempt(item: Any) -> Result:
+    def attempt(item: Any) -> Outcome:
         threads.stop_if_asked()
-        return task(job, item)
+        return task(shared, item)
 
     before = _current.set(run)
     try:
-        with threads.allow(ticket.threads, run.stop), _one_blas_thread():
+        with threads.allow(context.threads, run.stop), _one_blas_thread():
             results = [retried(partial(attempt, item), run.stop.wait) for item in items]
     finally:
         _current.reset(before)

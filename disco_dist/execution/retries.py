@@ -6,14 +6,14 @@ from typing import TypeVar
 
 from disco_dist.errors import RunError, is_transient, reason
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 PAUSES = (0.1, 1.0, 5.0, 20.0)
 
 logger = logging.getLogger(__name__)
 
 
-def retried(call: Callable[[], Result], pause: Callable[[float], object]) -> Result:
+def retried(call: Callable[[], Outcome], pause: Callable[[float], object]) -> Outcome:
     pauses = iter(PAUSES)
     while True:
         try:

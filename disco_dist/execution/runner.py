@@ -20,9 +20,9 @@ from disco_dist.execution.resources import own_threads
 if TYPE_CHECKING:
     from distributed import Client
 
-Job = TypeVar("Job")
+Shared = TypeVar("Shared")
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 LIGHT_BYTES_PER_TASK = 16_000_000  # a pass over less is not much longer than the scheduling of a task
 NO_WORKERS = "the cluster has lost all its workers, and none came back."
@@ -69,22 +69,23 @@ class Runner:
     def map(
         self,
         title: str,
-        task: Callable[[Job, Item], Result],
-        job: Job,
+        task: Callable[[Shared, Item], Outcome],
+        shared: Shared,
         items: Iterable[Item],
         *,
         light_bytes: int | None = None,
-    ) -> list[Result]:
-        """`task(job, item)` for every item, with the results in the order of the items."""
+    ) -> list[Outcome]:
+        """`task(shared, item)` for every item, with the results in the order of the items."""
         watch.check_required()
         bundles = self.bundles(items, light_bytes)
         if not bundles:
             return []
         share = sum(self._threads) // min(len(bundles), self._at_once)
-        ticket = process.Ticket(self._id, max(1, min(share, *self._threads)), self._cache_bytes)
+        context = process.TaskContext(self._id, max(1, min(share, *self._threads)), self._cache_bytes)
         name = f"{task.__name__.strip('_')}-{uuid.uuid4().hex}"
         calls = {
-            (name, number): partial(process.execute, ticket, task, job, bundle) for number, bundle in enumerate(bundles)
+            (name, number): partial(process.execute, context, task, shared, bundle)
+            for number, bundle in enumerate(bundles)
         }
         with progress.stage(title, len(calls)) as advance:
             done = self._on_threads(calls, advance) if self.client is None else self._on_cluster(calls, advance)

@@ -1,15 +1,13 @@
 """Users' points and labels, in every form that `docs/inputs.md` lists."""
 
-from disco_dist.inputs.encoding import without_rows
-from disco_dist.inputs.labellings import Labellings
-from disco_dist.inputs.labels import check_pairing, read_labellings, read_labels
+from disco_dist.inputs.labels.label_codes import without_rows
+from disco_dist.inputs.labels.label_readers import check_pairing, read_labellings, read_labels
+from disco_dist.inputs.labels.labellings import Labellings
 from disco_dist.inputs.points import open_points
-from disco_dist.inputs.table import FileOptions
-from disco_dist.inputs.types import NOISE, OMITTED, Labels, PointSource, RowOrder
+from disco_dist.inputs.tables.table import FileOptions
+from disco_dist.inputs.types import Labels, PointSource, RowOrder
 
 __all__ = [
-    "NOISE",
-    "OMITTED",
     "FileOptions",
     "Labellings",
     "Labels",

@@ -10,13 +10,13 @@ import zarr
 
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
-from disco_dist.inputs.bundle import Bundle
-from disco_dist.inputs.dask_arrays import DaskMatrix
-from disco_dist.inputs.files import open_path
-from disco_dist.inputs.floats import LARGEST_EXACT_INTEGER
-from disco_dist.inputs.matrix import Matrix, MemoryMatrix
-from disco_dist.inputs.table import FileOptions, Table
-from disco_dist.inputs.zarr_arrays import wrap_zarr
+from disco_dist.inputs.formats.dask_arrays import DaskMatrix
+from disco_dist.inputs.formats.paths import open_path
+from disco_dist.inputs.formats.zarr_arrays import wrap_zarr
+from disco_dist.inputs.matrices.bundle import Bundle
+from disco_dist.inputs.matrices.floats import LARGEST_EXACT_INTEGER
+from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix
+from disco_dist.inputs.tables.table import FileOptions, Table
 from disco_dist.storage.location import Location
 
 
@@ -45,7 +45,7 @@ def open_input(source: Any, name: str, options: FileOptions) -> Matrix | Table |
     if "dask" in libraries and hasattr(source, "chunks"):
         return DaskMatrix(name, source)
     if libraries & {"pandas", "polars", "pyarrow"} or ("dask" in libraries and hasattr(source, "npartitions")):
-        from disco_dist.inputs import frames
+        from disco_dist.inputs.formats import frames
 
         readers = {
             "pandas": frames.pandas_table,
@@ -68,7 +68,7 @@ def is_same_input(one: object, other: object) -> bool:
 def table_if_structured(opened: Matrix | Table) -> Matrix | Table:
     if isinstance(opened, Table) or opened.dtype.names is None or len(opened.shape) != 1:
         return opened
-    from disco_dist.inputs.frames import structured_table
+    from disco_dist.inputs.formats.frames import structured_table
 
     return structured_table(opened)
 

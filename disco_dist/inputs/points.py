@@ -9,20 +9,20 @@ from dataclasses import replace
 import numpy as np
 
 from disco_dist.errors import InputError
-from disco_dist.inputs import lookalikes
-from disco_dist.inputs.bundle import Bundle
-from disco_dist.inputs.compass import is_latitude_and_longitude
-from disco_dist.inputs.dask_arrays import DaskMatrix
-from disco_dist.inputs.floats import may_lose_digits
+from disco_dist.inputs.formats.dask_arrays import DaskMatrix
+from disco_dist.inputs.formats.zarr_arrays import ZarrMatrix
+from disco_dist.inputs.formats.zarr_chunks import refuse_absent_rows
 from disco_dist.inputs.forms import open_input, table_if_structured
-from disco_dist.inputs.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position
-from disco_dist.inputs.matrix_points import MatrixPoints, plan_conversion
+from disco_dist.inputs.matrices.bundle import Bundle
+from disco_dist.inputs.matrices.floats import may_lose_digits
+from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position
+from disco_dist.inputs.matrices.matrix_points import MatrixPoints, plan_conversion
+from disco_dist.inputs.matrices.staging import create_staged, stage
 from disco_dist.inputs.messages import listing, quoted
-from disco_dist.inputs.staging import create_staged, stage
-from disco_dist.inputs.table import FileOptions, Table, as_names, folded
+from disco_dist.inputs.tables import lookalikes
+from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
+from disco_dist.inputs.tables.table import FileOptions, Table, as_names, folded
 from disco_dist.inputs.types import Labels, PointSource
-from disco_dist.inputs.zarr_arrays import ZarrMatrix
-from disco_dist.inputs.zarr_chunks import refuse_absent_rows
 from disco_dist.storage.location import Location
 
 logger = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def open_points(
         label_columns = [column for column in label_columns if column not in members]
     opened = table_if_structured(opened)
     if isinstance(opened, Table):
-        from disco_dist.inputs.table_points import feature_positions  # Only tables need Arrow.
+        from disco_dist.inputs.tables.table_points import feature_positions  # Only tables need Arrow.
 
         positions = feature_positions(opened, columns, excluded, label_columns, labellings)
         if on_globe and len(positions) == 2:
@@ -121,7 +121,7 @@ def _latitude_first(table: Table, positions: list[int], are_named: bool) -> list
 def _table_points(
     table: Table, positions: Sequence[int], scratch: Callable[[], Location], for_workers: bool, may_translate: bool
 ) -> MatrixPoints:
-    from disco_dist.inputs.table_points import feature_blocks
+    from disco_dist.inputs.tables.table_points import feature_blocks
 
     names = tuple(table.column_names[position] for position in positions)
     blocks = feature_blocks(table, positions, may_translate)

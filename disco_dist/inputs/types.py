@@ -7,9 +7,6 @@ import numpy as np
 
 from disco_dist.arrays import Array, Indices
 
-NOISE = -1
-OMITTED = -2
-
 
 class RowOrder(NamedTuple):
     """Marks the rows of a folder whose files Dask and pandas read in different orders."""

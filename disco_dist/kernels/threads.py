@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 _allowed = ContextVar("allowed_threads", default=1)
 _stop = ContextVar[threading.Event | None]("stop", default=None)
@@ -37,10 +37,10 @@ def stop_if_asked() -> None:
         raise CancelledError
 
 
-def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def each(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     items, stop = list(items), _stop.get()
 
-    def call(item: Item) -> Result:
+    def call(item: Item) -> Outcome:
         with allow(1, stop):
             stop_if_asked()
             return function(item)

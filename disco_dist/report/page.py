@@ -16,10 +16,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from disco_dist.inputs import NOISE
+from disco_dist.kernels.codes import NOISE
 from disco_dist.report import plots, style, sweep_plots, tables, text, thinning
-from disco_dist.report.files import FilePath, checked_target
 from disco_dist.report.findings import findings
+from disco_dist.report.targets import FilePath, checked_target
 from disco_dist.result import Result
 from disco_dist.storage.atomic import replacing
 from disco_dist.version import __version__

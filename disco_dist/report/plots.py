@@ -9,7 +9,7 @@ from matplotlib.colors import Normalize
 from matplotlib.transforms import Affine2DBase, ScaledTranslation, blended_transform_factory
 
 from disco_dist.arrays import Floats
-from disco_dist.inputs import NOISE
+from disco_dist.kernels.codes import NOISE
 from disco_dist.report import style, tables, thinning
 from disco_dist.report.text import printable
 from disco_dist.result import Result

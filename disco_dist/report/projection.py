@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.building.blocks import Blocks
 from disco_dist.errors import DamagedError, InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
-from disco_dist.inputs.compass import is_latitude_and_longitude
+from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
 from disco_dist.kernels import threads
-from disco_dist.stages.job import Job
 
 SAMPLE_ROWS = 20_000
 SAMPLE_VALUES = 2_000_000
@@ -27,7 +27,7 @@ LARGEST_POSITION = float(np.finfo(np.float32).max)
 class _View:
     """A position is `(coordinates - centre) @ basis / scale`, which float32 can hold wherever the data lies."""
 
-    job: Job
+    blocks: Blocks
     centre: Floats
     basis: Floats
     scale: float
@@ -56,17 +56,17 @@ class LazyMap:
 
 
 def project(
-    job: Job, n_rows: int, columns: Sequence[str] | None, open_runner: Callable[[], Runner]
+    blocks: Blocks, n_rows: int, columns: Sequence[str] | None, open_runner: Callable[[], Runner]
 ) -> tuple[Array, dict[str, Any]]:
     """A float32 pair per input row, NaN where omitted, and the description that docs/results.md specifies."""
     with open_runner() as runner:
-        sample = np.concatenate(runner.map("Choosing the map", _sample, job, job.blocks))
-        view, description = _choose_view(job, sample, columns)
+        sample = np.concatenate(runner.map("Choosing the map", _sample, blocks, blocks.numbers))
+        view, description = _choose_view(blocks, sample, columns)
         positions = np.full((n_rows, 2), np.nan, np.float32)
         # In rounds, so that the tasks' results are never a second copy of the whole.
-        blocks_per_round = max(1, ROWS_PER_ROUND * len(job.blocks) // job.n_points)
-        for blocks in threads.slices(len(job.blocks), blocks_per_round):
-            for rows, placed in runner.map("Mapping points", _place, view, job.blocks[blocks]):
+        blocks_per_round = max(1, ROWS_PER_ROUND * len(blocks.numbers) // blocks.n_points)
+        for some in threads.slices(len(blocks.numbers), blocks_per_round):
+            for rows, placed in runner.map("Mapping points", _place, view, blocks.numbers[some]):
                 positions[rows] = placed
     return positions, description
 
@@ -80,27 +80,27 @@ def _coordinates(geometry: Geometry, working: Array) -> Floats:
     return np.column_stack([np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))])
 
 
-def _sample(job: Job, block: int) -> Floats:
-    points = job.points(block)
-    share = min(SAMPLE_ROWS, SAMPLE_VALUES // job.dimensions + 3) / job.n_points
-    chosen = job.rng(block).choice(len(points), min(len(points), math.ceil(share * len(points))), replace=False)
-    return _coordinates(job.geometry, points[chosen])
+def _sample(blocks: Blocks, block: int) -> Floats:
+    points = blocks.points(block)
+    share = min(SAMPLE_ROWS, SAMPLE_VALUES // blocks.dimensions + 3) / blocks.n_points
+    chosen = blocks.rng(block).choice(len(points), min(len(points), math.ceil(share * len(points))), replace=False)
+    return _coordinates(blocks.geometry, points[chosen])
 
 
 def _place(view: _View, block: int) -> tuple[Indices, Array]:
-    job = view.job
-    points, rows = job.points(block), job.rows(block)
+    blocks = view.blocks
+    points, rows = blocks.points(block), blocks.rows(block)
     placed = np.empty((len(points), 2), np.float32)
-    for step in threads.slices(len(points), max(1, VALUES_PER_STEP // job.dimensions)):
+    for step in threads.slices(len(points), max(1, VALUES_PER_STEP // blocks.dimensions)):
         with np.errstate(over="ignore"):
-            exact = (_coordinates(job.geometry, points[step]) - view.centre) @ view.basis / view.scale
+            exact = (_coordinates(blocks.geometry, points[step]) - view.centre) @ view.basis / view.scale
         placed[step] = np.clip(exact, -LARGEST_POSITION, LARGEST_POSITION)
-    if job.dimensions == 1:
+    if blocks.dimensions == 1:
         placed[:, 1] = rows
     return rows, placed
 
 
-def _choose_view(job: Job, sample: Floats, columns: Sequence[str] | None) -> tuple[_View, dict[str, Any]]:
+def _choose_view(blocks: Blocks, sample: Floats, columns: Sequence[str] | None) -> tuple[_View, dict[str, Any]]:
     width = sample.shape[1]
     centre = np.median(sample, axis=0)
     names = list(columns or (f"column {number}" for number in range(width)))
@@ -110,7 +110,7 @@ def _choose_view(job: Job, sample: Floats, columns: Sequence[str] | None) -> tup
         names = [f"principal component {number} ({share:.0%} of variance)" for number, share in enumerate(shares, 1)]
     else:
         kind, basis = "plane", np.eye(width, 2)
-        if job.geometry.on_globe:
+        if blocks.geometry.on_globe:
             kind, names = "globe", ["longitude", "latitude"]
         elif width == 1:
             kind, names = "line", [names[0], "row"]
@@ -120,7 +120,12 @@ def _choose_view(job: Job, sample: Floats, columns: Sequence[str] | None) -> tup
     spread = np.abs(sample - centre).max(axis=1)
     scale = 2.0 ** math.frexp(np.median(spread) or spread.max())[1]
     scales = [scale, 1.0 if kind == "line" else scale]
-    return _View(job, centre, basis, scale), {"kind": kind, "axes": names, "origin": origin.tolist(), "scale": scales}
+    return _View(blocks, centre, basis, scale), {
+        "kind": kind,
+        "axes": names,
+        "origin": origin.tolist(),
+        "scale": scales,
+    }
 
 
 def _principal_axes(sample: Floats) -> tuple[Floats, Floats]:

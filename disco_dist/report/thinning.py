@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
-from disco_dist.inputs import NOISE
+from disco_dist.kernels.codes import NOISE
 from disco_dist.result import Result
 
 GRID = 600  # cells along each axis

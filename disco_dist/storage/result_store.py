@@ -38,7 +38,7 @@ INDEX = "pandas_index"
 ALWAYS = {"scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "far", "projection", "clusters"}
 
 Column = Callable[[slice], Array]
-Table = Mapping[str, Array]
+Columns = Mapping[str, Array]
 
 
 def check_writable(location: Location) -> None:
@@ -74,7 +74,7 @@ def write(
     location: Location,
     n_rows: int,
     columns: Mapping[str, Column],
-    tables: Mapping[str, Table],
+    tables: Mapping[str, Columns],
     attributes: Mapping[str, Any],
 ) -> StoredResult:
     """Stream each column, a value per input row, in blocks. Tables are small and become subgroups."""

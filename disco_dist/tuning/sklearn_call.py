@@ -2,7 +2,7 @@
 
 from disco_dist.geometry import EARTH_RADIUS
 from disco_dist.settings import Settings
-from disco_dist.tuning.contest import Entry
+from disco_dist.tuning.ranking import Entry
 
 _POINTS = {"geographic": "np.radians(X)"}
 _KMEANS_POINTS = {"cosine": "normalize(X)", "haversine": "unit_vectors", "geographic": "unit_vectors"}
@@ -15,7 +15,9 @@ def nearest_sklearn_call(ranking: list[Entry], settings: Settings) -> str:
     winner = ranking[0]
     others = [entry for entry in ranking if entry.candidate.algorithm != "mdcut"]
     if winner.candidate.parameters.get("n_levels", 1) > 1 and others:
-        winner = max(others, key=lambda entry: adjusted_rand_score(ranking[0].marks.sketch, entry.marks.sketch))
+        winner = max(
+            others, key=lambda entry: adjusted_rand_score(ranking[0].evaluation.sketch, entry.evaluation.sketch)
+        )
     candidate, metric = winner.candidate, settings.metric
     given = candidate.parameters
     if candidate.algorithm == "kmeans":

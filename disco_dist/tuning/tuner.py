@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from disco_dist.api import build_tree
 from disco_dist.arrays import Indices
-from disco_dist.clustering.neighbourhoods import Room
+from disco_dist.clustering.neighbourhoods import MemoryOptions
 from disco_dist.errors import InputError
 from disco_dist.options import TreeOptions, takes_options
 from disco_dist.result import Result
 from disco_dist.tree import Path, Tree, check_out
-from disco_dist.tuning.contest import Entry, as_table, evaluate
-from disco_dist.tuning.search import Limits, Search, make_search
+from disco_dist.tuning.ranking import Entry, as_table, evaluate
+from disco_dist.tuning.request import Limits, Request, make_request
 from disco_dist.tuning.sklearn_call import nearest_sklearn_call
 from disco_dist.tuning.sweep import sweep
 
@@ -142,7 +142,7 @@ def tune(
     >>> tune(points).result.summary["n_clusters"]
     2
     """
-    search = make_search(
+    request = make_request(
         algorithms,
         Limits(min_clusters, max_clusters, max_noise),
         options.get("random_state", 0),
@@ -153,29 +153,29 @@ def tune(
         steepness=steepness,
         kmeans_clusters=kmeans_clusters,
     )
-    room = Room(
+    memory = MemoryOptions(
         block_size=options.get("block_size"), memory_limit=options.get("memory_limit"), scratch=options.get("scratch")
     )
     if out is not None:
         check_out(out, X, options.get("store"))
     if isinstance(X, Tree):
         asked = {"min_points": min_points, "label_column": label_column, **options}
-        X.check_options(asked, "random_state", *Room.__annotations__)
-        return _tune_tree(X, search, room, out)
+        X.check_options(asked, "random_state", *MemoryOptions.__annotations__)
+        return _tune_tree(X, request, memory, out)
     with build_tree(X, 5 if min_points is None else min_points, label_column=label_column, **options) as tree:
-        return _tune_tree(tree, search, room, out)
+        return _tune_tree(tree, request, memory, out)
 
 
-def _tune_tree(tree: Tree, search: Search, room: Room, out: Path | None) -> Tuning:
+def _tune_tree(tree: Tree, request: Request, memory: MemoryOptions, out: Path | None) -> Tuning:
     import pandas as pd
 
-    if (most := max(search.kmeans_clusters, default=0)) > tree.job.n_points:
-        raise InputError(f"kmeans_clusters goes up to {most:,}, but there are only {tree.job.n_points:,} points.")
-    contest = sweep(tree, search, room)
-    ranking, labels = contest.ranking(), contest.leading_labels
-    if not ranking[0].marks.eligible:
+    if (most := max(request.kmeans_clusters, default=0)) > tree.blocks.n_points:
+        raise InputError(f"kmeans_clusters goes up to {most:,}, but there are only {tree.blocks.n_points:,} points.")
+    scored = sweep(tree, request, memory)
+    ranking, labels = scored.best_first(), scored.leading_labels
+    if not ranking[0].evaluation.eligible:
         raise InputError(_none_within_limits(ranking))
-    summary, table = _summary(tree, search, ranking), as_table(ranking)
+    summary, table = _summary(tree, request, ranking), as_table(ranking)
     if not summary["has_structure"]:
         logger.warning(NO_STRUCTURE)
     result = tree.result(
@@ -190,8 +190,8 @@ def _tune_tree(tree: Tree, search: Search, room: Room, out: Path | None) -> Tuni
     return Tuning(labels.copy(), frame, result, summary)
 
 
-def _summary(tree: Tree, search: Search, ranking: list[Entry]) -> dict[str, Any]:
-    candidate, merit = ranking[0].candidate, ranking[0].marks.merit
+def _summary(tree: Tree, request: Request, ranking: list[Entry]) -> dict[str, Any]:
+    candidate, merit = ranking[0].candidate, ranking[0].evaluation.merit
     return {
         "algorithm": candidate.algorithm,
         "parameters": dict(candidate.parameters),
@@ -201,12 +201,15 @@ def _summary(tree: Tree, search: Search, ranking: list[Entry]) -> dict[str, Any]
         "has_structure": merit.separation > merit.chance,
         "sklearn_call": nearest_sklearn_call(ranking, tree.settings),
         "n_candidates": len(ranking),
-        "limits": asdict(search.limits),
+        "limits": asdict(request.limits),
     }
 
 
 def _none_within_limits(ranking: list[Entry]) -> str:
-    counts, noise = [entry.marks.n_clusters for entry in ranking], [entry.marks.noise_share for entry in ranking]
+    counts, noise = (
+        [entry.evaluation.n_clusters for entry in ranking],
+        [entry.evaluation.noise_share for entry in ranking],
+    )
     return (
         f"none of the {len(ranking)} candidates is within the limits: they have {min(counts):,} to {max(counts):,} "
         f"clusters and {min(noise):.1%} to {max(noise):.1%} noise; loosen the limits, or widen the grids."

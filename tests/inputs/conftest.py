@@ -1,6 +1,6 @@
 import pytest
 
-from tests.inputs.support import Opener
+from tests.inputs.small_data import Opener
 
 
 @pytest.fixture
@@ -11,10 +11,10 @@ def points(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes tiny inputs span many blocks, batches and chunks, of sizes that do not line up."""
-    monkeypatch.setattr("disco_dist.inputs.matrix._VALUES_PER_BLOCK", 21)
-    monkeypatch.setattr("disco_dist.inputs.table.MOST_ROWS_PER_BATCH", 9)
-    monkeypatch.setattr("disco_dist.inputs.text_table._BLOCK_CHARACTERS", 64)
-    monkeypatch.setattr("disco_dist.inputs.text_table._BLOCK_CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("disco_dist.inputs.matrices.matrix._VALUES_PER_BLOCK", 21)
+    monkeypatch.setattr("disco_dist.inputs.tables.table.MOST_ROWS_PER_BATCH", 9)
+    monkeypatch.setattr("disco_dist.inputs.formats.text_table._BLOCK_CHARACTERS", 64)
+    monkeypatch.setattr("disco_dist.inputs.formats.text_table._BLOCK_CHARACTERS_PER_COLUMN", 1)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import zarr
 from zarr.storage import ZipStore
 
-from tests.inputs.support import LABELS, NAMES, POINTS
+from tests.inputs.small_data import LABELS, NAMES, POINTS
 
 FRAME = pd.DataFrame(POINTS, columns=NAMES)
 CSV = FRAME.to_csv(index=False, lineterminator="\n")

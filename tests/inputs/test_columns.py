@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from disco_dist import DiscoScorer, WholeData, build_tree, compare, disco_score, tune
 from disco_dist.inputs import read_labellings, read_labels
 from tests import oracle
-from tests.inputs.support import decoded, refused
+from tests.inputs.small_data import decoded, refused
 
 _rng = np.random.default_rng(3)
 X = _rng.normal(size=(200, 2))
@@ -124,8 +124,8 @@ def test_lookalikes_among_their_like_are_named(points, caplog):
 
 
 def test_a_table_that_is_sorted_by_its_labels_is_judged_whole(points, monkeypatch):
-    monkeypatch.setattr("disco_dist.inputs.lookalikes._SAMPLE_ROWS", 500)
-    monkeypatch.setattr("disco_dist.inputs.table.MOST_ROWS_PER_BATCH", 999)
+    monkeypatch.setattr("disco_dist.inputs.tables.lookalikes._SAMPLE_ROWS", 500)
+    monkeypatch.setattr("disco_dist.inputs.tables.table.MOST_ROWS_PER_BATCH", 999)
     labels = np.arange(20_000) // 5000
     frame = pd.DataFrame({"x": _rng.random(20_000), "run": labels})
     with refused("labels in 'run'"):

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from disco_dist.inputs import FileOptions
 from tests.inputs.forms import BODY, CSV, FRAME, POINT_FORMS
-from tests.inputs.support import LABELS, NAMES, POINTS, decoded, refused, whole
+from tests.inputs.small_data import LABELS, NAMES, POINTS, decoded, refused, whole
 
 NAN = np.nan
 
@@ -124,7 +124,7 @@ def test_a_name_that_the_user_gives_marks_a_header_of_numbers(points, csv_file):
 
 
 def test_what_lies_beyond_the_sample_is_read_as_carefully(points, csv_file, small_blocks, monkeypatch):
-    monkeypatch.setattr("disco_dist.inputs.text_table._SAMPLE_CHARACTERS", 1)
+    monkeypatch.setattr("disco_dist.inputs.formats.text_table._SAMPLE_CHARACTERS", 1)
     start = "x,late\n" + "1,\n" * 100
     assert_array_equal(points.read(csv_file(start + "1.5,2\n"))[-2:], [[1, NAN], [1.5, 2]])
     with refused("column 'x'", "has 'one' in row 100"):

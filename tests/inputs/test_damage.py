@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from disco_dist.inputs import read_labels
 from tests.inputs.forms import FRAME, POINT_FORMS
-from tests.inputs.support import POINTS, refused
+from tests.inputs.small_data import POINTS, refused
 
 
 @pytest.mark.parametrize("form", ["npy", "npz", "parquet", "zarr-zipped", "csv-gzip"])

@@ -8,7 +8,7 @@ import pytest
 from disco_dist import build_tree, compare, disco_score, open_tree
 from tests import oracle
 from tests.inputs.forms import FRAME
-from tests.inputs.support import LABELS, POINTS, refused
+from tests.inputs.small_data import LABELS, POINTS, refused
 
 RIGHT = pytest.approx(oracle.samples(POINTS, LABELS).mean(), abs=1e-9)
 AMBIGUOUS = ("have two orders", "where Dask reads 'month=2/", "pandas and Arrow read 'month=10/", "--file-order")

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from disco_dist.inputs import read_labels
 from tests.inputs.forms import LABEL_FORMS, POINT_FORMS
-from tests.inputs.support import LABELS, POINTS, refused, whole
+from tests.inputs.small_data import LABELS, POINTS, refused, whole
 
 
 def contents(folder):

@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from disco_dist.inputs import NOISE, OMITTED, read_labellings, read_labels, without_rows
-from tests.inputs.support import LABELS, POINTS, decoded, refused
+from disco_dist.inputs import read_labellings, read_labels, without_rows
+from disco_dist.kernels.codes import NOISE, OMITTED
+from tests.inputs.small_data import LABELS, POINTS, decoded, refused
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics import pairwise_distances
 
 from tests.inputs.forms import FRAME, SPARK_VECTORS
-from tests.inputs.support import LABELS, NAMES, POINTS, decoded, refused, whole
+from tests.inputs.small_data import LABELS, NAMES, POINTS, decoded, refused, whole
 
 NANOSECONDS = 1_700_000_000_000_000_001 + np.array([0, 7, -3, 1000])
 
@@ -212,8 +212,8 @@ def test_parts_of_different_precision_are_read_at_the_higher(points, tmp_path):
 
 
 def test_a_wide_row_group_is_read_some_columns_at_a_time(points, tmp_path, small_blocks, monkeypatch):
-    monkeypatch.setattr("disco_dist.inputs.parquet._MOST_COLUMNS_AT_ONCE", 2)
-    monkeypatch.setattr("disco_dist.inputs.parquet._LARGE_ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr("disco_dist.inputs.formats.parquet._MOST_COLUMNS_AT_ONCE", 2)
+    monkeypatch.setattr("disco_dist.inputs.formats.parquet._LARGE_ROW_GROUP_BYTES", 1)
     FRAME.assign(kind=pd.Categorical(LABELS.astype(str))).to_parquet(tmp_path / "a.parquet", row_group_size=25)
     assert_array_equal(points.read(tmp_path / "a.parquet"), POINTS)
     assert_array_equal(points.read(tmp_path / "a.parquet", columns=["z", "x", "y"]), POINTS[:, [2, 0, 1]])
@@ -221,7 +221,7 @@ def test_a_wide_row_group_is_read_some_columns_at_a_time(points, tmp_path, small
 
 @pytest.mark.parametrize("order", ["C", "F", "zarr"])
 def test_a_few_columns_of_a_wide_file_take_little_memory(points, tmp_path, order, monkeypatch):
-    monkeypatch.setattr("disco_dist.inputs.matrix._VALUES_PER_BLOCK", 50_000)
+    monkeypatch.setattr("disco_dist.inputs.matrices.matrix._VALUES_PER_BLOCK", 50_000)
     X, path = np.random.default_rng(0).random((10_000, 200)), tmp_path / "wide.npy"
     if order == "zarr":
         zarr.create_array(path := tmp_path / "wide.zarr", data=X, chunks=(100, 200))
@@ -245,7 +245,7 @@ def test_a_structured_file_may_have_many_fields(points, tmp_path):
 
 
 def test_sparse_spark_vectors_are_made_dense_a_few_rows_at_a_time(points, monkeypatch):
-    monkeypatch.setattr("disco_dist.inputs.table.VALUES_PER_BATCH", 12)
+    monkeypatch.setattr("disco_dist.inputs.tables.table.VALUES_PER_BATCH", 12)
     vectors = pa.array([{"type": 0, "size": 6, "indices": [row], "values": [2.5]} for row in range(5)] + [None])
     assert_array_equal(
         points.read(pa.table({"v": vectors.cast(SPARK_VECTORS.type)})), [*2.5 * np.eye(5, 6), [np.nan] * 6]

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from disco_dist.cli.main import main
-from tests.cases import SHARED, needs_shared
+from tests.support.cases import SHARED, needs_shared
 
 SCORE, ON_THE_GLOBE = 0.888310, 0.723524
 

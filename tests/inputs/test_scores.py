@@ -14,7 +14,7 @@ from disco_dist.cli.main import main
 from disco_dist.verification import verify
 from tests import oracle
 from tests.inputs.forms import FRAME, LABEL_FORMS, POINT_FORMS
-from tests.inputs.support import LABELS, POINTS, refused
+from tests.inputs.small_data import LABELS, POINTS, refused
 
 CITIES = Path(__file__).parents[3] / "shared/data/cities.csv"
 EXPECTED = oracle.samples(POINTS, LABELS)

@@ -9,8 +9,8 @@ from disco_dist import tune
 from disco_dist.geometry import Geometry
 from disco_dist.tuning.merit import merit
 from disco_dist.workloads import blobs, rings
-from tests.cases import SMALL_SETS, needs_shared
-from tests.tuning.support import shared_set
+from tests.support.cases import SMALL_SETS, needs_shared
+from tests.support.clustering import shared_set
 
 
 def test_merit_by_hand():

@@ -15,7 +15,7 @@ from benchmarks import tuning as tuning_benchmark
 from disco_dist import build_tree, open_result, open_tree, tune
 from disco_dist.cli.main import main
 from tests import oracle
-from tests.tuning.support import METRICS, clumps, touching_squares
+from tests.support.clustering import METRICS, clumps, touching_squares
 
 FEW = {"eps": [0.03, 0.06], "min_cluster_size": 10, "k_range": (4, 8), "steepness": 2, "kmeans_clusters": [2, 4]}
 

@@ -1,0 +1,1 @@
+"""What only the approximate method needs: its audit, and exact searches from a few points."""

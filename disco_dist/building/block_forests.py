@@ -1,0 +1,66 @@
+"""Reduce each block's share of the mutual-reachability graph to a forest, and settle what the block can alone.
+
+Each point gets a bound: no edge of its own that the forest does not account for is lighter. Forest edges that the
+bounds vouch for are sure, and join the points into fragments. The rest stay open for the global rounds.
+Most sure edges are sealed too: nothing outside can come between their ends, so they are built into subtrees of the
+dendrogram here.
+"""
+
+import numpy as np
+
+from disco_dist.arrays import Array, Indices
+from disco_dist.building.blocks import Blocks
+from disco_dist.building.per_block import BlockStage
+from disco_dist.building.rounds import FORESTS
+from disco_dist.building.search.interface import Search
+from disco_dist.kernels.tree import dendrogram
+from disco_dist.kernels.tree.dendrogram import Subtrees
+from disco_dist.kernels.tree.edges import OPEN, SEALED, SURE, Edges, by_weight, contract, no_edges, take
+
+
+def read_edges(blocks: Blocks, block: int, kind: str) -> Edges:
+    """`kind` is "sure" or "open"."""
+    return Edges(*blocks.records.read(f"{FORESTS}/{block}", *(f"{kind}_{field}" for field in Edges._fields)))
+
+
+def read_subtrees(blocks: Blocks, block: int) -> Subtrees:
+    return Subtrees(*blocks.records.view(f"{FORESTS}/{block}", *Subtrees._fields))
+
+
+def numbered_throughout(blocks: Blocks, field: str, firsts: Array) -> Indices:
+    """Every point's "fragment" or "subtree", with each block's numbers counting from its entry in `firsts`."""
+    numbers = np.empty(blocks.n_points, np.int32)
+    for block in blocks.numbers:
+        np.add(blocks.records.view(f"{FORESTS}/{block}", field)[0], int(firsts[block]), out=numbers[blocks.span(block)])
+    return numbers
+
+
+def _build_forest(search: Search, block: int) -> None:
+    blocks, (forest, bound, is_whole, kept) = search.blocks, search.forest(block)
+    forest, span = by_weight(forest), blocks.span(block)
+    record: dict[str, Array] = {"bound": bound, **kept}
+    if is_whole:
+        sealed, sure, still_open = forest, no_edges(), no_edges()
+        fragment, floor = np.zeros(len(bound), np.int32), bound[:1]
+    else:
+        one, other = (np.where((span.start <= end) & (end < span.stop), end - span.start, -1) for end in forest[:2])
+        fate, fragment, floor = contract(one, other, forest.weight, bound)
+        if blocks.approximate:  # its bounds may be wrong, so a lighter edge can still turn up
+            fate[fate == SEALED] = SURE
+        sealed = take(Edges(one, other, forest.weight), fate == SEALED)
+        sure, still_open = take(forest, fate == SURE), take(forest, fate == OPEN)
+    subtrees, subtree = dendrogram.subtrees(
+        sealed._replace(weight=blocks.geometry.to_distance(sealed.weight)), blocks.rows(block)
+    )
+    record |= subtrees._asdict() | {
+        "subtree": subtree,
+        "fragment": fragment,
+        "floor": floor,
+        "fragment_size": np.bincount(fragment),
+    }
+    for kind, edges in (("sure", sure), ("open", still_open)):
+        record |= {f"{kind}_{field}": values for field, values in edges._asdict().items()}
+    blocks.records.write(f"{FORESTS}/{block}", record)
+
+
+BLOCK_FORESTS = BlockStage("block forests", _build_forest, lambda search: FORESTS)

@@ -1,0 +1,86 @@
+"""All planning of memory: for tasks, for the coordinator, and for labellings that are scored side by side.
+
+The constants are measured; docs/scaling.md has the figures.
+"""
+
+from typing import NamedTuple
+
+from disco_dist.errors import InputError
+from disco_dist.execution.resources import Resources, own_threads
+
+MB = 10**6
+IDLE_PROCESS = 330 * MB
+USABLE_SHARE = 0.78  # Dask pauses a worker at 80% of its limit
+CACHE_SHARE = 0.2
+COORDINATOR_BYTES_PER_ROW = 105  # the dendrogram, and the scoring of one labelling
+
+
+class RowCosts(NamedTuple):
+    """Bytes per point."""
+
+    stored: int
+    task: int  # at a task's peak: its own block, another one being decoded, its lists and their copy, and its edges
+    scratch: int
+    idle_process: int = IDLE_PROCESS  # in all, with the libraries that the search loads
+
+
+class TaskBudget(NamedTuple):
+    resources: Resources
+    costs: RowCosts
+
+    @property
+    def usable(self) -> float:
+        return USABLE_SHARE * self.resources.memory - self.costs.idle_process
+
+    @property
+    def least_at_once(self) -> int:
+        """A worker's threads all take tasks. On our own threads, fewer tasks can share the cores."""
+        return self.resources.threads if self.resources.workers else 1
+
+    @property
+    def largest_block(self) -> int:
+        return int((1 - CACHE_SHARE) * self.usable / (self.least_at_once * self.costs.task))
+
+    def check(self, block_size: int, chunk_bytes: int, was_asked: bool) -> None:
+        budget, largest = size(self.resources.memory), self.largest_block
+        if block_size > largest:
+            working = self.least_at_once * block_size * self.costs.task / (1 - CACHE_SHARE)
+            need = size((self.costs.idle_process + working) / USABLE_SHARE)
+            if was_asked:
+                advice = f", or set block_size to {largest:,} or less" * (largest > 0)
+            else:
+                advice = ", or run fewer threads per worker" * (self.least_at_once > 1)
+            raise InputError(
+                f"blocks of {block_size:,} points need {need} per process, but the budget is {budget}; "
+                f"raise the memory limit{advice}."
+            )
+        if self.least_at_once * chunk_bytes > self.usable:
+            raise InputError(
+                f"one chunk of the points takes {size(chunk_bytes)}, too much for a budget of {budget}; "
+                "store the points in smaller chunks, or raise the memory limit."
+            )
+
+
+def coordinator_bytes(rows: int, resources: Resources) -> int:
+    need = IDLE_PROCESS + rows * COORDINATOR_BYTES_PER_ROW
+    if need > resources.coordinator_memory:
+        raise InputError(
+            f"the dendrogram of {rows:,} points needs {size(need)} in this process, but its budget is "
+            f"{size(resources.coordinator_memory)}; run it with more memory."
+        )
+    return need
+
+
+def side_by_side(rows: int, resources: Resources, shared_per_row: int = 0, each_per_row: int = 0) -> tuple[int, int]:
+    """How many labellings this process can score at once, and the bytes that are left for a cache of blocks.
+
+    The caller may hold further bytes per row for them all, and for each.
+    """
+    held = IDLE_PROCESS + rows * (COORDINATOR_BYTES_PER_ROW + shared_per_row)
+    spare = max(0, USABLE_SHARE * resources.coordinator_memory - held)
+    fitting = int((1 - CACHE_SHARE) * spare / (rows * (COORDINATOR_BYTES_PER_ROW + each_per_row)))
+    return max(1, min(own_threads(), fitting)), int(CACHE_SHARE * spare)
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:,.2f} GB" if count >= 1e9 else f"{count / MB:,.0f} MB"

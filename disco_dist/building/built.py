@@ -1,0 +1,49 @@
+"""A tree as far as it is built, and opening a stored one."""
+
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+import numpy as np
+
+from disco_dist.arrays import Floats
+from disco_dist.building import assembly
+from disco_dist.building.blocks import Blocks
+from disco_dist.building.plan import Plan, choose_search
+from disco_dist.building.search.interface import Search
+from disco_dist.geometry import Geometry
+from disco_dist.kernels.tree.dendrogram import Dendrogram
+from disco_dist.settings import Settings
+from disco_dist.storage import tree_store
+from disco_dist.storage.location import Location
+from disco_dist.storage.records import Records, StoredRecords
+from disco_dist.storage.tree_store import Manifest
+
+
+@dataclass(frozen=True)
+class Built:
+    search: Search
+    manifest: Manifest
+    dendrogram: Dendrogram = field(default_factory=lambda: Dendrogram(np.empty(0), *np.empty((3, 0), np.int32)))
+    core: Floats = field(default_factory=lambda: np.empty(0))  # in input order and the user's units
+
+    @property
+    def blocks(self) -> Blocks:
+        return self.search.blocks
+
+    @classmethod
+    def begun(cls, records: Records, manifest: Manifest, plan: Plan) -> "Built":
+        return cls(plan.search(_blocks(records, manifest), plan.list_width, plan.resources.threads), manifest)
+
+
+def open_stored(location: Location) -> Built:
+    manifest = tree_store.verified_manifest(location)
+    blocks = _blocks(StoredRecords(location, manifest.build["id"]), manifest)
+    search = choose_search(blocks.settings.method, blocks.dimensions)(blocks)
+    return Built(search, manifest, *assembly.read_dendrogram(blocks.records))
+
+
+def _blocks(records: Records, manifest: Manifest) -> Blocks:
+    settings = Settings(**manifest.settings)
+    geometry = Geometry(settings.metric, manifest.exponent)
+    starts = (0, *accumulate(manifest.block_sizes))
+    return Blocks(records, settings, geometry, geometry.dimensions(manifest.shape[1]), starts, manifest.effort)

@@ -1,0 +1,15 @@
+"""Each point's nearest neighbours, and so its core distance. A block's task visits the blocks that it reaches."""
+
+from disco_dist.building.per_block import BlockStage
+from disco_dist.building.search.interface import Search
+
+
+def _list_neighbours(search: Search, block: int) -> None:
+    blocks, lists = search.blocks, search.neighbour_lists(block)
+    core = lists.distances[:, blocks.settings.min_points - 1].copy()
+    blocks.records.write(
+        f"{blocks.lists_folder}/{block}", {"distances": lists.distances, "neighbours": lists.neighbours, "core": core}
+    )
+
+
+NEIGHBOURS = BlockStage("neighbours", _list_neighbours, lambda search: search.blocks.lists_folder)

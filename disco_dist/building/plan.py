@@ -1,0 +1,145 @@
+"""From the data's shape and the resources to a method, a block size and a memory estimate.
+
+docs/accuracy.md has the measurements behind the choice of method.
+"""
+
+import math
+from dataclasses import dataclass
+
+from disco_dist.building.budget import IDLE_PROCESS, MB, TaskBudget, coordinator_bytes
+from disco_dist.building.search.cells import CellSearch
+from disco_dist.building.search.interface import Search
+from disco_dist.building.search.kd_trees import KdTreeSearch
+from disco_dist.building.search.neighbour_descent import DescentSearch
+from disco_dist.errors import InputError
+from disco_dist.execution.resources import Resources
+from disco_dist.geometry import Geometry
+from disco_dist.inputs import PointSource
+from disco_dist.inputs.messages import counted
+from disco_dist.settings import Settings
+
+KD_TREE_DIMENSIONS = 10  # above this, a k-d tree of one dense cloud is slower than matrix products
+AFFORDABLE_WORK = 2e13  # rows² * (columns + 32)
+MANHATTAN_SLOWDOWN = 12  # it has no matrix product
+
+SMALLEST_BLOCK = 2_000  # unless the user asks for less
+MOST_BLOCKS = 4096
+SAMPLE_BYTES = 64 * MB
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the rows are cut up. Checkpoints are only valid under the layout that made them."""
+
+    block_size: int
+    regions: int
+    sample_size: int
+    span_rows: int  # input rows per reading task
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    search: type[Search]
+    shape: tuple[int, int]
+    list_width: int
+    layout: Layout
+    largest_block: int  # that the user and the budget allow
+    resources: Resources
+    tasks_at_once: int  # per process
+    cache_bytes: int
+    process_memory: int
+    coordinator_memory: int
+    scratch_bytes: int
+    fits_in_memory: bool
+
+    def __str__(self) -> str:
+        blocks = counted(self.layout.regions, "block")
+        return f"{self.shape[0]:,} points, {self.shape[1]} columns: {self.method} method, {blocks}"
+
+    def describe(self) -> dict[str, object]:
+        return {
+            "method": self.method,
+            "n_points": self.shape[0],
+            "n_columns": self.shape[1],
+            "blocks": self.layout.regions,
+            "block_size": self.layout.block_size,
+            "workers": self.resources.workers,
+            "threads": self.resources.threads,
+            "memory_per_process": self.process_memory,
+            "memory_budget": self.resources.memory,
+            "coordinator_memory": self.coordinator_memory,
+            "scratch_disk": self.scratch_bytes,
+        }
+
+
+def choose_method(settings: Settings, rows: int, dimensions: int) -> str:
+    if settings.method != "auto":
+        return settings.method
+    work = rows**2 * (dimensions + 32) * (MANHATTAN_SLOWDOWN if settings.metric == "manhattan" else 1)
+    return "exact" if dimensions <= KD_TREE_DIMENSIONS or work <= AFFORDABLE_WORK else "approximate"
+
+
+def choose_search(method: str, dimensions: int) -> type[Search]:
+    if method == "approximate":
+        return DescentSearch
+    return KdTreeSearch if dimensions <= KD_TREE_DIMENSIONS else CellSearch
+
+
+def make_plan(source: PointSource, settings: Settings, resources: Resources, block_size: int | None) -> Plan:
+    rows, columns = source.shape
+    if rows < settings.min_points:
+        raise InputError(f"points has {rows:,} rows, fewer than min_points={settings.min_points}.")
+    geometry = Geometry(settings.metric)
+    dimensions = geometry.dimensions(columns)
+    method = choose_method(settings, rows, dimensions)
+    search = choose_search(method, dimensions)
+    width = search.list_width_for(settings.min_points)
+    costs = search.row_costs(dimensions, 8 if geometry.on_sphere else source.dtype.itemsize, width)
+    coordinator, budget = coordinator_bytes(rows, resources), TaskBudget(resources, costs)
+
+    fitting, asked = budget.largest_block, block_size is not None
+    if block_size is None:
+        useful = search.useful_block_size(rows, resources)
+        block_size = max(min(fitting, useful), SMALLEST_BLOCK, 2 * rows // MOST_BLOCKS)
+    block_size = min(block_size, rows)
+    budget.check(block_size, source.chunk_bytes, asked)
+    at_once = min(resources.threads, max(budget.least_at_once, fitting // block_size))
+    layout = _layout(source, block_size, costs.stored, fitting, 1 if asked else max(1, resources.workers) * at_once)
+    if layout.regions > MOST_BLOCKS:
+        raise InputError(f"block_size={block_size:,} makes over {MOST_BLOCKS:,} blocks; use larger ones.")
+    if not resources.workers:
+        at_once = min(at_once, layout.regions)
+
+    working, scratch_bytes = at_once * block_size * costs.task, rows * costs.scratch
+    cache_bytes = int(min(budget.usable - working, scratch_bytes))
+    return Plan(
+        method,
+        search,
+        (rows, columns),
+        width,
+        layout,
+        block_size if asked else max(block_size, fitting // at_once if not resources.workers else fitting),
+        resources,
+        at_once,
+        cache_bytes,
+        costs.idle_process + working + cache_bytes,
+        coordinator + layout.sample_size * costs.stored,
+        scratch_bytes,
+        fits_in_memory=not resources.workers and working + scratch_bytes + coordinator - IDLE_PROCESS <= budget.usable,
+    )
+
+
+def _layout(source: PointSource, block_size: int, row_bytes: int, fitting: int, side_by_side: int) -> Layout:
+    rows = source.shape[0]
+    regions = -(-rows // block_size)
+    sample_size = 0 if regions == 1 else min(rows, 4096 * regions, max(64 * regions, SAMPLE_BYTES // row_bytes))
+    if 0 < sample_size < rows:
+        # Regions are cut from a sample, so aim three standard errors below the cap.
+        regions = math.ceil(rows / block_size * (1 + 3 / math.sqrt(sample_size / regions)))
+    # Whole waves, or the last blocks would run while other threads stand idle.
+    if side_by_side < regions <= MOST_BLOCKS - side_by_side:
+        regions += -regions % side_by_side
+    # Each span writes a piece per region, so many small ones would mean very many files.
+    span = min(fitting, max(block_size, rows // 16, 1000))
+    return Layout(block_size, regions, sample_size, max(1, span // source.chunk_rows) * source.chunk_rows)

@@ -1,0 +1,89 @@
+"""Everything before the costly work: open the input, check the labels against it, and plan."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from disco_dist.building import preflight
+from disco_dist.building.plan import Plan, make_plan
+from disco_dist.execution.resources import Resources, active_client, measure
+from disco_dist.execution.runner import Runner
+from disco_dist.geometry import Geometry
+from disco_dist.inputs import FileOptions, Labellings, PointSource, check_pairing, open_points
+from disco_dist.options import Options
+from disco_dist.settings import Settings
+from disco_dist.storage.scratch import Scratch
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+logger = logging.getLogger("disco_dist")
+
+
+@dataclass(frozen=True)
+class Input:
+    """The user's points, and what is known about their labels."""
+
+    points: Any
+    label_column: str | Sequence[str] | None = None  # of the points' own table
+    labellings: Labellings | None = None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    source: PointSource
+    settings: Settings
+    plan: Plan
+    client: "Client | None"
+    is_in_working_coordinates: bool  # as a tree's own points are
+
+    def runner(self) -> Runner:
+        at_once = None if self.client is not None else self.plan.tasks_at_once
+        return Runner(self.client, cache_bytes=self.plan.cache_bytes, at_once=at_once)
+
+
+def file_options(options: Options) -> FileOptions:
+    return FileOptions(options["encoding"], options["file_order"])
+
+
+def prepare(
+    given: Input | PointSource, options: Options, staging: Scratch, resources: Resources | None = None
+) -> Prepared:
+    """Input that tasks cannot read in place is copied to `staging`. With `resources`, no cluster is contacted."""
+    client = None
+    if resources is None:
+        client = active_client(options["client"])
+        resources = measure(client, options["memory_limit"])
+    if client is not None:
+        preflight.check_versions(client)
+    source = open_source(given, options, staging, for_workers=client is not None) if isinstance(given, Input) else given
+    settings = Settings(**{name: options[name] for name in Settings.__annotations__})  # type: ignore[literal-required]
+    return Prepared(
+        source, settings, make_plan(source, settings, resources, options["block_size"]), client, source is given
+    )
+
+
+def open_source(given: Input, options: Options, staging: Scratch, *, for_workers: bool) -> PointSource:
+    geometry, labellings = Geometry(options["metric"]), given.labellings or Labellings.of()
+    source = open_points(
+        given.points,
+        scratch=staging.fresh,
+        for_workers=for_workers,
+        columns=options["columns"],
+        exclude_columns=options["exclude_columns"],
+        label_column=given.label_column,
+        labellings=labellings,
+        files=file_options(options),
+        allow_missing_chunks=options["allow_missing_chunks"],
+        may_translate=not geometry.on_sphere,
+        on_globe=geometry.on_globe,
+    )
+    for name, labels in labellings.items():
+        check_pairing(labels, source.shape[0], source.row_order, source.index, name)
+    if order := source.row_order:
+        logger.warning(
+            "Rows are numbered as Dask reads %s; for the order of pandas and Arrow, pass --file-order alphabetical.",
+            order.folder,
+        )
+    return source

@@ -1,0 +1,125 @@
+"""Where a build's records go, and whether a stored tree is reused, continued or begun anew."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from disco_dist.building import assembly, integrity
+from disco_dist.building.built import Built, open_stored
+from disco_dist.building.plan import Plan
+from disco_dist.errors import DamagedError, StoreError
+from disco_dist.execution.runner import Runner
+from disco_dist.storage import tree_store
+from disco_dist.storage.groups import remove
+from disco_dist.storage.location import Location
+from disco_dist.storage.lock import exclusive
+from disco_dist.storage.records import Records, StoredRecords
+from disco_dist.storage.scratch import Scratch
+from disco_dist.storage.tree_store import Manifest
+
+logger = logging.getLogger("disco_dist")
+
+
+@dataclass
+class TemporaryTree:
+    records: Records
+
+    def begin(self, wanted: Manifest, plan: Plan, runner: Runner) -> Built:
+        """The tree as far as it is built already."""
+        return Built.begun(self.records, wanted, plan)
+
+    def finish(self, built: Built, runner: Runner) -> Built:
+        return built
+
+    def start_over(self, damage: DamagedError) -> None:
+        raise damage
+
+
+@dataclass
+class StoredTree:
+    """The caller holds the store's lock."""
+
+    location: Location
+    overwrite: bool
+    any_method: bool
+    _earlier_is_used: bool = False
+    _earlier_is_damaged: bool = False
+
+    def begin(self, wanted: Manifest, plan: Plan, runner: Runner) -> Built:
+        location = self.location
+        earlier = Manifest() if self._earlier_is_damaged else tree_store.read_manifest(location) or Manifest()
+        difference = _difference(earlier, wanted, self.any_method)
+        if earlier.complete and difference and not self.overwrite:
+            raise StoreError(
+                f"{location} holds a tree built {difference}; use another store, or rebuild this one with "
+                "overwrite=True (--overwrite)."
+            )
+        self._earlier_is_used = not difference and (earlier.complete or _can_continue(earlier, wanted, plan))
+        if not self._earlier_is_used:
+            tree_store.restart(location, wanted)
+            return Built.begun(StoredRecords(location, wanted.build["id"]), wanted, plan)
+        described = replace(earlier, columns=wanted.columns, row_order=wanted.row_order)
+        if not earlier.complete:
+            logger.info("Continuing the unfinished tree in %s", location)
+            return Built.begun(StoredRecords(location, earlier.build["id"]), described, plan)
+        built = open_stored(location)
+        if self.overwrite:  # damage that showed only while scoring would fail every run, and never be mended
+            integrity.check_tree(built.search, location, runner)
+        logger.info("Reusing the tree in %s", location)
+        return replace(built, manifest=described)
+
+    def finish(self, built: Built, runner: Runner) -> Built:
+        assembly.write_dendrogram(built.blocks.records, built.dendrogram, built.core)
+        if self._earlier_is_used:  # the stages that were left need not have read it all
+            integrity.check_tree(built.search, self.location, runner)
+        return replace(built, manifest=tree_store.seal(self.location, built.manifest))
+
+    def start_over(self, damage: DamagedError) -> None:
+        """Raises unless the damage lies in an earlier run's work that may be replaced."""
+        if not self._earlier_is_used:
+            raise damage
+        earlier = tree_store.read_manifest(self.location) or Manifest()
+        _give_up(damage, is_kept=earlier.complete and not self.overwrite)
+        self._earlier_is_damaged = True
+
+
+@contextmanager
+def claimed(location: Location, overwrite: bool) -> Iterator[Scratch]:
+    """Lock a tree store, and yield room inside it for staging input."""
+    with suppress(DamagedError):
+        tree_store.read_manifest(location)  # before the lock, which would leave a file in someone else's folder
+    with exclusive(location):
+        try:
+            earlier = tree_store.read_manifest(location)
+        except DamagedError as error:
+            _give_up(error, is_kept=tree_store.was_finished(location) and not overwrite)
+            earlier = None
+        if earlier is None:
+            tree_store.write_manifest(location, Manifest())
+        remove(location / tree_store.STAGING)
+        yield Scratch(location / tree_store.STAGING)
+
+
+def _give_up(damage: DamagedError, is_kept: bool) -> None:
+    """A finished tree is not rebuilt unasked."""
+    if is_kept:
+        raise DamagedError(f"{damage} Rebuild it with overwrite=True (--overwrite).") from damage
+    logger.warning("%s Building it anew.", damage)
+
+
+def _difference(earlier: Manifest, wanted: Manifest, any_method: bool) -> str:
+    if earlier.fingerprint != wanted.fingerprint:
+        return "from other points"
+    # The scan has already applied nan_policy, and an exact tree has no seed.
+    names = ["min_points", "metric"]
+    names += [] if any_method and earlier.complete and earlier.settings["method"] == "exact" else ["method"]
+    names += ["random_state"] if earlier.settings["method"] == "approximate" else []
+    changed = [name for name in names if earlier.settings[name] != wanted.settings[name]]
+    return f"with {changed[0]}={earlier.settings[changed[0]]!r}" if changed else ""
+
+
+def _can_continue(earlier: Manifest, wanted: Manifest, plan: Plan) -> bool:
+    """The cluster may have changed size since, so any earlier blocks will do if they fit."""
+    same_release = earlier.build["version"] == wanted.build["version"]
+    return bool(same_release and earlier.build["layout"]["block_size"] <= plan.largest_block)

@@ -1,0 +1,37 @@
+"""What the coordinator tells the tasks of one Borůvka round."""
+
+from dataclasses import dataclass
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels.tree.edges import look_up
+from disco_dist.storage.records import WORK, Records
+
+TITLE = "Borůvka rounds"
+FORESTS = f"{WORK}/forests"
+QUESTIONS = f"{WORK}/questions"
+
+
+@dataclass(frozen=True)
+class Round:
+    records: Records
+    number: int
+
+    def announce(self, first_fragment: Array, component: Indices, limits: Floats) -> None:
+        self.records.write(
+            f"{QUESTIONS}/{self.number}", {"first_fragment": first_fragment, "component": component, "limits": limits}
+        )
+
+    def _announced(self) -> tuple[Array, ...]:
+        return self.records.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component", "limits")
+
+    def limits(self) -> Floats:
+        """Per component, the weight that an edge must beat. Negative for one that sits the round out."""
+        return self._announced()[2].copy()
+
+    def components(self, block: int) -> Indices:
+        first_fragment, component, _ = self._announced()
+        return look_up(component[first_fragment[block] :], self.records.view(f"{FORESTS}/{block}", "fragment")[0])
+
+    def bounds(self, block: int) -> Floats:
+        """Per point, a weight below which none of its edges is unknown."""
+        return self.records.view(f"{FORESTS}/{block}", "bound")[0]

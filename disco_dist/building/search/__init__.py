@@ -1,0 +1,1 @@
+"""Finding neighbours and light edges: one interface, and a file for each back end."""

@@ -1,0 +1,170 @@
+"""Exact search in few dimensions: a k-d tree per block."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices, Mask
+from disco_dist.building.budget import RowCosts
+from disco_dist.building.rounds import FORESTS, TITLE, Round
+from disco_dist.building.search.block_sizes import AMPLE_BLOCK, LARGEST_BLOCK, even_share
+from disco_dist.building.search.interface import OUTLINE, Forest, Groups, Search
+from disco_dist.execution.resources import Resources
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels.kd import kd_forest, kd_search, kdtree
+from disco_dist.kernels.kd.kd_block import TreeBlock
+from disco_dist.kernels.lists import Lists, Side
+from disco_dist.kernels.tree.edges import Edges, joined, lightest_per_group, no_edges, take
+from disco_dist.storage.records import WORK
+
+FINDS = f"{WORK}/finds"
+MOST_BLOCKS_HELD = 8  # each keeps files open
+
+
+@dataclass(frozen=True)
+class KdTreeSearch(Search):
+    description = "exact, k-d trees"
+    is_local = True
+
+    @classmethod
+    def list_width_for(cls, min_points: int) -> int:
+        return min_points
+
+    @classmethod
+    def row_costs(cls, dimensions: int, value_bytes: int, list_width: int) -> RowCosts:
+        stored = 8 * dimensions
+        return RowCosts(stored, 4 * stored + 24 * list_width + 130, 3 * stored + 12 * list_width + 90)
+
+    @classmethod
+    def useful_block_size(cls, rows: int, resources: Resources) -> int:
+        # Larger blocks are no faster, until there are so many that the pairs of them count.
+        largest = min(max(AMPLE_BLOCK, rows // 64), LARGEST_BLOCK)
+        # A tree has serial stretches, which blocks overlap. One for each thread, since further borders cost more.
+        return largest if resources.total_threads == 1 else min(even_share(rows, resources, 1), largest)
+
+    def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:
+        points = points.astype(np.float64, copy=False)
+        tree, order = kdtree.build(points)
+        record = {"points": np.take(points, order, axis=0), "rows": np.take(rows, order)}
+        return record, tree._asdict() | {"outline": tree.boxes[:1]}
+
+    def outline(self, block: int) -> Array:
+        return self.blocks.records.read(f"{self.index_folder}/{block}", "outline")[0]
+
+    def index(self, block: int) -> TreeBlock:
+        blocks = self.blocks
+        tree = kdtree.KDTree(*blocks.records.view(f"{self.index_folder}/{block}", *kdtree.KDTree._fields))
+        return TreeBlock(tree, blocks.starts[block], blocks.geometry.manhattan)
+
+    def _boxes(self) -> Floats:
+        return self.blocks.records.view(OUTLINE, "shapes")[0]
+
+    def neighbour_lists(self, block: int) -> Lists:
+        own, span = self.index(block), self.blocks.span(block)
+        lists, leaves = Lists.empty(span.stop - span.start, self.list_width), own.leaf_ranges()
+        own.improve_neighbours(own.tree.columns, leaves, lists)
+        radii, boxes = None, self._boxes()
+        for other in self.others_by_distance(block):
+            if radii is None:
+                radii = np.maximum.reduceat(lists.distances[:, -1], leaves[:, 0])
+                farthest = radii.max()
+            if (reaching := own.gaps_to(boxes[other], farthest) < radii).any():
+                self.index(other).improve_neighbours(own.tree.columns, leaves[reaching], lists)
+                radii = None
+        return lists
+
+    def forest(self, block: int) -> Forest:
+        """The block's own spanning tree has every inner edge that the global one needs."""
+        own, core, others = self.index(block), self.blocks.core(block), self.others_by_distance(block)
+        (neighbours,) = self.blocks.records.view(f"{self.blocks.lists_folder}/{block}", "neighbours")
+        tree = kd_forest.spanning_tree(own.tree, core, neighbours, own.first_id, own.manhattan)
+        gaps, boxes = np.full(len(own.tree.leaves), np.inf), self._boxes()
+        for other in others:
+            np.minimum(gaps, own.gaps_to(boxes[other], gaps.max()), out=gaps)
+        return Forest(
+            Edges(tree.source + own.first_id, tree.target + own.first_id, tree.weight),
+            np.maximum(core, np.repeat(gaps, np.diff(own.leaf_ranges())[:, 0])),
+            not others,
+            {"node_core": kd_search.least_core_per_node(own.tree.nodes, core)} if others else {},
+        )
+
+    def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
+        # Only the rims search. The finds come back as records, since Dask takes longer to fetch a result.
+        blocks = self.blocks
+        bundles = runner.bundles(asking, light_bytes=8 * blocks.dimensions * blocks.n_points)
+        names = [f"{FINDS}/{round_.number}-{number}-of-{len(bundles)}" for number in range(len(bundles))]
+        runner.map(TITLE, _search_bundle, (self, round_), zip(names, bundles, strict=True))
+        found = joined(Edges(*blocks.records.read(name, *Edges._fields)) for name in names)
+        return take(found, np.argsort(found.source))  # so that ties fall the same way however the blocks were bundled
+
+    def outsiders(self, block: int, asking: Mask, groups: Groups, limit: float) -> Edges:
+        def load(other: int) -> _Targets:
+            index = self.index(other)
+            side = groups.as_targets(index.tree.columns, self.blocks.span(other))
+            return _Targets(index, side, kd_search.least_core_per_node(index.tree.nodes, side.core))
+
+        own = self.index(block)
+        queries = Side(own.tree.columns, np.zeros(len(asking)), groups.group[self.blocks.span(block)])
+        bound, limits = np.where(asking, 0.0, np.inf), np.full(self.blocks.n_points, limit)
+        return self._search_blocks(own, queries, bound, limits, [block, *self.others_by_distance(block)], load)
+
+    def _search_blocks(
+        self,
+        own: TreeBlock,
+        queries: Side,
+        bound: Floats,
+        limits: Floats,
+        targets: list[int],
+        load: Callable[[int], "_Targets"],
+    ) -> Edges:
+        """From the points whose bound is below their component's limit, edges that beat it."""
+        leaves, boxes, found = own.leaf_ranges(), self._boxes(), no_edges(len(bound))
+        radii = kd_search.leaf_limits(leaves, bound, queries.component, limits)
+        farthest = radii.max()
+        for other in targets:
+            if (reaching := own.gaps_to(boxes[other], farthest) < radii).any():
+                target = load(other)
+                target.index.find_outsiders(
+                    target.side,
+                    target.node_core,
+                    target.node_component,
+                    queries,
+                    leaves[reaching],
+                    bound,
+                    limits,
+                    found,
+                )
+        asked = np.flatnonzero(found.target >= 0).astype(np.int32)
+        return Edges(asked + own.first_id, found.target[asked], found.weight[asked])
+
+
+@dataclass
+class _Targets:
+    index: TreeBlock
+    side: Side
+    node_core: Floats
+
+    @cached_property
+    def node_component(self) -> Indices:
+        return kd_search.component_per_node(self.index.tree.nodes, self.side.component)
+
+
+def _in_round(search: KdTreeSearch, round_: Round, block: int) -> _Targets:
+    index = search.index(block)
+    side = Side(index.tree.columns, search.blocks.core(block), round_.components(block))
+    return _Targets(index, side, *search.blocks.records.view(f"{FORESTS}/{block}", "node_core"))
+
+
+def _search_bundle(shared: tuple[KdTreeSearch, Round], named: tuple[str, list[int]]) -> None:
+    (search, round_), (name, bundle) = shared, named
+    # Blocks share neighbours. Only small blocks are bundled, so holding some of them takes little memory.
+    load = lru_cache(MOST_BLOCKS_HELD if len(bundle) > 1 else 0)(partial(_in_round, search, round_))
+    parts = []
+    for block in bundle:
+        own, limits, others = load(block), round_.limits(), search.others_by_distance(block)
+        found = search._search_blocks(own.index, own.side, round_.bounds(block), limits, others, load)
+        best = lightest_per_group(found, own.side.component[found.source - own.index.first_id], len(limits))
+        parts.append(take(best, best.target >= 0))
+    search.blocks.records.write(name, joined(parts)._asdict())

@@ -1,0 +1,80 @@
+"""Flags that several commands share, and the way from them to the options of `build_tree`."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import click
+
+from disco_dist.execution import progress
+from disco_dist.options import OPTIONS, Option
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else text.split(",") if text else []
+
+
+def _flag(name: str, option: Option) -> Callable[[Any], Any]:
+    by_kind: dict[Any, dict[str, Any]] = {
+        int: {"type": int},
+        bool: {"is_flag": True},
+        list: {"metavar": "A,B", "callback": _names},
+        os.PathLike: {"metavar": "PATH"},
+        str: {"type": click.Choice(option.choices)} if option.choices else {"metavar": option.metavar},
+    }
+    flag = f"--{option.spelling or name}".replace("_", "-")
+    return click.option(flag, name, default=option.default, show_default=True, help=option.help, **by_kind[option.kind])
+
+
+def tree_options(*left_out: str) -> Callable[[Command], Command]:
+    """The memory limit is among the options of the cluster."""
+    names = sorted(OPTIONS, key="min_points".__ne__)
+    return _together(
+        *(_flag(name, OPTIONS[name]) for name in names if name not in (*left_out, "client", "memory_limit"))
+    )
+
+
+label_options = _together(
+    click.option("--label-column", metavar="NAME", help="The column with the labels, in LABELS or else in POINTS."),
+    click.option("--noise-label", default="-1", show_default=True, help="The label that means noise."),
+)
+cluster_options = _together(
+    click.option("--workers", type=click.IntRange(min=1), help="Start a local cluster.  [default: threads]"),
+    _flag("memory_limit", OPTIONS["memory_limit"]),
+    click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask scheduler."),
+    click.option("--cluster", metavar="FILE", help="Start or join the cluster that this YAML file describes."),
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+@contextmanager
+def connected(flags: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yields the flags with those of `cluster_options` turned into a client."""
+    from disco_dist.deploy.cluster import connect
+
+    options = dict(flags)
+    where = {name: options.pop(name) for name in ("workers", "scheduler", "cluster")}
+    with connect(memory_limit=options["memory_limit"], **where) as client:
+        yield options | {"client": client}
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    print_text(json.dumps(document, allow_nan=False))
+
+
+def print_text(text: str) -> None:
+    progress.end_bars()
+    click.echo(text)

@@ -1,0 +1,205 @@
+"""Many labellings of the same points, in one ranked table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain, islice
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from disco_dist.api import build
+from disco_dist.building import budget, pipeline
+from disco_dist.building.blocks import Blocks
+from disco_dist.building.prepare import Input, file_options
+from disco_dist.comparison import ranked_table
+from disco_dist.comparison.classic import CLASSIC_INDICES, Classic
+from disco_dist.comparison.given_labellings import GivenLabellings
+from disco_dist.errors import InputError
+from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker, measure
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs import FileOptions, Labellings, Labels, read_labels, without_rows
+from disco_dist.inputs.forms import is_same_input, open_input
+from disco_dist.inputs.matrices.bundle import Bundle
+from disco_dist.inputs.tables.table import as_names
+from disco_dist.options import TreeOptions, takes_options, with_defaults
+from disco_dist.settings import whole_number
+from disco_dist.storage.scratch import Scratch
+from disco_dist.tree import Tree
+
+INDICES = ("disco", *CLASSIC_INDICES)
+LABELLINGS_PER_THREAD = 2
+
+
+@takes_options
+def compare(
+    X: Any,
+    labellings: Any = None,
+    indices: str | Sequence[str] = ("disco",),
+    *,
+    truth: Any = None,
+    truth_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    noise_label: object = -1,
+    min_points: int | None = None,
+    allow_quadratic: bool = False,
+    sample_size: int = 5_000,
+    **options: Unpack[TreeOptions],
+) -> pd.DataFrame:
+    """Score many labellings on one tree, and rank them.
+
+    Parameters
+    ----------
+    X : Tree, array, data frame, Dask or Zarr array, or path
+        The points, or the tree that was built from them.
+    labellings : mapping, data frame, 2-D array, path, or list of arrays and paths
+        A mapping gives the names. Tables and 2-D arrays hold a labelling per column.
+        Without it, the labellings are the columns `label_column` of `X`.
+    indices : sequence of {"disco", "silhouette", "calinski_harabasz", "dunn"}, default ("disco",)
+        Higher is better for all of them. All but DISCO leave noise out.
+    truth : array or path, optional
+        The true labels, which add the adjusted Rand index.
+    truth_column : str, optional
+        The column with the true labels, in `truth` or else in `X`.
+    label_column : str or sequence of str, optional
+        The columns of `labellings` to compare. By default, all.
+    noise_label : default -1
+        The label that means noise, in every labelling and in `truth`.
+    min_points : int, optional
+        By default 5, or that of the tree.
+    allow_quadratic : bool, default False
+        Measure all pairs even past 50,000 clustered points. Without it, Silhouette is then estimated,
+        and asking for Dunn is an error.
+    sample_size : int, default 5000
+        The points from which Silhouette is estimated. Each is measured against all clustered points.
+
+    Returns
+    -------
+    DataFrame
+        A row per labelling, the best first: by DISCO, or without it by the first index. The columns are `rank`,
+        one per index, `n_clusters`, `n_noise`, `noise_share` and `largest_cluster_share`; and, where they apply,
+        `silhouette_se`, `ari`, and `notes`, which says what was left out and why a value is NaN.
+
+    Examples
+    --------
+    >>> square = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> points = square + [[x + 9, y + 9] for x, y in square]
+    >>> found = compare(points, {"rows": [0, 1] * 4, "squares": [0] * 4 + [1] * 4}, min_points=2)
+    >>> found["disco"].round(2).to_dict()
+    {'squares': 0.91, 'rows': -0.22}
+    """
+    indices = _checked_indices(indices)
+    sample_size = whole_number("sample_size", sample_size, 2, 2**31 - 1)
+    classic = Classic([index for index in indices if index != "disco"], allow_quadratic, sample_size)
+    label_columns = as_names(label_column)
+    if labellings is None and (not label_columns or isinstance(X, Tree)):
+        raise InputError("there are no labellings; pass them, or name their columns with label_column.")
+    if truth is None and truth_column is not None:
+        if isinstance(X, Tree):
+            raise InputError("a tree has no columns; pass the table that holds truth_column as truth.")
+        truth = X
+    asked: dict[str, Any] = {**options} if min_points is None else {**options, "min_points": min_points}
+    settled = with_defaults(asked)
+    files = file_options(settled)
+    candidates = GivenLabellings(X if labellings is None else labellings, label_columns, noise_label, files)
+    uses = [*((source, label_columns) for source in candidates.sources), (truth, as_names(truth_column))]
+    own_columns = _label_columns_in(X, uses, settled["columns"] is not None, files)
+    true_labels = [] if truth is None else [_read_truth(truth, truth_column, noise_label, files)]
+    every = Labellings(lambda: chain(candidates.read(), (("truth", labels) for labels in true_labels)))
+    for name, labels in islice(every.items(), len(candidates.names)):
+        classic.check_cost(name, labels)
+
+    with ExitStack() as stack:
+        scratch = Scratch.inside(settled["scratch"])
+        stack.callback(scratch.remove)
+        stack.enter_context(holding_a_worker(None if isinstance(X, Tree) else active_client(settled["client"])))
+        tree = None
+        if isinstance(X, Tree):
+            tree = X
+            tree.check_options(asked, "client", "scratch", "memory_limit", "encoding", "file_order")
+            for name, labels in every.items():
+                tree.check_labels(labels, name, files.file_order)
+        else:
+            given = Input(X, own_columns, every)
+            if "disco" in indices:
+                tree = stack.enter_context(build(given, settled))
+        if tree is None:
+            unsearched = with_defaults(settled, min_points=1, method="exact")
+            built, prepared = pipeline.run(given, unsearched, scratch, last="partition")
+            blocks, runner = built.blocks, stack.enter_context(prepared.runner())
+        else:
+            blocks, runner = tree.blocks, stack.enter_context(_runner_for(tree, settled["client"]))
+        scoring_tree = tree if "disco" in indices else None
+        at_once = _labellings_at_once(blocks, options.get("memory_limit"))
+        remaining, rows = _without_omitted(islice(every, len(candidates.names)), blocks), []
+        while batch := list(islice(remaining, LABELLINGS_PER_THREAD * at_once)):
+            # On this process's threads, because the dendrogram is here.
+            with Runner(at_once=at_once) as local:
+                scored = local.map("Scoring labellings", _score, (scoring_tree, true_labels), batch)
+            for labels, row in zip(batch, scored, strict=True):
+                rows.append(
+                    row | ranked_table.classic_columns(classic.measure(blocks, labels, runner, scratch), row["n_noise"])
+                )
+    frame = ranked_table.ranked(candidates.names, rows, indices)
+    frame.attrs |= {"n_points": blocks.n_points, "metric": blocks.settings.metric}
+    if scoring_tree is not None:
+        frame.attrs |= {"method": scoring_tree.method, "min_points": scoring_tree.settings.min_points}
+    return frame
+
+
+def _checked_indices(indices: str | Sequence[str]) -> list[str]:
+    names = list(dict.fromkeys([indices] if isinstance(indices, str) else indices))
+    if not names or not set(names) <= set(INDICES):
+        raise InputError(f"indices is {names!r}; choose from {', '.join(INDICES)}.")
+    return names
+
+
+def _read_truth(truth: Any, column: str | None, noise_label: object, files: FileOptions) -> Labels:
+    try:
+        return read_labels(truth, column=column, noise_label=noise_label, files=files)
+    except InputError as error:
+        raise InputError(f"truth: {error}".replace("--label-column", "--truth-column")) from error
+
+
+def _label_columns_in(
+    X: Any, uses: list[tuple[Any, list[str] | None]], features_named: bool, files: FileOptions
+) -> list[str]:
+    """The columns of `X` that are read as labels, and so must not become features."""
+    names: list[str] = []
+    for source, columns in uses:
+        if is_same_input(source, X):
+            if not (columns or features_named or isinstance(open_input(X, "points", files), Bundle)):
+                raise InputError("labels and points are in one table; name the labels' columns (--label-column).")
+            names += columns or []
+    return list(dict.fromkeys(names))
+
+
+def _runner_for(tree: Tree, client: ClientOption) -> Runner:
+    """Workers cannot see a tree that is held in this process's memory."""
+    return tree.runner() if client is None or tree.blocks.in_memory else Runner(active_client(client))
+
+
+def _labellings_at_once(blocks: Blocks, memory_limit: str | int | None) -> int:
+    if blocks.approximate:  # it searches the blocks for each labelling, and that already takes every core
+        return 1
+    return budget.side_by_side(blocks.n_points, measure(None, memory_limit))[0]
+
+
+def _without_omitted(candidates: Iterable[Labels], blocks: Blocks) -> Iterator[Labels]:
+    omitted = None
+    for labels in candidates:
+        if omitted is None and len(labels.codes) > blocks.n_points:
+            omitted = np.ones(len(labels.codes), bool)
+            for block in blocks.numbers:
+                omitted[blocks.rows(block)] = False
+        yield labels if omitted is None else without_rows(labels, omitted)
+
+
+def _score(shared: tuple[Tree | None, list[Labels]], labels: Labels) -> dict[str, Any]:
+    tree, true_labels = shared
+    row = ranked_table.counts(labels)
+    if tree is not None:
+        row["disco"] = tree.evaluate(labels).summary()["score"]
+    for truth in true_labels:
+        row["ari"] = ranked_table.adjusted_rand_index(truth, labels)
+    return row

@@ -1,0 +1,61 @@
+"""A row of figures per labelling, and the ranked table of them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from disco_dist.comparison.members import Value
+from disco_dist.inputs import Labels
+from disco_dist.inputs.messages import counted
+from disco_dist.kernels.codes import NOISE, OMITTED
+
+
+def counts(labels: Labels) -> dict[str, Any]:
+    tally = np.bincount(labels.codes - OMITTED, minlength=2)
+    n_points = int(tally[1:].sum())
+    return {
+        "n_clusters": len(labels.names),
+        "n_noise": int(tally[NOISE - OMITTED]),
+        "noise_share": tally[NOISE - OMITTED] / n_points,
+        "largest_cluster_share": tally[2:].max(initial=0) / n_points,
+    }
+
+
+def adjusted_rand_index(truth: Labels, labels: Labels) -> float:
+    """Noise counts as one more group, on both sides."""
+    from sklearn.metrics import adjusted_rand_score  # slow to import
+
+    kept = labels.codes != OMITTED
+    return float(adjusted_rand_score(truth.codes[kept], labels.codes[kept]))
+
+
+def classic_columns(found: Mapping[str, Value], n_noise: int) -> dict[str, Any]:
+    if not found:
+        return {}
+    columns: dict[str, Any] = {index: value.value for index, value in found.items()}
+    if (silhouette := found.get("silhouette")) is not None:
+        columns["silhouette_se"] = math.nan if math.isnan(silhouette.value) else silhouette.standard_error
+    explained: dict[str, list[str]] = {}
+    for index, value in found.items():
+        if math.isnan(value.value):
+            explained.setdefault(f"undefined, {value.note}", []).append(index)
+            continue
+        if n_noise:
+            explained.setdefault(f"{counted(n_noise, 'noise point')} left out", []).append(index)
+        if value.note:
+            explained.setdefault(value.note, []).append(index)
+    return columns | {"notes": "; ".join(f"{', '.join(indices)}: {note}" for note, indices in explained.items())}
+
+
+def ranked(names: Sequence[str], rows: Sequence[Mapping[str, Any]], indices: Sequence[str]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows, index=pd.Index(names, name="labelling"))
+    measure = "disco" if "disco" in indices else indices[0]
+    frame["rank"] = frame[measure].rank(ascending=False, method="min", na_option="bottom").astype(int)
+    measured = [column for index in indices for column in (index, f"{index}_se")]
+    order = ["rank", *measured, "ari", "n_clusters", "n_noise", "noise_share", "largest_cluster_share", "notes"]
+    frame = frame[[column for column in order if column in frame]].sort_values("rank", kind="stable")
+    frame.attrs["ranked_by"] = measure
+    return frame

@@ -1,0 +1,1 @@
+"""Clusters and unattended jobs, and the YAML files that describe them."""

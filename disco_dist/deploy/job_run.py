@@ -1,0 +1,114 @@
+"""Running a job: one tree, a score for each labelling, then the verdict."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from disco_dist.api import build
+from disco_dist.building.prepare import Input, file_options
+from disco_dist.deploy.cluster import check_installed, choose_cluster, connect
+from disco_dist.deploy.history import Record, append_history, read_history
+from disco_dist.deploy.job_file import JobFile
+from disco_dist.deploy.thresholds import find_baseline, missed_thresholds
+from disco_dist.errors import InputError
+from disco_dist.inputs import Labellings, Labels, read_labels
+from disco_dist.storage.atomic import replace_bytes
+from disco_dist.storage.location import Location
+from disco_dist.storage.lock import exclusive
+from disco_dist.tree import check_out
+
+SUMMARY_FORMAT = 1
+
+logger = logging.getLogger(__name__)
+
+
+def run_job(job: JobFile) -> dict[str, Any]:
+    """Score every labelling, and return what is written to summary.json. A missed threshold is no error here."""
+    out = Location.of(job.out)
+    labellings = check_job(job)
+    # Taken before the cluster starts, so that a run that overlaps last night's queues no workers.
+    with exclusive(out):
+        summaries = _score_labellings(job, out, labellings)
+        now = datetime.now(UTC).replace(microsecond=0)
+        history = read_history(_history_location(job))
+        results = {name: summary | _judge(job, name, summary["score"], history) for name, summary in summaries.items()}
+        report = {
+            "format_version": SUMMARY_FORMAT,
+            "time": now.isoformat(),
+            "passed": all(result["passed"] for result in results.values()),
+            "labellings": results,
+        }
+        replace_bytes(out / "summary.json", json.dumps(report, indent=2).encode(), b"\n")
+        # Last, so that a run that failed never becomes the baseline of its own rerun.
+        append_history(_history_location(job), [_record(job, name, result, now) for name, result in results.items()])
+    return report
+
+
+def check_job(job: JobFile) -> Labellings:
+    """Find what would otherwise fail only after the wait in the queue."""
+    if job.tree is not None and Location.of(job.tree) == Location.of(job.out):
+        raise InputError("'tree' and 'out' are the same place; leave 'tree' out to keep it inside 'out'.")
+    if (cluster := choose_cluster(**job.cluster_options)) is not None:
+        check_installed(cluster)
+    points = Location.of(job.points)
+    if not points.exists() and not points.fs.glob(points.path):
+        raise InputError(f"points: {points} does not exist.")
+    read_history(_history_location(job))
+    for name in job.labellings:
+        check_out(_scores_location(job, name), job.points, job.labelling(name).path)
+    labellings = Labellings(lambda: _read_labellings(job))
+    lengths = {name: len(labels.codes) for name, labels in zip(job.labellings, labellings, strict=True)}
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name} has {length:,} rows" for name, length in lengths.items())
+        raise InputError(f"The labellings differ in length ({listed}); each needs one label per point.")
+    return labellings
+
+
+def _read_labellings(job: JobFile) -> Iterator[tuple[str, Labels]]:
+    files = file_options(job.options())
+    for name in job.labellings:
+        labelling = job.labelling(name)
+        try:
+            labels = read_labels(
+                labelling.path, column=labelling.column, noise_label=labelling.noise_label, files=files
+            )
+        except InputError as error:
+            raise InputError(f"labellings.{name}: {error}") from error
+        yield f"labellings.{name}", labels
+
+
+def _scores_location(job: JobFile, name: str) -> Location:
+    return Location.of(job.out) / "scores" / f"{name}.zarr"
+
+
+def _history_location(job: JobFile) -> Location:
+    return Location.of(job.history or Location.of(job.out) / "history.jsonl")
+
+
+def _score_labellings(job: JobFile, out: Location, labellings: Labellings) -> dict[str, dict[str, Any]]:
+    summaries = {}
+    with connect(**job.cluster_options) as client:
+        # The points of a recurring job change; while they do not, the tree is reused.
+        options = job.options(store=job.tree or out / "tree.zarr", overwrite=True, client=client)
+        tree = build(Input(job.points, job.label_columns, labellings), options)
+        for name, labels in zip(job.labellings, labellings, strict=True):
+            result = tree.score(labels, out=_scores_location(job, name))
+            logger.info("%s scores %.6f", name, result.score)
+            summaries[name] = result.summary
+    return summaries
+
+
+def _judge(job: JobFile, name: str, score: float, history: Sequence[Record]) -> dict[str, Any]:
+    thresholds = job.labelling(name).thresholds
+    baseline = find_baseline(history, thresholds, labelling=name, metric=job.metric, min_points=job.min_points)
+    if baseline is None and thresholds.max_drop is not None:
+        logger.warning("%s has no earlier run with these settings to compare with, so max_drop is not checked", name)
+    missed = missed_thresholds(score, thresholds, baseline)
+    return {"baseline_score": None if baseline is None else baseline.score, "passed": not missed, "missed": missed}
+
+
+def _record(job: JobFile, name: str, result: dict[str, Any], time: datetime) -> Record:
+    measured = {key: result[key] for key in ("score", "passed", "method", "n_points", "n_clusters", "n_noise")}
+    return Record(time=time, labelling=name, metric=job.metric, min_points=job.min_points, **measured)

@@ -1,0 +1,106 @@
+"""Telling what a path holds, by its contents where they say and otherwise by its name."""
+
+import re
+import zipfile
+from pathlib import PurePosixPath
+
+from disco_dist.errors import InputError
+from disco_dist.inputs.formats.npy import open_npy, open_npz
+from disco_dist.inputs.formats.zarr_arrays import METADATA_FILES, ZarrAddress, open_zarr
+from disco_dist.inputs.matrices.bundle import Bundle
+from disco_dist.inputs.matrices.matrix import Matrix
+from disco_dist.inputs.messages import reading
+from disco_dist.inputs.tables.table import FileOptions, Table
+from disco_dist.storage.location import Location
+
+_UNSUPPORTED = {
+    b"\x80": "a pickle, which is never loaded",
+    b"\x89HDF": "an HDF5 file, such as AnnData's .h5ad",
+    b"ARROW1": "an Arrow or Feather file",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\xfd7zXZ": "compressed with xz",
+    b"ply\n": "a PLY file",
+    b"ply\r": "a PLY file",
+    b"# .PCD": "a PCD point cloud",
+    b"LASF": "a LAS point cloud",
+    b"SIMPLE  =": "a FITS file",
+    b"%%MatrixMarket": "a Matrix Market file",
+    b"MATLAB ": "a MATLAB file",
+    b"CDF\x01": "a netCDF file",
+    b"CDF\x02": "a netCDF file",
+    b"SQLite format": "an SQLite database",
+    b"Obj\x01": "an Avro file",
+}
+_SUPPORTED = "save it as Zarr, .npy, .npz, Parquet or CSV"
+
+
+def open_path(location: Location, options: FileOptions) -> Matrix | Table | Bundle:
+    name = repr(location)
+    with reading(name, "a file"):
+        fs = location.fs
+        # Asked first, because a web server shows a folder as a page, which passes for a file.
+        if not re.match(r"https?://.*\?", location.url) and any((location / key).exists() for key in METADATA_FILES):
+            return open_zarr(ZarrAddress(location))
+        if fs.isfile(location.path):
+            return _open_file(location, options)
+        if fs.isdir(location.path):
+            from disco_dist.inputs.formats.folders import open_folder
+
+            return open_folder(location, options)
+        inside = re.fullmatch(r"(.+\.(?:npz|zip))/(.+)", location.url, re.IGNORECASE)
+        if inside and Location(inside[1]).exists():
+            return _open_archive(Location(inside[1]), inside[2])
+        if location.exists() or (location.is_local and "/fd/pipe:" in name):
+            raise InputError(f"{name} is a pipe or a device, which cannot be read twice; save it to a file.")
+    raise InputError(f"{name} does not exist.")
+
+
+def _open_file(location: Location, options: FileOptions) -> Matrix | Table | Bundle:
+    with location.fs.open(location.path, cache_type="none") as file:
+        start: bytes = file.read(16)
+    suffix = PurePosixPath(repr(location)).suffix.lower()
+    if not start:
+        raise InputError(f"{location!r} is empty.")
+    for magic, description in _UNSUPPORTED.items():
+        if start.startswith(magic):
+            raise InputError(f"{location!r} is {description}; {_SUPPORTED}.")
+    if start.startswith(b"PK\x03\x04"):
+        return _open_archive(location, "")
+    if start.startswith(b"\x93NUMPY") or suffix == ".npy":
+        return open_npy(location)
+    if suffix in (".npz", ".zip"):
+        return _open_archive(location, "")
+    # Arrow is slow to import, and arrays do not need it.
+    if start.startswith(b"PAR1") or suffix in (".parquet", ".parq", ".pq"):
+        from disco_dist.inputs.formats.parquet import open_parquet
+
+        return open_parquet(repr(location), {location: ""})
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        raise InputError(f"{location!r} is JSON; {_SUPPORTED}.")
+    from disco_dist.inputs.formats.text_table import open_text
+
+    return open_text(repr(location), [location], options)
+
+
+def _open_archive(location: Location, member: str) -> Matrix | Bundle:
+    with (
+        reading(repr(location), "a zip or .npz file"),
+        location.fs.open(location.path) as file,
+        zipfile.ZipFile(file) as archive,
+    ):
+        entries = [PurePosixPath(entry) for entry in archive.namelist()]
+    if all(entry.suffix == ".npy" for entry in entries):
+        bundle = open_npz(location)
+        return bundle.member(member) if member else bundle
+    nodes = {"/".join(entry.parts[:-1]) for entry in entries if entry.name in METADATA_FILES}
+    if not nodes:
+        kind = "an Excel workbook" if any(entry.parts[0] == "xl" for entry in entries) else "a zip file without arrays"
+        raise InputError(f"{location!r} is {kind}; {_SUPPORTED}.")
+    # Zipping a folder puts the store one level down.
+    root = min(nodes, key=len)
+    if not member and not all(f"{node}/".startswith(f"{root}/".lstrip("/")) for node in nodes):
+        raise InputError(f"{location!r} holds several Zarr stores; name one, as in {location!r}/{root}.")
+    for path in (f"{root}/{member}".strip("/"), member):
+        if path in nodes:
+            return open_zarr(ZarrAddress(location, path, is_zipped=True))
+    raise InputError(f"{location!r}/{member} does not exist.")

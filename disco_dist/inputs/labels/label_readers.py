@@ -1,0 +1,216 @@
+"""Reading one labelling, or several, from any form, and checking that it pairs with the points."""
+
+import logging
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from disco_dist.errors import InputError
+from disco_dist.inputs.forms import is_path, open_input, table_if_structured
+from disco_dist.inputs.labels.factorize import factorize
+from disco_dist.inputs.labels.label_codes import encode
+from disco_dist.inputs.limits import check_row_limit
+from disco_dist.inputs.matrices.bundle import Bundle
+from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, column_position
+from disco_dist.inputs.messages import counted, listing, quoted
+from disco_dist.inputs.tables.table import FileOptions, Table, as_names
+from disco_dist.inputs.types import Labels, RowOrder
+from disco_dist.storage.location import Location
+
+logger = logging.getLogger(__name__)
+
+_FEWEST_ROW_NAMES = 5
+
+
+def read_labels(
+    labels: object, *, column: str | None = None, noise_label: object = -1, files: FileOptions = FileOptions()
+) -> Labels:
+    """Read a labelling and number its clusters.
+
+    Parameters
+    ----------
+    labels
+        An array, a list, a series, a data frame or a path. It is never changed.
+    column
+        Which column of a table, or which array of a .npz file or a Zarr group, holds the labels.
+    noise_label
+        The label that means noise, as a number or as text. NaN makes missing labels noise, and None nothing.
+    """
+    column = None if column is None else str(column)
+    opened = open_input(labels, "labels", replace(files, wanted_names=as_names(column) or []))
+    if isinstance(opened, Bundle):
+        opened, column = _member_and_column(opened, column)
+    opened = table_if_structured(opened)
+    if isinstance(opened, Table):
+        from disco_dist.inputs.tables.columns import choose_labels  # Only tables need Arrow.
+
+        _check_rows(opened)
+        read = _from_table(opened, choose_labels(opened) if column is None else opened.position(column), noise_label)
+    elif column is None:
+        read = _from_vector(opened, noise_label, ", or choose a column with --label-column")
+    else:
+        read = _from_matrix(opened, column_position(opened, column), noise_label)
+    if _names_rows(read):
+        logger.warning("%s gives every point a cluster of its own, as row names would.", opened.name)
+    return read
+
+
+def read_labellings(
+    source: object,
+    *,
+    columns: Sequence[str] | None = None,
+    noise_label: object = -1,
+    files: FileOptions = FileOptions(),
+) -> Iterator[tuple[str, Labels]]:
+    """Read named labellings one at a time: from a mapping, from columns, or the only one that `source` holds.
+
+    A labelling is named by its key or column. One that has a file to itself takes the file's name.
+    """
+    columns = as_names(columns)
+    if isinstance(source, Mapping):
+        keys = {str(key): key for key in source}
+        for name in columns or keys:
+            if name not in keys:
+                raise InputError(f"There is no labelling {quoted(name)}; there are {listing(list(keys))}.")
+            try:
+                labels = read_labels(source[keys[name]], noise_label=noise_label, files=files)
+            except InputError as error:
+                raise InputError(f"Labelling {quoted(name)}: {error}") from error
+            yield name, labels
+        return
+
+    own_name = None
+    if columns is None and is_path(source):
+        own_name = PurePosixPath(repr(Location.of(source)).replace(os.sep, "/").removesuffix(".gz")).stem
+    opened = open_input(source, "labels", replace(files, wanted_names=columns or []))
+    if isinstance(opened, Bundle):
+        members = columns or opened.labellings()
+        if len(members) > 1 or columns:
+            for member in members:
+                yield member, _from_vector(opened.member(member), noise_label)
+            return
+        opened, own_name = opened.member(members[0]), own_name or members[0]
+    opened = table_if_structured(opened)
+    if isinstance(opened, Table):
+        yield from _table_labellings(opened, columns, own_name, noise_label)
+    elif columns is None and (_width(opened) == 1 or opened.shape[0] == 1):
+        yield own_name or "labels", _from_vector(opened, noise_label)
+    else:
+        for position in [column_position(opened, name) for name in columns] if columns else range(_width(opened)):
+            yield str(position), _from_matrix(opened, position, noise_label)
+
+
+def check_pairing(
+    labels: Labels, n_points: int, row_order: RowOrder | None, index: Any = None, name: str = "labels"
+) -> None:
+    """Refuse labels whose rows are not known to be those of the points."""
+    n_labels, advice = len(labels.codes), ""
+    if labels.first_line == "0" and n_labels - 1 == n_points:
+        advice = " If the 0 in its first line is a header, as pandas writes it, give the column a name."
+    elif labels.first_line is not None and n_labels + 1 == n_points:
+        advice = " If its first line is a label and not a header, add a header."
+    if n_labels != n_points:
+        raise InputError(
+            f"{name} has {counted(n_labels, 'row')} but points has {n_points:,}; pass one label per point.{advice}"
+        )
+    orders = [order for order in (row_order, labels.row_order) if order is not None]
+    if orders and (len(orders) == 1 or orders[0].key != orders[1].key):
+        order = orders[0]
+        raise InputError(
+            f"the files of {order.folder} have two orders, so its rows cannot be paired with others: where Dask reads "
+            f"{quoted(order.natural)}, pandas and Arrow read {quoted(order.alphabetical)}. Say which holds with "
+            "--file-order (file_order=): natural as in Dask, or alphabetical as in pandas and Arrow."
+        )
+    if _is_reordering(labels.index, index):
+        remedy = "pass labels.loc[points.index] to pair them by index, or labels.to_numpy() to pair them by position"
+        if is_informative(index) and is_informative(labels.index):
+            raise InputError(f"{name} has the index of points in another order; {remedy}.")
+        logger.warning("%s has the index of points in another order, and pairs by position; %s.", name, remedy)
+
+
+def is_informative(index: Any) -> bool:
+    """pandas' default index only counts rows, and says nothing about which they are."""
+    if index is None:
+        return False
+    import pandas as pd
+
+    return index.names != [None] or not index.equals(pd.RangeIndex(len(index)))
+
+
+def _is_reordering(one: Any, other: Any) -> bool:
+    if one is None or other is None or one.nlevels != other.nlevels or one.equals(other):
+        return False
+    return bool(one.is_unique and one.isin(other).all())
+
+
+def _table_labellings(
+    table: Table, columns: Sequence[str] | None, own_name: str | None, noise_label: object
+) -> Iterator[tuple[str, Labels]]:
+    from disco_dist.inputs.tables.columns import choose_labellings
+
+    _check_rows(table)
+    positions = [table.position(name) for name in columns] if columns else choose_labellings(table)
+    latest, n_found = None, 0  # one behind, since a file names its only labelling
+    for position in positions:
+        labels = _from_table(table, position, noise_label)
+        if not columns and len(positions) > 1 and _names_rows(labels):
+            logger.warning("Left out of the labellings, as ids: %s.", table.describe(position))
+            continue
+        if latest is not None:
+            yield latest
+        latest, n_found = (table.column_names[position], labels), n_found + 1
+    if latest is not None:
+        yield (own_name, latest[1]) if own_name and n_found == 1 else latest
+
+
+def _names_rows(labels: Labels) -> bool:
+    return len(labels.names) == len(labels.codes) >= _FEWEST_ROW_NAMES
+
+
+def _member_and_column(bundle: Bundle, column: str | None) -> tuple[Matrix, str | None]:
+    if column is None:
+        return bundle.labels(), None
+    if len(bundle.shapes) == 1 and column not in bundle.shapes and column.isdecimal():
+        return bundle.labels(), column
+    return bundle.member(column), None
+
+
+def _width(matrix: Matrix) -> int:
+    if len(matrix.shape) not in (1, 2) or 0 in matrix.shape[1:]:
+        raise InputError(f"{matrix.name} has shape {matrix.shape}; pass one label per point.")
+    return math.prod(matrix.shape[1:])
+
+
+def _check_rows(table: Table) -> None:
+    """Refuse at once where the length is known without reading."""
+    check_row_limit(table.n_rows or 0, table.name)
+    if table.n_rows == 0:
+        raise InputError(f"{table.name} has no rows.")
+
+
+def _from_vector(matrix: Matrix, noise_label: object, advice: str = "") -> Labels:
+    if _width(matrix) > 1 and matrix.shape[0] == 1:  # as MATLAB saves a vector
+        check_row_limit(matrix.shape[1], matrix.name)
+        matrix = MemoryMatrix(matrix.name, next(matrix.blocks()).T)
+    if _width(matrix) > 1:
+        raise InputError(f"{matrix.name} has shape {matrix.shape}; pass one label per point{advice}.")
+    return _from_matrix(matrix, 0, noise_label)
+
+
+def _from_matrix(matrix: Matrix, position: int, noise_label: object) -> Labels:
+    name = matrix.name if _width(matrix) == 1 else f"column {position} of {matrix.name}"
+    check_row_limit(matrix.shape[0], name)
+    blocks = (factorize(block if block.ndim == 1 else block[:, position], name) for block in matrix.blocks())
+    return encode(blocks, name, noise_label, matrix.shape[0], is_text=False)
+
+
+def _from_table(table: Table, position: int, noise_label: object) -> Labels:
+    from disco_dist.inputs.tables.arrow_values import factors_of
+
+    name = table.name if len(table.column_names) == 1 else table.describe(position)
+    blocks = (factors_of(column, name) for (column,) in table.batches([position]))
+    labels = encode(blocks, name, noise_label, table.n_rows, table.is_text)
+    return replace(labels, index=table.index, row_order=table.row_order)

@@ -1,0 +1,1 @@
+"""Input whose columns have no names."""

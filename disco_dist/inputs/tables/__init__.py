@@ -1,0 +1,1 @@
+"""Input with named columns."""

@@ -1,0 +1,101 @@
+"""The feature columns of a table as blocks of floats."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from disco_dist.arrays import Array
+from disco_dist.errors import InputError
+from disco_dist.inputs.limits import check_column_limit, check_row_limit
+from disco_dist.inputs.matrices.floats import column_to_floats, may_lose_digits, origin_of
+from disco_dist.inputs.tables.arrow_values import numbers_of, plain
+from disco_dist.inputs.tables.columns import choose_features
+from disco_dist.inputs.tables.table import ArrowArray, Table, rows_per_batch
+from disco_dist.inputs.tables.vectors import holds_vectors, vectors_of, width_of
+from disco_dist.inputs.types import Labels
+
+_TYPES_THAT_FIT_FLOAT32 = (pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32())
+
+
+@dataclass
+class _Feature:
+    """One column of the table, which is several of the points if it holds vectors."""
+
+    name: str
+    vector_length: int | None
+    origin: int | None  # None until its first value is seen
+
+    @property
+    def width(self) -> int:
+        return 1 if self.vector_length is None else self.vector_length
+
+    def convert(self, column: ArrowArray, first_row: int, has_decimal_comma: bool) -> Array:
+        if self.vector_length is not None:
+            vectors = vectors_of(column, self.vector_length, self.name, first_row)
+            if may_lose_digits(vectors.dtype):
+                return column_to_floats(vectors.ravel(), 0, self.name).reshape(vectors.shape)
+            return vectors
+        numbers = numbers_of(column, self.name, first_row.__add__, has_decimal_comma)
+        if self.origin is None and column.null_count < len(column):
+            self.origin = origin_of(numbers)
+        return column_to_floats(numbers, self.origin or 0, self.name)[:, np.newaxis]
+
+
+def feature_positions(
+    table: Table,
+    columns: Sequence[str] | None,
+    excluded: Sequence[str] | None,
+    label_columns: Sequence[str],
+    labellings: Iterable[Labels],
+) -> list[int]:
+    check_row_limit(table.n_rows or 0, table.name)
+    if table.n_rows == 0:
+        raise InputError(f"{table.name} has no rows.")
+    if table.doubt:
+        raise InputError(table.doubt)
+    # A label column may well be absent: the labels can come from another file.
+    label_positions = [position for name in label_columns for position in table.matches(name)]
+    if columns is None:
+        others = [*label_positions, *map(table.position, excluded or ())]
+        check_column_limit(len(table.column_names) - len(others), table.name)
+        return choose_features(table, others, labellings, is_settled=excluded is not None)
+    positions = [table.position(name) for name in columns]
+    for position in set(positions).intersection(label_positions):
+        raise InputError(f"{table.describe(position)} holds the labels, so it cannot be in --columns too.")
+    return positions
+
+
+def feature_blocks(table: Table, positions: Sequence[int], may_translate: bool) -> Iterator[Array]:
+    """At least one row, in blocks of one width and dtype."""
+    batches = ([plain(column) for column in batch] for batch in table.batches(positions))
+    first = next(batches, None)
+    if first is None:
+        raise InputError(f"{table.name} has no rows.")
+    features = [
+        _Feature(table.describe(at), width_of(column) if holds_vectors(column) else None, None if may_translate else 0)
+        for at, column in zip(positions, first, strict=True)
+    ]
+    edges = np.cumsum([0, *(feature.width for feature in features)])
+    check_column_limit(int(edges[-1]), table.name)
+    if edges[-1] == 0:
+        raise InputError(f"{features[0].name} holds an empty vector in its first row.")
+    dtype = np.float32 if all(_fits_float32(column.type) for column in first) else np.float64
+
+    # Spark's sparse vectors take far more room as rows than in their batch.
+    first_row, step = 0, rows_per_batch(int(edges[-1]))
+    for batch in itertools.chain([first], batches):
+        for offset in range(0, len(batch[0]), step):
+            block = np.empty((min(step, len(batch[0]) - offset), edges[-1]), dtype)
+            for feature, column, start in zip(features, batch, edges, strict=False):
+                values = feature.convert(column.slice(offset, step), first_row, table.has_decimal_comma)
+                block[:, start : start + feature.width] = values
+            first_row += len(block)
+            yield block
+
+
+def _fits_float32(kind: Any) -> bool:
+    return getattr(kind, "value_type", kind) in _TYPES_THAT_FIT_FLOAT32

@@ -1,1 +1,0 @@
-"""Unattended runs: job files, their thresholds and their history."""

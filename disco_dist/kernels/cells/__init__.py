@@ -1,0 +1,1 @@
+"""Cells and neighbour descent, for many dimensions."""

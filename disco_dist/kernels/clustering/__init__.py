@@ -1,0 +1,1 @@
+"""Flat clusterings from a dendrogram or from neighbour lists."""

@@ -1,0 +1,1 @@
+"""The classic validity indices."""

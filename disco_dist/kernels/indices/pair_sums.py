@@ -1,0 +1,86 @@
+"""Every distance from a few query points to a block, reduced per cluster for Silhouette and Dunn."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels.jit import inlined, kernel
+
+# How a sum over coordinates becomes a distance, up to a constant factor that ratios do not see.
+MANHATTAN, EUCLIDEAN, SQUARED_CHORD, ARC = range(4)
+
+
+class PairSums(NamedTuple):
+    """The queries run along the last axis, so that SIMD serves many of them with one target."""
+
+    coordinates: Floats  # (dimensions, queries)
+    cluster: Indices
+    sums: Floats  # (clusters, queries): the total distance to each cluster so far
+    nearest_other: Floats  # the least distance to a point of another cluster
+    farthest_own: Floats  # the greatest distance within the query's cluster
+
+
+def begin(points: Array, cluster: Indices, n_clusters: int) -> PairSums:
+    count = len(points)
+    coordinates = np.ascontiguousarray(points.T, np.float64)
+    return PairSums(coordinates, cluster, np.zeros((n_clusters, count)), np.full(count, np.inf), np.zeros(count))
+
+
+@inlined
+def _term(difference: float, manhattan: bool) -> float:
+    return abs(difference) if manhattan else difference * difference
+
+
+@inlined
+def _distances(coordinates: Floats, target: Floats, form: int, out: Floats) -> None:
+    """From differences, since the shortcut through dot products loses every digit far from the origin."""
+    manhattan, count = form == MANHATTAN, len(out)
+    out[:] = 0
+    paired = len(target) // 4 * 4
+    for axis in range(0, paired, 4):  # four at a time, to load and store the totals less often
+        w, x, y, z = target[axis], target[axis + 1], target[axis + 2], target[axis + 3]
+        for query in range(count):
+            out[query] += (
+                _term(coordinates[axis, query] - w, manhattan) + _term(coordinates[axis + 1, query] - x, manhattan)
+            ) + (
+                _term(coordinates[axis + 2, query] - y, manhattan) + _term(coordinates[axis + 3, query] - z, manhattan)
+            )
+    for axis in range(paired, len(target)):
+        x = target[axis]
+        for query in range(count):
+            out[query] += _term(coordinates[axis, query] - x, manhattan)
+    if form == EUCLIDEAN:
+        for query in range(count):
+            out[query] = np.sqrt(out[query])
+    elif form == ARC:
+        for query in range(count):
+            out[query] = np.arcsin(min(np.sqrt(out[query]) / 2, 1.0))
+
+
+@kernel
+def add_targets(queries: PairSums, targets: Floats, clusters: Indices, form: int) -> None:
+    """Take the distances to `targets`, of shape (points, dimensions), into the queries' totals and extremes."""
+    coordinates, own, sums, nearest_other, farthest_own = queries
+    distances = np.empty(len(own))
+    for target in range(len(targets)):
+        cluster = clusters[target]
+        _distances(coordinates, targets[target], form, distances)
+        for query in range(len(own)):
+            sums[cluster, query] += distances[query]
+        for query in range(len(own)):
+            nearest_other[query] = min(nearest_other[query], np.inf if own[query] == cluster else distances[query])
+        for query in range(len(own)):
+            farthest_own[query] = max(farthest_own[query], distances[query] if own[query] == cluster else 0.0)
+
+
+def silhouettes(queries: PairSums, sizes: Array) -> Floats:
+    """Per query, once every target is added: 0 for a cluster of one, and where both means are 0. Spoils `sums`."""
+    own = queries.cluster, np.arange(len(queries.cluster))
+    companions = sizes[queries.cluster] - 1
+    a = queries.sums[own] / np.maximum(companions, 1)
+    means = np.divide(queries.sums, sizes[:, None], out=queries.sums)
+    means[own] = np.inf
+    b = means.min(axis=0)
+    larger = np.maximum(a, b)
+    return np.asarray(np.divide(b - a, larger, out=np.zeros(len(a)), where=(companions > 0) & (larger > 0)))

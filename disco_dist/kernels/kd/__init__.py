@@ -1,0 +1,1 @@
+"""K-d trees, for few dimensions."""

@@ -1,0 +1,162 @@
+"""Building a k-d tree whose leaves are runs of consecutive points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels import threads
+from disco_dist.kernels.jit import inlined, kernel
+from disco_dist.kernels.simd import WIDTH
+
+LEAF_SIZE = WIDTH  # a leaf is searched as one packet of lanes
+FILLED_SIZE = 16 * LEAF_SIZE  # nodes up to this size are cut so as to fill their leaves
+START, STOP, LEFT, AXIS = range(4)
+
+
+class KDTree(NamedTuple):
+    """Node 0 is the root, and children come after their parent."""
+
+    nodes: Indices  # (nodes, 4): START, STOP, LEFT child (0 in a leaf; the right one is next), split AXIS
+    boxes: Floats  # (nodes, 2, d): lower and upper corner
+    leaves: Indices  # node numbers, in the order of their points
+    columns: Floats  # (d, points + WIDTH): the points by axis, so that a leaf loads as one vector per axis
+
+
+def build(points: Floats) -> tuple[KDTree, Indices]:
+    """Return the tree, and the order of the rows that it describes."""
+    columns = np.zeros((points.shape[1], len(points) + WIDTH))
+    columns[:, : len(points)] = points.T
+    order = np.arange(len(points), dtype=np.int32)
+    top_size = len(points) if threads.allowed() == 1 else max(len(points) // (2 * threads.allowed()), 4096)
+    nodes, boxes = _grow(columns, order, 0, len(points), top_size)
+    tips = np.flatnonzero(nodes[:, LEFT] == 0)
+    branches = threads.each(
+        lambda tip: _grow(columns, order, int(nodes[tip, START]), int(nodes[tip, STOP]), LEAF_SIZE), tips
+    )
+    offset = len(nodes) - 1
+    for tip, (branch, _) in zip(tips, branches, strict=True):
+        branch[:, LEFT] += np.where(branch[:, LEFT] > 0, offset, 0)
+        nodes[tip] = branch[0]
+        offset += len(branch) - 1
+    nodes = np.concatenate([nodes, *(branch[1:] for branch, _ in branches)])
+    boxes = np.concatenate([boxes, *(branch_boxes[1:] for _, branch_boxes in branches)])
+    leaves = np.flatnonzero(nodes[:, LEFT] == 0).astype(np.int32)
+    return KDTree(nodes, boxes, leaves[np.argsort(nodes[leaves, START])], columns), order
+
+
+@kernel
+def _grow(columns: Floats, order: Indices, first: int, last: int, leaf_size: int) -> tuple[Indices, Floats]:
+    """Halve boxes along their longest side, which keeps dense and sparse points in different leaves."""
+    dimensions = len(columns)
+    capacity = 4 * (last - first) // leaf_size + 3
+    nodes = np.zeros((capacity, 4), np.int32)
+    boxes = np.empty((capacity, 2, dimensions))
+    misplaced = np.empty(last - first + 1, np.uint32)
+    nodes[0, START], nodes[0, STOP] = first, last
+    count = 1
+    pending = [0]
+    while pending:
+        node = pending.pop()
+        start, stop = nodes[node, START], nodes[node, STOP]
+        axis, longest = 0, 0.0
+        for side in range(dimensions):
+            low, high = _extent(columns[side, start:stop])
+            boxes[node, 0, side], boxes[node, 1, side] = low, high
+            if high - low > longest:
+                axis, longest = side, high - low
+        if stop - start <= leaf_size:
+            continue
+        middle = (start + stop) // 2  # identical points are split by count
+        if longest > 0:
+            low, high = boxes[node, 0, axis], boxes[node, 1, axis]
+            cut = low + longest / 2
+            if stop - start <= FILLED_SIZE:
+                filling = _filling_cut(columns[axis, start:stop], cut)
+                cut = filling if filling < high else cut
+            middle = _split(columns, order, start, stop, axis, cut if cut < high else low, misplaced)
+        if count + 2 > len(nodes):
+            nodes = np.concatenate((nodes, np.zeros_like(nodes)))
+            boxes = np.concatenate((boxes, boxes))
+        nodes[node, LEFT], nodes[node, AXIS] = count, axis
+        nodes[count, START], nodes[count, STOP] = start, middle
+        nodes[count + 1, START], nodes[count + 1, STOP] = middle, stop
+        pending.append(count + 1)
+        pending.append(count)
+        count += 2
+    return nodes[:count], boxes[:count]
+
+
+@kernel
+def _filling_cut(keys: Floats, cut: float) -> float:
+    """The cut nearest to this one that needs the fewest leaves, since a full leaf is searched as fast as any."""
+    below = 0
+    for place in range(len(keys)):
+        below += keys[place] <= cut
+    wanted = min(max((below + LEAF_SIZE // 2) // LEAF_SIZE, 1), (len(keys) - 1) // LEAF_SIZE) * LEAF_SIZE
+    if len(keys) <= 2 * LEAF_SIZE:
+        wanted = min(max(below, len(keys) - LEAF_SIZE), LEAF_SIZE)
+    return cut if wanted == below else float(np.partition(keys, wanted - 1)[wanted - 1])
+
+
+@inlined
+def _extent(values: Floats) -> tuple[float, float]:
+    # Floats sort like their bits with the negative ones flipped, and integer extremes use SIMD.
+    bits = values.view(np.int64)
+    low, high = np.iinfo(np.int64).max, np.iinfo(np.int64).min
+    for place in range(len(bits)):
+        key = _flip_negative(bits[place])
+        low, high = min(low, key), max(high, key)
+    return np.int64(_flip_negative(low)).view(np.float64), np.int64(_flip_negative(high)).view(np.float64)
+
+
+@inlined
+def _flip_negative(bits: int) -> int:
+    return bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)
+
+
+@inlined
+def _split(columns: Floats, order: Indices, start: int, stop: int, axis: int, cut: float, misplaced: Array) -> int:
+    """Move the points at or below the cut to the front, with no branch to mispredict. Return where they end."""
+    keys = columns[axis, start:stop]
+    below = 0
+    for place in range(len(keys)):
+        below += keys[place] <= cut
+    count = 0
+    for place in range(below):
+        misplaced[np.uint64(count)] = place
+        count += keys[place] > cut
+    swaps = count
+    for place in range(below, len(keys)):
+        misplaced[np.uint64(count)] = place
+        count += keys[np.uint64(place)] <= cut
+    for side in range(len(columns)):
+        _swap(columns[side, start:stop], misplaced[:swaps], misplaced[swaps:count])
+    _swap(order[start:stop], misplaced[:swaps], misplaced[swaps:count])
+    return start + below
+
+
+@inlined
+def _swap(values: Floats | Indices, these: Array, those: Array) -> None:
+    for pair in range(len(these)):
+        this, that = these[pair], those[pair]
+        values[this], values[that] = values[that], values[this]
+
+
+@kernel
+def leaf_gaps(tree: KDTree, box: Floats, manhattan: bool, limit: float) -> Floats:
+    """The least reduced distance from each leaf to a box; or inf for all, if the whole tree is `limit` away."""
+    boxes, gaps = tree.boxes, np.full(len(tree.leaves), np.inf)
+    if _gap(boxes, 0, box, manhattan) < limit:
+        for place, leaf in enumerate(tree.leaves):
+            gaps[place] = _gap(boxes, leaf, box, manhattan)
+    return gaps
+
+
+@inlined
+def _gap(boxes: Floats, node: int, box: Floats, manhattan: bool) -> float:
+    total = 0.0
+    for axis in range(box.shape[1]):
+        gap = max(box[0, axis] - boxes[node, 1, axis], boxes[node, 0, axis] - box[1, axis], 0.0)
+        total += gap if manhattan else gap * gap
+    return total

@@ -1,0 +1,1 @@
+"""DISCO on a dendrogram."""

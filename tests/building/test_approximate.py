@@ -1,0 +1,228 @@
+import json
+import logging
+import sys
+
+import numpy as np
+import pytest
+import zarr
+from click.testing import CliRunner
+
+from benchmarks import accuracy, hard_cases, methods
+from disco_dist import build_tree, disco_samples, open_tree
+from disco_dist.building.approximate import audit, sampled_edges
+from disco_dist.building.plan import choose_method
+from disco_dist.cli.main import main
+from disco_dist.kernels.cells import cell_index, descent
+from disco_dist.kernels.tree.edges import take
+from disco_dist.scoring import noise_bar
+from disco_dist.settings import Settings
+from disco_dist.workloads import islands, tilted
+from tests import oracle
+from tests.support.cases import random_case
+
+
+def assert_close(actual, expected):
+    errors = actual - expected
+    assert abs(errors.mean()) < 0.001
+    assert np.quantile(abs(errors), 0.99) < 0.02
+
+
+@pytest.fixture(scope="module")
+def noisy_islands():
+    points, labels = islands(2400, 32, clusters=12)
+    return points, labels, oracle.samples(points, labels)
+
+
+@pytest.mark.parametrize("block_size", [2400, 300])
+def test_islands_match_the_oracle(noisy_islands, block_size):
+    points, labels, expected = noisy_islands
+    result = build_tree(points, method="approximate", block_size=block_size).score(labels)
+    assert result.method == "approximate"
+    assert_close(result.samples, expected)
+
+
+@pytest.fixture
+def no_outside_search(monkeypatch):
+    """The usual shortcut: trust the k-NN graph, and only bridge what it leaves disconnected."""
+    scout = sampled_edges.search_from_samples
+
+    def bridge(search, round_, *rest):
+        found, component = scout(search, round_, *rest), round_.components(0)
+        stranded = np.isinf(round_.limits())
+        return take(found, stranded[component[found.source]] | stranded[component[found.target]])
+
+    monkeypatch.setattr(sampled_edges, "search_from_samples", bridge)
+
+
+@pytest.mark.usefixtures("no_outside_search")
+def test_islands_are_overrated_without_the_outside_search(noisy_islands):
+    points, labels, expected = noisy_islands
+    assert disco_samples(points, labels, method="approximate").mean() > expected.mean() + 0.01
+
+
+def test_worker_processes_give_the_scores_of_threads(client):
+    points, labels = islands(300, 16, clusters=5)
+    # Blocks this small skip PyNNDescent, whose result depends on the number of threads.
+    options = {"method": "approximate", "block_size": 39}
+    on_workers = disco_samples(points, labels, client=client, **options)
+    np.testing.assert_allclose(on_workers, disco_samples(points, labels, **options), atol=1e-12)
+    assert_close(on_workers, oracle.samples(points, labels))
+
+
+def test_pynndescent_runs_on_worker_processes(client, noisy_islands):
+    points, labels, expected = noisy_islands
+    assert_close(disco_samples(points, labels, client=client, method="approximate", block_size=1300), expected)
+    assert any(client.run(lambda: "pynndescent" in sys.modules).values())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_awkward_small_inputs(seed):
+    points, labels, options = random_case(seed)
+    expected = oracle.samples(points, labels, options["min_points"])
+    assert_close(disco_samples(points, labels, method="approximate", **options), expected)
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (hard_cases.close_clusters, {}),
+        (hard_cases.tiny_islands, {}),
+        (hard_cases.duplicated, {}),
+        (hard_cases.far_apart, {}),
+        (hard_cases.duplicated, {"min_points": 500}),
+        (hard_cases.tiny_islands, {"min_points": 1}),
+        (hard_cases.close_clusters, {"metric": "cosine"}),
+    ],
+)
+def test_hard_cases_match_the_exact_method(make, options):
+    for row in accuracy.measure("case", *make(3000), options):
+        assert row["mean"] < 0.001
+        assert row["p99"] < 0.02
+
+
+def test_manhattan_matches_the_oracle():
+    points, labels = islands(600, 20, clusters=6)
+    actual = disco_samples(points, labels, method="approximate", metric="manhattan", block_size=350)
+    assert_close(actual, oracle.samples(points, labels, metric="manhattan"))
+
+
+@pytest.fixture
+def poor_first_pass(monkeypatch):
+    monkeypatch.setattr(cell_index, "CELL_SIZE", 32)
+    seed_lists = descent.seed_lists
+
+    def seed_badly(points, first_id, manhattan, distances, neighbours, *rest):
+        """Every third point misses its nearest neighbours."""
+        seed_lists(points, first_id, manhattan, distances, neighbours, *rest)
+        distances[::3, 1:10], neighbours[::3, 1:10] = distances[::3, 10:11], neighbours[::3, 10:11]
+
+    monkeypatch.setattr(descent, "seed_lists", seed_badly)
+
+
+@pytest.mark.usefixtures("poor_first_pass")
+def test_a_poor_audit_makes_the_run_work_harder(noisy_islands, caplog):
+    points, labels, expected = noisy_islands
+    with caplog.at_level(logging.INFO, "disco_dist"):
+        result = build_tree(points, method="approximate").score(labels)
+    assert result.audit["extra_passes"] >= 1
+    assert result.audit["core_error_mean"] <= audit.MEAN_ERROR_BAR
+    assert "searching harder" in caplog.text
+    assert_close(result.samples, expected)
+
+
+def test_only_the_sparse_points_go_back_when_only_they_are_wrong():
+    listed = np.arange(1000.0)
+    assert 900 < audit._first_doubtful(listed, np.where(listed >= 950, 0.05, 0)) < 950
+    assert audit._first_doubtful(listed, np.full(1000, 0.05)) == 0
+
+
+@pytest.mark.usefixtures("poor_first_pass")
+def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
+    monkeypatch.setattr(audit, "MEAN_ERROR_BAR", 1)
+    monkeypatch.setattr(audit, "TAIL_ERROR_BAR", 1)
+    points, truth = islands(900, 32, clusters=4, noise=0)
+    core = oracle.connectivity(points)[0]
+    labels = np.where(core > np.quantile(core, 0.8), -1, truth)
+    built = build_tree(points, method="approximate", store=tmp_path / "tree.zarr")
+
+    errors = 1 - core / built.core_distances
+    assert built.audit["core_error_mean"] == pytest.approx(errors.mean())
+    assert built.audit["core_error_max"] == pytest.approx(errors.max())
+    assert built.audit["recall"] < 0.8
+
+    tree, bar = open_tree(tmp_path / "tree.zarr"), core[labels >= 0].max()
+    assert tree.score(labels).summary["noise_bar"]["core_distance"] == pytest.approx(bar, rel=1e-12)
+    monkeypatch.setattr(noise_bar, "corrected_cores", lambda job, core, *_: core)
+    assert tree.score(labels).summary["noise_bar"]["core_distance"] > 1.02 * bar
+
+
+def test_tight_clusters_in_many_dimensions_pass_the_first_audit():
+    assert build_tree(tilted(3000, 512, clusters=2)[0], method="approximate").audit["extra_passes"] == 0
+
+
+def test_the_same_seed_gives_the_same_scores():
+    points, labels = hard_cases.tiny_islands(6000)
+    first, second = (disco_samples(points, labels, method="approximate", block_size=3500) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "metric", "method"),
+    [
+        (10**8, 3, "euclidean", "exact"),
+        (70_000, 784, "euclidean", "exact"),
+        (70_000, 784, "manhattan", "approximate"),
+        (10**6, 64, "euclidean", "approximate"),
+    ],
+)
+def test_auto_is_exact_where_affordable(rows, columns, metric, method):
+    assert choose_method(Settings(5, metric, "auto", "raise", 0), rows, columns) == method
+
+
+@pytest.fixture
+def files(noisy_islands, tmp_path):
+    np.save(tmp_path / "points.npy", noisy_islands[0])
+    np.save(tmp_path / "labels.npy", noisy_islands[1])
+    return [str(tmp_path / "points.npy"), str(tmp_path / "labels.npy")]
+
+
+def test_the_audit_is_in_the_json_and_the_store(files, tmp_path):
+    out = tmp_path / "out.zarr"
+    run = CliRunner().invoke(main, ["score", *files, "--method", "approximate", "--json", "--out", str(out)])
+    printed = json.loads(run.stdout)
+    assert printed["method"] == "approximate"
+    assert printed["audit"]["recall"] > 0.99
+    assert zarr.open_group(out, mode="r").attrs["summary"]["audit"] == printed["audit"]
+
+
+def test_verify_reports_both_methods(files, noisy_islands):
+    run = CliRunner().invoke(main, ["verify", *files, "--json"])
+    printed = json.loads(run.stdout)
+    assert run.exit_code == 0
+    assert printed["score"] == pytest.approx(noisy_islands[2].mean())
+    assert printed["mean_error"] < 0.001
+
+
+def test_verify_says_when_it_used_a_subset(files):
+    run = CliRunner().invoke(main, ["verify", *files, "--sample", "500"])
+    assert run.exit_code == 0
+    assert "subset of 500 rows. A subset's score is not the data set's score" in run.stdout
+
+
+@pytest.mark.usefixtures("no_outside_search")
+def test_verify_exits_3_past_the_tolerance(files, noisy_islands):
+    points, labels, expected = noisy_islands
+    errors = disco_samples(points, labels, method="approximate") - expected
+    run = CliRunner().invoke(main, ["verify", *files, "--json"])
+    printed = json.loads(run.stdout)
+    assert (printed["mean_error"], printed["max_error"]) == pytest.approx((errors.mean(), abs(errors).max()))
+    assert run.exit_code == 3
+    assert "past the tolerance" in run.stderr
+
+
+def test_the_accuracy_benchmark_runs():
+    assert len(accuracy.main(["islands", "--scale", "0.02"])) == 2
+
+
+def test_the_methods_benchmark_runs():
+    assert np.shape(methods.main(["300x20"])) == (1, 2)

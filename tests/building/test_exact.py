@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+
+from disco_dist import build_tree, disco_samples, disco_score
+from disco_dist.building import boruvka
+from tests import oracle
+from tests.support.cases import SHARED, SMALL_SETS, awkward_points, needs_shared, random_case
+
+
+def assert_same(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-9)
+
+
+@needs_shared
+@pytest.mark.parametrize("blocks", [1, 5])
+@pytest.mark.parametrize("name", SMALL_SETS)
+def test_published_scores(name, blocks):
+    data = np.load(SHARED / f"{name}.npz")
+    tree = build_tree(data["points"], method="exact", block_size=-(-len(data["points"]) // blocks))
+    assert tree.n_blocks >= blocks
+    for key in data:
+        if key.startswith("scores_"):
+            assert_same(tree.score(data[key.replace("scores", "labels")]).samples, data[key])
+
+
+@pytest.mark.parametrize("seed", range(240))
+def test_every_part_matches_the_oracle(seed):
+    points, labels, options = random_case(seed)
+    expected = oracle.parts(points, labels, options["min_points"])
+    result = build_tree(points, **options).score(labels)
+    for name in ("scores", "sparse", "far"):
+        assert_same(result.part(name), expected[name])
+    for name in ("core_distance", "a", "b"):
+        np.testing.assert_allclose(result.part(name), expected[name], rtol=1e-10)
+    assert result.score == pytest.approx(expected["scores"].mean(), abs=1e-9)
+    rival = result.part("rival")
+    rivalled = np.flatnonzero(rival >= 0)
+    assert len(rivalled) == ((labels != -1).sum() if len(set(labels) - {-1}) > 1 else 0)
+    assert not (rival == result.part("cluster"))[rivalled].any()
+    np.testing.assert_allclose(expected["to_cluster"][rivalled, rival[rivalled]], expected["b"][rivalled], rtol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(1000, 1010))
+@pytest.mark.parametrize("few_fragments", [0, boruvka.FEW_FRAGMENTS], ids=["tasks per round", "one task"])
+def test_worker_processes_match_the_oracle(seed, few_fragments, client, monkeypatch):
+    monkeypatch.setattr(boruvka, "FEW_FRAGMENTS", few_fragments)
+    points, labels, options = random_case(seed, dimensions=(2, 5, 20))
+    assert_same(
+        disco_samples(points, labels, client=client, **options), oracle.samples(points, labels, options["min_points"])
+    )
+
+
+@pytest.mark.parametrize("kind", ["clumps", "moved", "duplicates", "heavy tails"])
+@pytest.mark.parametrize("dimensions", [2, 16])
+def test_blocks_with_many_cells_and_long_paths(kind, dimensions):
+    rng = np.random.default_rng(dimensions)
+    points = awkward_points(rng, kind, 2300, dimensions)
+    labels = rng.integers(-1, 60, len(points))
+    expected = oracle.samples(points, labels)
+    for block_size in (2300, 1200):
+        assert_same(disco_samples(points, labels, block_size=block_size), expected)
+
+
+@pytest.mark.parametrize("dimensions", [3, 20])
+def test_row_order_does_not_matter(dimensions):
+    rng = np.random.default_rng(0)
+    points, labels = awkward_points(rng, "grid", 3000, dimensions), rng.integers(-1, 4, 3000)
+    order = rng.permutation(3000)
+    assert_same(disco_samples(points[order], labels[order], block_size=700), disco_samples(points, labels)[order])
+
+
+def test_one_point_per_block():
+    points, labels = np.random.default_rng(0).normal(size=(12, 2)), np.arange(12) % 3 - 1
+    assert_same(disco_samples(points, labels, block_size=1), oracle.samples(points, labels))
+
+
+@pytest.mark.parametrize("dimensions", [2, 20])
+def test_identical_rows_respect_the_block_size(dimensions):
+    tree = build_tree(np.ones((20_000, dimensions)), block_size=3000)
+    assert max(np.diff(tree.blocks.starts)) <= 3000
+    assert not tree.score(np.arange(20_000) % 3 - 1).samples.any()
+
+
+SQUARE = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+SQUARES = np.vstack([SQUARE, SQUARE + 9])
+APART = 1 - 1 / np.hypot(8, 8)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ([0, 0, 0, 0, 1, 1, 1, 1], [APART] * 8),
+        ([-1] * 8, [-1] * 8),
+        ([4] * 8, [0] * 8),
+        (range(8), [0] * 8),
+        ([0, 0, 0, 0, -1, -1, -1, -1], [APART] * 4 + [0] * 4),
+        ([0, 0, 0, 0, 1, -1, -1, -1], [APART] * 4 + [0] * 4),
+    ],
+    ids=["two clusters", "all noise", "one cluster", "singletons", "one cluster and noise", "a singleton is a rival"],
+)
+def test_edge_cases_by_hand(labels, expected):
+    assert_same(disco_samples(SQUARES, list(labels), min_points=2), expected)
+
+
+def test_score_is_a_plain_float_and_inputs_are_unchanged():
+    points, labels = SQUARES.astype(float), np.repeat([0, 1], 4)
+    score = disco_score(points, labels, 2)
+    assert type(score) is float
+    assert score == pytest.approx(0.91161165)
+    assert (points == SQUARES).all()
+    assert points.flags.writeable
+    assert (labels == np.repeat([0, 1], 4)).all()

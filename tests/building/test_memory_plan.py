@@ -1,0 +1,34 @@
+"""The plan against the memory that processes really take."""
+
+import json
+import sys
+
+import pytest
+
+from benchmarks import scaling
+from disco_dist import disco_score, workloads
+from tests.support.scoring import invoke
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
+
+
+@pytest.mark.parametrize(
+    ("workload", "rows", "columns", "where"),
+    [
+        ("blobs", 1_500_000, 2, ["--memory-limit", "800MB"]),
+        ("blobs", 1_500_000, 2, ["--workers", "1", "--memory-limit", "600MB"]),
+        ("tilted", 36_000, 512, ["--workers", "1", "--memory-limit", "700MB"]),
+    ],
+)
+def test_the_measured_peak_is_within_the_plan(tmp_path, workload, rows, columns, where):
+    disco_score(*getattr(workloads, workload)(3000, columns), block_size=1000)  # compiling would take memory too
+    inputs = scaling.write_workload(tmp_path, workload, rows, columns)
+    plan = json.loads(invoke("score", *inputs, *where, "--dry-run", "--json").stdout)
+    measured = scaling.measure(tmp_path, inputs, where)
+    assert measured["blocks"] > 1
+    planned = {"worker": plan["memory_per_process"], "coordinator": plan["coordinator_memory"]}
+    if not plan["workers"]:
+        planned = {"coordinator": max(planned.values())}
+    for process, promised in planned.items():
+        assert promised / 2 < measured[process] * 1e9 <= promised * 1.1, process
+        assert process == "coordinator" or measured[process] * 1e9 < 0.8 * plan["memory_budget"]

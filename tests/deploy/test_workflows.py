@@ -1,0 +1,113 @@
+"""The shipped examples, unchanged, on a little data."""
+
+import json
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import zarr
+
+from disco_dist import disco_samples
+from disco_dist.workloads import blobs
+from tests.support.processes import BIN, PROJECT, environment, run
+from tests.support.scoring import invoke
+
+ROWS = 3000
+
+CANCEL_A_WORKER = """
+import os, subprocess, sys
+import dask
+from disco_dist.deploy.cluster import connect
+with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.5s"}), connect(cluster=sys.argv[1]) as client:
+    def jobs():
+        return set(client.run(os.getenv, "SLURM_JOB_ID", on_error="ignore").values())
+    subprocess.run(["scancel", "1"], check=True)
+    while jobs() != {"2", "3"}:
+        client.wait_for_workers(2)
+    print(*sorted(jobs()))
+subprocess.run(["squeue", "--noheader", "--states=PENDING,RUNNING"], check=True)
+"""
+
+
+@pytest.fixture
+def workflows(checkout):
+    return checkout / "workflows"
+
+
+@pytest.fixture
+def with_slurm(workflows, tmp_path):
+    """Runs a command beside a real Slurm."""
+    pytest.importorskip("dask_jobqueue")
+    for program in ("slurmctld", "slurmd", "sbatch", "ip", "unshare", "setpriv"):
+        if not shutil.which(program) and not shutil.which(program, path="/usr/sbin:/sbin"):
+            pytest.skip(f"needs {program}")
+    if subprocess.run(["unshare", "--net", "--uts", "--pid", "--mount-proc", "--fork", "true"]).returncode:
+        pytest.skip("needs the right to create namespaces")
+    script = workflows / "one-node-slurm.sh"
+    # An empty NUMBA_CACHE_DIR keeps the workers on the kernels that other tests have compiled.
+    variables = environment(HOME=tmp_path, NUMBA_CACHE_DIR=os.environ.get("NUMBA_CACHE_DIR", ""))
+    return lambda *command: run(script, *command, env=variables, cwd=tmp_path)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return disco_samples(*blobs(ROWS, 2))
+
+
+def make_data(workflows, example, *flags):
+    command = runpy.run_path(str(workflows / "make_data.py"))["main"]
+    command([example, "--rows", str(ROWS), *map(str, flags)], standalone_mode=False)
+
+
+def stored_scores(workflows, example, labelling):
+    return zarr.open_array(workflows / "results" / example / "scores" / f"{labelling}.zarr" / "scores", mode="r")[:]
+
+
+def test_every_example_has_a_test_here():
+    assert {file.stem for file in (PROJECT / "workflows").glob("*.yaml")} == {"laptop", "million", "nightly"}
+
+
+def test_laptop(workflows, tmp_path, expected):
+    run(sys.executable, workflows / "make_data.py", "laptop", "--rows", ROWS)
+    results = json.loads(run("disco-dist", "run", workflows / "laptop.yaml", "--json", cwd=tmp_path).stdout)[
+        "labellings"
+    ]
+    assert results["original"]["method"] == "exact"
+    assert results["merged"]["score"] < results["original"]["score"]
+    np.testing.assert_allclose(stored_scores(workflows, "laptop", "original"), expected, atol=1e-12)
+
+
+def test_million_and_nightly_are_valid_where_there_is_no_slurm(workflows):
+    for example in ("million", "nightly"):
+        make_data(workflows, example)
+        assert "is valid" in invoke("run", workflows / f"{example}.yaml", "--check").stderr
+
+
+def test_million_on_slurm(workflows, with_slurm, tmp_path, expected):
+    make_data(workflows, "million")
+    with_slurm("disco-dist", "run", workflows / "million.yaml")
+    np.testing.assert_allclose(stored_scores(workflows, "million", "clusters"), expected, atol=1e-12)
+    logs = [file.read_text() for file in (tmp_path / "worker-logs").glob("*.err")]
+    assert ["tls://" in log and "tcp://" not in log for log in logs] == [True, True]
+    assert not list(tmp_path.glob(".dask-jobqueue*")), "the run's key was left behind"
+
+
+def test_slurm_replaces_a_cancelled_worker_and_ends_with_an_empty_queue(checkout, with_slurm):
+    assert with_slurm(sys.executable, "-c", CANCEL_A_WORKER, checkout / "cluster_configs/slurm.yaml").stdout == "2 3\n"
+
+
+def test_the_cron_line_submits_the_nightly_job_and_reports_worse_labels(checkout, workflows, with_slurm):
+    (checkout / ".venv").symlink_to(BIN.parent)
+    (entry,) = [line for line in (workflows / "nightly.crontab").read_text().splitlines() if not line.startswith("#")]
+    command = entry.split(maxsplit=5)[5]
+    assert "%" not in command, "cron would turn it into a newline"
+    make_data(workflows, "nightly")
+    assert "passed" in invoke("run", workflows / "nightly.yaml").stdout
+    make_data(workflows, "nightly", "--mislabel", 0.05)
+    then = 'while [ -n "$(squeue --noheader)" ]; do sleep 0.2; done; scontrol show job 1'
+    assert "ExitCode=3:0" in with_slurm("env", "PATH=/usr/bin:/bin", "/bin/sh", "-c", f"{command} && {then}").stdout
+    assert "more than max_drop" in (workflows / "nightly.log").read_text()
