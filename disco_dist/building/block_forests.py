@@ -63,4 +63,8 @@ def _build_forest(search: Search, block: int) -> None:
     blocks.records.write(f"{FORESTS}/{block}", record)
 
 
-BLOCK_FORESTS = BlockStage("block forests", _build_forest, lambda search: FORESTS)
+def _folder(search: Search) -> str:
+    return FORESTS
+
+
+BLOCK_FORESTS = BlockStage("block forests", _build_forest, _folder)

@@ -71,6 +71,11 @@ def coordinator_bytes(rows: int, resources: Resources) -> int:
     return need
 
 
+def passing_bytes(sample_bytes: int, dimensions: int) -> int:
+    """What the coordinator takes for a while: copies of the sample, and the principal axes of the map."""
+    return 3 * sample_bytes + (100 * MB if dimensions > 2 else 0)
+
+
 def side_by_side(rows: int, resources: Resources, shared_per_row: int = 0, each_per_row: int = 0) -> tuple[int, int]:
     """How many labellings this process can score at once, and the bytes that are left for a cache of blocks.
 

@@ -12,4 +12,8 @@ def _list_neighbours(search: Search, block: int) -> None:
     )
 
 
-NEIGHBOURS = BlockStage("neighbours", _list_neighbours, lambda search: search.blocks.lists_folder)
+def _folder(search: Search) -> str:
+    return search.blocks.lists_folder
+
+
+NEIGHBOURS = BlockStage("neighbours", _list_neighbours, _folder)

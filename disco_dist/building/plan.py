@@ -6,7 +6,7 @@ docs/accuracy.md has the measurements behind the choice of method.
 import math
 from dataclasses import dataclass
 
-from disco_dist.building.budget import IDLE_PROCESS, MB, TaskBudget, coordinator_bytes
+from disco_dist.building.budget import IDLE_PROCESS, MB, TaskBudget, coordinator_bytes, passing_bytes
 from disco_dist.building.search.cells import CellSearch
 from disco_dist.building.search.interface import Search
 from disco_dist.building.search.kd_trees import KdTreeSearch
@@ -124,7 +124,7 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
         at_once,
         cache_bytes,
         costs.idle_process + working + cache_bytes,
-        coordinator + layout.sample_size * costs.stored,
+        coordinator + passing_bytes(layout.sample_size * costs.stored, dimensions),
         scratch_bytes,
         fits_in_memory=not resources.workers and working + scratch_bytes + coordinator - IDLE_PROCESS <= budget.usable,
     )
