@@ -22,6 +22,7 @@ lint: $(VENV)/.dev
 
 benchmark-env: $(VENV)/.dev
 	$(BIN)/pip install --quiet --requirement benchmarks/requirements.txt
+	$(BIN)/pip install --quiet --no-deps wordllama==0.4.0.post1
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -71,3 +71,47 @@ def sentences(n, seed=0):
     points = np.concatenate(vectors)
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     return points.astype(np.float32), np.array([int(line.split()[1]) for line in lines])
+
+
+def rotated(flat: np.ndarray, d: int, seed: int = 0) -> np.ndarray:
+    """The same distances in d dimensions, so that `flat` gives the exact score cheaply."""
+    return flat @ np.linalg.qr(np.random.default_rng(seed).normal(size=(d, flat.shape[1])))[0].T
+
+
+def bridge(n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Two balls in 3-D, and an arch of 300 points between them with one gap, which is the tree's top edge."""
+    rng = np.random.default_rng(seed)
+    labels, points = np.arange(n) % 2, rng.normal(size=(n, 3))
+    points /= np.maximum(1, np.linalg.norm(points, axis=1) / 2)[:, None]
+    points[:, 0] += 10 * labels - 5
+    half = np.linspace(0, np.pi / 2 - 0.17, 150)
+    angles = np.r_[half, np.pi - half]
+    points[:300] = np.c_[5 * np.cos(angles), 9 * np.sin(angles), np.zeros(300)]
+    labels[:300] = points[:300, 0] > 0
+    return points, labels
+
+
+def tracks(n: int, clusters: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Random walks in 6-D, a cluster each. Two walks come close in many places, and only the closest counts."""
+    rng, steps = np.random.default_rng(seed), n // clusters
+    walks = [
+        rng.normal(size=6) * 0.6 * steps**0.5 + rng.normal(size=(steps, 6)).cumsum(axis=0) for _ in range(clusters)
+    ]
+    return np.vstack(walks), np.arange(steps * clusters) // steps
+
+
+def heavy_tails(n, d=6, seed=0):
+    """Student-t clusters with two degrees of freedom, whose outliers reach into each other."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(0, 12, n)
+    return 25 * rng.normal(size=(12, d))[labels] + rng.standard_t(2, (n, d)), labels
+
+
+def spikes(n, d=32, seed=0):
+    """Full-rank Gaussians far apart. Each has a thin trail towards the next, and one pair of points sets each gap."""
+    rng = np.random.default_rng(seed)
+    centres, labels = 12 * rng.normal(size=(6, d)), np.arange(n) % 6
+    points = centres[labels] + rng.normal(size=(n, d))
+    along = np.linspace(0, rng.uniform(0.5, 0.8, 6), 40).reshape(-1, 1)
+    points[:240] += along * (centres[(labels[:240] + 1) % 6] - centres[labels[:240]])
+    return points, labels

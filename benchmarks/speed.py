@@ -4,6 +4,7 @@ Each contender has a process of its own, so that its peak memory is its own. It 
 """
 
 import argparse
+import json
 import multiprocessing
 import os
 import statistics
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import real_data
 from benchmarks.measuring import family, machine, peak_memory, to_zarr
 from disco_dist import workloads
 
@@ -24,10 +26,10 @@ WARM_UP_ROWS = 4000
 
 
 # A contender takes (points, labels, stack), does what is not timed, and returns the call that is.
-def ours(points, labels, stack, method="exact", blocks=None):
+def ours(points, labels, stack, method="exact", blocks=None, metric="euclidean"):
     from disco_dist import disco_score
 
-    return partial(disco_score, points, labels, method=method, block_size=block_size(points, blocks))
+    return partial(disco_score, points, labels, method=method, metric=metric, block_size=block_size(points, blocks))
 
 
 def block_size(points, blocks):
@@ -35,16 +37,18 @@ def block_size(points, blocks):
     return blocks and int(len(points) / blocks * 1.08)
 
 
-def ours_on_workers(points, labels, stack, method="exact", workers=2, blocks=8):
+def ours_on_workers(points, labels, stack, method="exact", workers=2, blocks=8, memory=None, **options):
     from disco_dist import disco_score
     from disco_dist.deploy.cluster import connect
 
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     if not _clients:
-        (folder / "cluster.yaml").write_text(f"type: local\nworkers: {workers}\noptions: {{threads_per_worker: 1}}\n")
+        each = json.dumps({"threads_per_worker": 1} | ({"memory_limit": memory} if memory else {}))
+        (folder / "cluster.yaml").write_text(f"type: local\nworkers: {workers}\noptions: {each}\n")
         _clients.append(stack.enter_context(connect(cluster=folder / "cluster.yaml")))
     paths = to_zarr(folder / "points.zarr", points), to_zarr(folder / "labels.zarr", labels)
-    return partial(disco_score, *paths, method=method, client=_clients[0], block_size=block_size(points, blocks))
+    options |= {"method": method, "client": _clients[0], "block_size": block_size(points, blocks)}
+    return partial(disco_score, *paths, **options)
 
 
 def scoring_only(points, labels, stack, random_clusters=False):
@@ -68,10 +72,25 @@ def brute_force_neighbours(points, labels, stack):
     return lambda: NearestNeighbors(n_neighbors=30, algorithm="brute").fit(points).kneighbors(points)
 
 
-def descent_graph(points, labels, stack):
+def descent_graph(points, labels, stack, width=30, metric="euclidean"):
     from pynndescent import NNDescent
 
-    return lambda: NNDescent(points, n_neighbors=30).neighbor_graph
+    return lambda: NNDescent(points, n_neighbors=width, metric=metric).neighbor_graph
+
+
+def every_pair_once(points, labels, stack):
+    def multiply(tile=2048):
+        products = np.empty((tile, tile), np.float32)
+        for first in range(0, len(points), tile):
+            for second in range(first, len(points), tile):
+                these, those = points[first : first + tile], points[second : second + tile]
+                np.matmul(these, those.T, out=products[: len(these), : len(those)])
+
+    return multiply
+
+
+def ours_on_a_tenth(points, labels, stack):
+    return ours(points[: len(points) // 10], labels[: len(points) // 10], stack)
 
 
 def clustpy_score(points, labels, stack):
@@ -92,6 +111,16 @@ def fashion_mnist(scale):
     return tuple(array[: int(70_000 * scale)] for array in workloads.fashion_mnist())
 
 
+def unlabelled(make, rows, scale):
+    """Cut into tenths by the first column. The lowest is noise."""
+    points = make(int(rows * scale))
+    return points, np.argsort(np.argsort(points[:, 0])) * 10 // len(points) - 1
+
+
+def gaussian_9d(rows):
+    return np.random.default_rng(0).normal(size=(rows, 9))
+
+
 def cluto(scale):
     data = np.load(CLUTO)
     return data["points"][: int(8000 * scale)], data["labels_truth"][: int(8000 * scale)]
@@ -101,6 +130,10 @@ def two_and_one(blocks):
     return [partial(ours_on_workers, workers=workers, blocks=blocks) for workers in (2, 1)]
 
 
+PASSAGES = partial(unlabelled, real_data.passages, 1_000_000)
+WIDE_GRAPH = partial(descent_graph, width=60, metric="cosine")
+IN_LITTLE_MEMORY = partial(ours_on_workers, method="approximate", blocks=None, memory="1.5GB")
+
 # name: (data, our contender, what it is measured against)
 RACES = {
     **{f"exact-{d}d": (partial(blobs, d), ours, quitefastmst_tree) for d in (2, 3, 5)},
@@ -108,6 +141,15 @@ RACES = {
     "fashion-mnist": (fashion_mnist, ours, brute_force_neighbours),
     "approximate": (islands, partial(ours, method="approximate"), descent_graph),
     "approximate-blocks": (islands, partial(ours_on_workers, method="approximate"), descent_graph),
+    "passages": (PASSAGES, partial(ours, method="approximate", metric="cosine"), WIDE_GRAPH),
+    "passages-workers": (PASSAGES, partial(IN_LITTLE_MEMORY, metric="cosine"), WIDE_GRAPH),
+    "passages-exact": (
+        partial(unlabelled, real_data.passages, 200_000),
+        partial(ours, metric="cosine"),
+        every_pair_once,
+    ),
+    "patches": (partial(unlabelled, real_data.patches, 1_000_000), partial(ours, method="approximate"), descent_graph),
+    "gaussian-9d": (partial(unlabelled, gaussian_9d, 300_000), ours, ours_on_a_tenth),
     "cluto": (cluto, ours, clustpy_score),
     **{f"two-workers-{d}d": (partial(blobs, d), *two_and_one(blocks=None)) for d in (2, 3, 5)},
     **{f"two-workers-blocks-{d}d": (partial(blobs, d), *two_and_one(blocks=8)) for d in (2, 3, 5)},

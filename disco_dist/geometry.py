@@ -16,6 +16,7 @@ EARTH_RADIUS = 6_371_008.8  # the mean radius, in metres
 LARGEST_VALUE = 1e290  # a sum of a billion distances must stay finite
 # float64 data is scaled, exactly, to this power of two: squares stay finite, with the most room below.
 WORKING_EXPONENT = 300
+VALUES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,20 @@ class Geometry:
             return self
         return Geometry(self.metric, WORKING_EXPONENT - math.frexp(magnitude)[1])
 
-    def to_working(self, rows: Array) -> Array:
+    def working_dtype(self, given: np.dtype[np.floating], method: str) -> np.dtype[np.floating]:
+        """Unit vectors in float32 are as precise as float32 input, which is ample for the approximate method."""
+        is_rounded = self.metric == "cosine" and method == "approximate"
+        return np.dtype(np.float64) if self.on_sphere and not is_rounded else given
+
+    def to_working(self, rows: Array, method: str) -> Array:
         if self.metric == "cosine":
-            # Dividing by the largest value first avoids overflow, and makes proportional rows identical.
-            rows = rows / np.abs(rows).max(axis=1, keepdims=True).astype(np.float64)
-            return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+            unit = np.empty(rows.shape, self.working_dtype(rows.dtype, method))
+            for start in range(0, len(rows), step := max(1, VALUES_AT_ONCE // rows.shape[1])):
+                # Dividing by the largest value first avoids overflow, and makes proportional rows identical.
+                some = rows[start : start + step]
+                some = some / np.abs(some).max(axis=1, keepdims=True).astype(np.float64)
+                unit[start : start + step] = some / np.linalg.norm(some, axis=1, keepdims=True)
+            return unit
         if self.on_globe:
             angles = rows.astype(np.float64)
             latitude, longitude = (np.radians(angles) if self.metric == "geographic" else angles).T

@@ -10,7 +10,7 @@ from functools import wraps
 from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, cast, get_type_hints
 
 from disco_dist.errors import InputError
-from disco_dist.settings import MAX_MIN_POINTS, METHODS, METRICS, NAN_POLICIES, whole_number
+from disco_dist.settings import MAX_MIN_POINTS, METHODS, METRICS, NAN_POLICIES, real_number, whole_number
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -21,7 +21,7 @@ PathOption = str | os.PathLike[str] | Any | None  # or a Location, which imports
 class Option:
     default: Any
     help: str
-    kind: type | None = str  # str, int, bool, list for names or os.PathLike; None if only Python has the option
+    kind: type | None = str  # str, int, float, bool, list for names or os.PathLike; None if only Python has the option
     choices: Sequence[str] = ()
     limits: tuple[int, int] = (1, 2**31 - 1)
     metavar: str | None = None
@@ -32,6 +32,8 @@ class Option:
             return None
         if self.choices and value not in self.choices:
             raise InputError(f"{name} is {value!r}; it must be one of {', '.join(self.choices)}.")
+        if self.kind is float:
+            return real_number(name, value, *self.limits)
         return whole_number(name, value, *self.limits) if self.kind is int else value
 
 
@@ -43,6 +45,9 @@ class TreeOptions(TypedDict, total=False):
     method: Annotated[str, Option("auto", "'auto' is exact wherever that is affordable.", choices=METHODS)]
     nan_policy: Annotated[
         str, Option("raise", "Omitted rows score NaN and stay out of the mean.", choices=NAN_POLICIES)
+    ]
+    tolerance: Annotated[
+        float, Option(0.001, "The error of the mean score that the approximate method works to.", float, limits=(0, 1))
     ]
     random_state: Annotated[int, Option(0, "The seed of the approximate method.", int, limits=(0, 2**32 - 1))]
     columns: Annotated[Sequence[str] | None, Option(None, "The columns of a table to use as features.", list)]

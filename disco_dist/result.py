@@ -50,7 +50,7 @@ class Result:
     Attributes
     ----------
     summary : dict
-        The score, its two halves, the counts and any audit, ready for JSON.
+        The score, its two halves, the counts, the estimated `error` and any audit, ready for JSON.
     settings : dict
         The options of the tree, with the method that really ran.
     tuning : dict or None
@@ -70,6 +70,7 @@ class Result:
     ) -> None:
         # A copy, since a result without an id knows its store by its summary.
         self.summary: dict[str, Any] = deepcopy(attributes["summary"])
+        self.summary.setdefault("error", 0.0 if self.method == "exact" else None)  # format 1 need not have it
         self.settings: dict[str, Any] = attributes["settings"]
         self.tuning: dict[str, Any] | None = attributes.get("tuning")
         self.location = location

@@ -1,7 +1,9 @@
 """The options that decide what a tree is."""
 
+import math
 import operator
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from disco_dist.errors import InputError
@@ -19,9 +21,17 @@ class Settings:
     method: str
     nan_policy: str
     random_state: int
+    tolerance: float = 0.001  # trees of release 0.1 state none
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
         raise InputError(f"{name} is {value!r}; it must be a whole number from {least:,} to {most:,}.")
     return operator.index(value)
+
+
+def real_number(name: str, value: Any, least: float, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most or value == math.inf:
+        allowed = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+        raise InputError(f"{name} is {value!r}; it must be a finite number {allowed}.")
+    return float(value)

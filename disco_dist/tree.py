@@ -25,7 +25,8 @@ from disco_dist.once import computed_once
 from disco_dist.options import with_defaults
 from disco_dist.report.projection import LazyMap, project
 from disco_dist.result import Result, store_result
-from disco_dist.scoring import noise_bar
+from disco_dist.scoring.error_estimate import estimate_error
+from disco_dist.scoring.noise_bar import NoiseBar
 from disco_dist.scoring.scores import Scored
 from disco_dist.settings import Settings
 from disco_dist.storage import result_store
@@ -59,7 +60,7 @@ class Tree:
         index: Any = None,
         files: FileOptions = FileOptions(),
     ) -> None:
-        self._files = files
+        self._files, self._noise_bar = files, NoiseBar(built.search, built.core)
         self._built, self._client, self._release, self._index = built, client, release, index
 
     @property
@@ -186,10 +187,15 @@ class Tree:
         return without_rows(labels, np.isnan(self._built.core)) if self.blocks.n_points < self.shape[0] else labels
 
     def evaluate(self, labels: Labels) -> Scored:
-        core = self._built.core
-        if self.blocks.approximate and len(labels.names) and (labels.codes == NOISE).any():
+        core, known = self._built.core, self._built.manifest.errors or {}
+        if (
+            self.blocks.approximate
+            and not known.get("exact_lists")
+            and len(labels.names)
+            and (labels.codes == NOISE).any()
+        ):
             with self.runner() as runner:
-                core = noise_bar.corrected_cores(self._built.search, core, self._position_by_row, labels.codes, runner)
+                core = self._noise_bar.corrected_cores(labels.codes, lambda: self._position_by_row, runner)
         return Scored(self.dendrogram, core, labels)
 
     def result(
@@ -204,6 +210,9 @@ class Tree:
         """Wrap an evaluation; with `out`, store it along with any further columns, tables and attributes."""
         manifest = self._built.manifest
         summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
+        summary["error"] = None if self.blocks.approximate else 0.0
+        if manifest.errors:
+            summary["error"] = estimate_error(manifest.errors, scored.scores, self.blocks.n_points)
         projector = partial(project, self.blocks, self.shape[0], manifest.columns, self.runner)
         described = {
             "summary": summary,

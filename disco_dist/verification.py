@@ -52,6 +52,7 @@ def verify(
         "max_error": float(np.nanmax(errors)),
         "exact_seconds": seconds["exact"],
         "approximate_seconds": seconds["approximate"],
+        "estimated_error": approximate.summary["error"],
         "audit": approximate.audit,
     }
 

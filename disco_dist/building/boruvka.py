@@ -84,13 +84,14 @@ def _run_rounds(search: Search, runner: Runner) -> Edges:
         candidates = take(candidates, np.not_equal(*ends(candidates)))
         limits = lightest(candidates)
         # Every other component merges, so the costliest can sit out.
-        limits[np.bincount(component, fragment_size).argmax()] = IDLE
+        sizes = np.bincount(component, fragment_size)
+        limits[sizes.argmax()] = IDLE
         # A round's findings are its checkpoint: the rest is replayed from them.
         if str(number) in answered:
             found = Edges(*blocks.records.read(f"{ANSWERS}/{number}", *Edges._fields))
         else:
             round_ = Round(blocks.records, number)
-            round_.announce(first_fragment, component, limits)
+            round_.announce(first_fragment, component, limits, sizes)
             asking = np.unique(fragment_block[fragment_floor < limits[component]]).tolist()
             found = search.lightest_edges(round_, asking, runner)
             blocks.records.write(f"{ANSWERS}/{number}", found._asdict())

@@ -50,7 +50,7 @@ def partition(search: Search, source: PointSource, scan: Scan, layout: Layout, r
             waiting,
             light_bytes=byte_count(source) if search.is_local else None,
         )
-        records.write(OUTLINE, _outline(search))
+        records.write(OUTLINE, _outline(search) | {"region": np.array([share.region for share in shares])})
     records.remove(PIECES)
     return search
 
@@ -74,7 +74,7 @@ def _shuffle_span(shared: tuple[Search, PointSource], numbered: tuple[int, slice
     rows, records = np.arange(span.start, span.stop, dtype=np.int32), search.blocks.records
     if not (finite := magnitude < np.inf).all():
         points, rows = points[finite], rows[finite]
-    points = search.blocks.geometry.to_working(points)
+    points = search.blocks.geometry.to_working(points, search.blocks.settings.method)
     pieces = search.split_by_region(points, rows)
     sizes = np.array([len(piece["rows"]) for piece in pieces])
     for region in np.flatnonzero(sizes):

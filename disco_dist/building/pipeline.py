@@ -62,7 +62,9 @@ def run_stages(prepared: Prepared, destination: Destination, runner: Runner, las
         dendrogram = assembly.assemble(search.blocks, joining, source.shape[0])
 
     sizes = [stop - start for start, stop in pairwise(search.blocks.starts)]
-    manifest = replace(begun.manifest, block_sizes=sizes, effort=search.blocks.audit_pass, audit=findings)
+    manifest = replace(begun.manifest, block_sizes=sizes, effort=search.blocks.audit_pass)
+    if findings is not None:
+        manifest = replace(manifest, audit=findings.shown, errors=audit.known_errors(search.blocks, findings, runner))
     return destination.finish(Built(search, manifest, dendrogram, core.result()), runner)
 
 

@@ -95,7 +95,7 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
     method = choose_method(settings, rows, dimensions)
     search = choose_search(method, dimensions)
     width = search.list_width_for(settings.min_points)
-    costs = search.row_costs(dimensions, 8 if geometry.on_sphere else source.dtype.itemsize, width)
+    costs = search.row_costs(dimensions, geometry.working_dtype(source.dtype, method).itemsize, width)
     coordinator, budget = coordinator_bytes(rows, resources), TaskBudget(resources, costs)
 
     fitting, asked = budget.largest_block, block_size is not None

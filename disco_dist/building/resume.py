@@ -10,6 +10,7 @@ from disco_dist.building.built import Built, open_stored
 from disco_dist.building.plan import Plan
 from disco_dist.errors import DamagedError, StoreError
 from disco_dist.execution.runner import Runner
+from disco_dist.settings import Settings
 from disco_dist.storage import tree_store
 from disco_dist.storage.groups import remove
 from disco_dist.storage.location import Location
@@ -116,6 +117,9 @@ def _difference(earlier: Manifest, wanted: Manifest, any_method: bool) -> str:
     names += [] if any_method and earlier.complete and earlier.settings["method"] == "exact" else ["method"]
     names += ["random_state"] if earlier.settings["method"] == "approximate" else []
     changed = [name for name in names if earlier.settings[name] != wanted.settings[name]]
+    tolerance = Settings(**earlier.settings).tolerance
+    if not changed and earlier.settings["method"] == "approximate" and tolerance > wanted.settings["tolerance"]:
+        return f"with tolerance={tolerance!r}"
     return f"with {changed[0]}={earlier.settings[changed[0]]!r}" if changed else ""
 
 

@@ -8,6 +8,7 @@ from disco_dist.storage.records import WORK, Records
 
 TITLE = "Borůvka rounds"
 FORESTS = f"{WORK}/forests"
+DOUBTS = f"{WORK}/doubts"  # of a search that could not prove all its edges: their likely effect on a score
 QUESTIONS = f"{WORK}/questions"
 
 
@@ -16,10 +17,9 @@ class Round:
     records: Records
     number: int
 
-    def announce(self, first_fragment: Array, component: Indices, limits: Floats) -> None:
-        self.records.write(
-            f"{QUESTIONS}/{self.number}", {"first_fragment": first_fragment, "component": component, "limits": limits}
-        )
+    def announce(self, first_fragment: Array, component: Indices, limits: Floats, sizes: Array) -> None:
+        arrays = {"first_fragment": first_fragment, "component": component, "limits": limits, "sizes": sizes}
+        self.records.write(f"{QUESTIONS}/{self.number}", arrays)
 
     def _announced(self) -> tuple[Array, ...]:
         return self.records.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component", "limits")
@@ -27,6 +27,10 @@ class Round:
     def limits(self) -> Floats:
         """Per component, the weight that an edge must beat. Negative for one that sits the round out."""
         return self._announced()[2].copy()
+
+    def sizes(self) -> Array:
+        """Per component, its number of points."""
+        return self.records.read(f"{QUESTIONS}/{self.number}", "sizes")[0]
 
     def components(self, block: int) -> Indices:
         first_fragment, component, _ = self._announced()

@@ -53,7 +53,7 @@ def scan(source: PointSource, settings: Settings, layout: Layout, runner: Runner
     return Scan(
         fingerprint(source, [span.digest for span in spans]),
         geometry,
-        geometry.to_working(np.concatenate([span.sample for span in spans])),
+        geometry.to_working(np.concatenate([span.sample for span in spans]), settings.method),
     )
 
 

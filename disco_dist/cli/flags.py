@@ -30,6 +30,7 @@ def _names(_context: click.Context, _option: click.Parameter, text: str | None) 
 def _flag(name: str, option: Option) -> Callable[[Any], Any]:
     by_kind: dict[Any, dict[str, Any]] = {
         int: {"type": int},
+        float: {"type": float},
         bool: {"is_flag": True},
         list: {"metavar": "A,B", "callback": _names},
         os.PathLike: {"metavar": "PATH"},

@@ -66,8 +66,8 @@ def of_result(result: Result) -> str:
         title = f"The {len(rows)} weakest of {summary['n_clusters']:,} clusters:" if some else "Weakest first:"
         headings = tables.CLUSTER_HEADINGS._replace(max_core_distance="Max core")
         lines += ["", title, *_aligned([headings, *rows], left=(0, 5))]
-    if audit := result.audit:
-        lines += ["", text.audit(audit)]
+    if result.audit:
+        lines += ["", text.audit(summary)]
     return "\n".join(lines)
 
 

@@ -9,16 +9,16 @@ from disco_dist.errors import ThresholdError
 @click.command()
 @click.argument("points")
 @click.argument("labels", required=False)
-@click.option("--tolerance", type=click.FloatRange(min=0), default=0.001, show_default=True, help="For the mean.")
 @click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Verify on N random rows.")
 @shared.json_option
 @shared.label_options
 @shared.tree_options("method", "store", "overwrite")
 @shared.cluster_options
-def verify(points: str, labels: str | None, tolerance: float, as_json: bool, **flags: Any) -> None:
+def verify(points: str, labels: str | None, as_json: bool, **flags: Any) -> None:
     """Score by both methods, and measure the approximate one's error. Exits 3 past the tolerance."""
     from disco_dist import verification
 
+    tolerance = flags["tolerance"]
     with shared.connected(flags) as options:
         found = verification.verify(points, labels, **options)
     lines = [

@@ -6,10 +6,11 @@ import numpy as np
 
 from disco_dist.arrays import Array, Indices
 from disco_dist.building.blocks import Blocks
-from disco_dist.clustering.checks import check_tree, real_number
+from disco_dist.clustering.checks import check_tree
 from disco_dist.kernels.clustering import cuts
 from disco_dist.kernels.clustering.cuts import BorderLinks
 from disco_dist.kernels.codes import NOISE
+from disco_dist.settings import real_number
 from disco_dist.tree import Tree
 
 if TYPE_CHECKING:

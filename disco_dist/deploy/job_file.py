@@ -48,7 +48,7 @@ Name = Annotated[str, AfterValidator(_usable_in_a_path)]
 
 # A job always keeps its tree, replaces it when the points change, and says where to run by the keys of `connect`.
 _OPTIONS = {name: option for name, option in OPTIONS.items() if name not in ("overwrite", "scratch", "client")}
-_TYPES: dict[Any, Any] = {str: str, int: StrictInt, bool: bool, list: list[str], os.PathLike: PathOrUrl}
+_TYPES: dict[Any, Any] = {str: str, int: StrictInt, float: float, bool: bool, list: list[str], os.PathLike: PathOrUrl}
 _FIELDS: dict[str, Any] = {
     option.spelling or name: (
         _TYPES[option.kind] | None if option.default is None else _TYPES[option.kind],

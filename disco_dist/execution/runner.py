@@ -66,6 +66,10 @@ class Runner:
             count = min(count, self._at_once * math.ceil(light_bytes / (self._at_once * LIGHT_BYTES_PER_TASK)))
         return [items[first::count] for first in range(count)]
 
+    def share_out(self, items: Iterable[Item]) -> list[list[Item]]:
+        """A list of items for each thread, for tasks whose shared argument is large."""
+        return self.bundles(items, light_bytes=1)
+
     def map(
         self,
         title: str,

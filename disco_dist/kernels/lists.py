@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Floats, Indices
+from disco_dist.kernels.jit import inlined
 
 IDLE = -1.0  # a limit that no distance is below
 
@@ -28,3 +29,18 @@ class Lists:
     @classmethod
     def empty(cls, count: int, width: int) -> "Lists":
         return cls(np.full((count, width), np.inf), np.full((count, width), -1, np.int32))
+
+
+@inlined
+def insert(distances: Floats, neighbours: Indices, row: int, distance: float, neighbour: int) -> float:
+    """Put a neighbour into an ascending list, in place of the last. Return the new last distance."""
+    one, last = np.uint64(1), np.uint64(distances.shape[1] - 1)
+    rank = np.uint64(0)
+    for place in range(last):  # counted and moved without branches, so that long lists use SIMD
+        rank += np.uint64(distances[row, place] <= distance)
+    for step in range(last - rank):
+        distances[row, last - np.uint64(step)] = distances[row, last - np.uint64(step) - one]
+    for step in range(last - rank):
+        neighbours[row, last - np.uint64(step)] = neighbours[row, last - np.uint64(step) - one]
+    distances[row, rank], neighbours[row, rank] = distance, neighbour
+    return float(distances[row, last])

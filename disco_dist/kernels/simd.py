@@ -73,6 +73,20 @@ def store(_typing: Any, array: Any, _offset: Any, _lanes: Any) -> Any:
 
 
 @_intrinsic
+def prefetch(_typing: Any, array: Any, _offset: Any) -> Any:
+    """Start loading the cache line at a flat offset of a C-contiguous array."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address, word = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, word(0), word(3), word(1)])  # for reading, into every cache, data
+
+    return types.none(array, types.intp), generate
+
+
+@_intrinsic
 def spread(_typing: Any, scalar: Any) -> Any:
     """One value in every lane."""
     return _LANES(scalar), lambda context, builder, _, values: _as_vector(context, builder, values[0], scalar)

@@ -59,8 +59,9 @@ def noise_bar(summary: Mapping[str, Any]) -> str | None:
     )
 
 
-def audit(findings: Mapping[str, Any]) -> str:
+def audit(summary: Mapping[str, Any]) -> str:
+    findings, error = summary["audit"], summary.get("error")
     return (
         f"Audit of {findings['rows']:,} rows: {findings['recall']:.2%} of neighbours found, "
         f"core distances {findings['core_error_mean']:.3%} too large on average."
-    )
+    ) + ("" if error is None else f" The score is likely within {error:.5f} of the exact one.")

@@ -1,32 +1,44 @@
 """Make the largest clustered core distance of an approximate tree exact, since every noise score depends on it."""
 
+import threading
+from collections.abc import Callable
+
 import numpy as np
 
-from disco_dist.arrays import Floats, Indices
-from disco_dist.building.approximate import exact_queries
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.building.approximate.exact_queries import exact_distances
 from disco_dist.building.search.interface import Search
 from disco_dist.execution.runner import Runner
 
-FIRST_BATCH = 64
+FIRST_BATCH = 128
 
 
-def corrected_cores(search: Search, core: Floats, position: Indices, codes: Indices, runner: Runner) -> Floats:
-    """Approximate core distances only err upward, so recompute from the top down until the top one is exact."""
-    core, doubtful = core.copy(), np.flatnonzero(codes >= 0)
-    blocks = search.blocks
-    bar, batch = 0.0, FIRST_BATCH
-    while len(doubtful := doubtful[core[doubtful] > bar]):
-        doubtful = doubtful[np.argpartition(-core[doubtful], min(batch, len(doubtful) - 1))]
-        rows, doubtful = doubtful[:batch], doubtful[batch:]
-        least = exact_queries.exact_distances(
-            search,
-            runner,
-            "Noise bar",
-            position[rows],
-            np.full(len(rows), np.inf),
-            blocks.settings.min_points,
-            writable=False,
-        )
-        core[rows] = np.minimum(core[rows], blocks.geometry.to_distance(least[:, -1]))
-        bar, batch = max(bar, core[rows].max()), 2 * batch
-    return core
+class NoiseBar:
+    """Remembers the exact core distances that it has found, so that a like labelling reads no points."""
+
+    def __init__(self, search: Search, core: Floats) -> None:
+        self._search, self._core = search, core
+        self._exact: dict[int, float] = {}
+        self._lock = threading.Lock()
+
+    def corrected_cores(self, codes: Indices, position: Callable[[], Indices], runner: Runner) -> Floats:
+        """Approximate core distances only err upward, so recompute from the top down until the top one is exact."""
+        core, doubtful = self._core.copy(), np.flatnonzero(codes >= 0)
+        bar, batch = 0.0, FIRST_BATCH
+        while len(doubtful := doubtful[core[doubtful] > bar]):
+            doubtful = doubtful[np.argpartition(-core[doubtful], min(batch, len(doubtful) - 1))]
+            rows, doubtful = doubtful[:batch], doubtful[batch:]
+            core[rows] = self._exact_cores(rows, position, runner)
+            bar, batch = max(bar, core[rows].max()), 4 * batch
+        return core
+
+    def _exact_cores(self, rows: Array, position: Callable[[], Indices], runner: Runner) -> list[float]:
+        blocks = self._search.blocks
+        with self._lock:
+            new = rows[[row not in self._exact for row in rows.tolist()]]
+            if len(new):
+                limits, rank = np.full(len(new), np.inf), blocks.settings.min_points
+                least = exact_distances(self._search, runner, "Noise bar", position()[new], limits, rank)
+                cores = np.minimum(self._core[new], blocks.geometry.to_distance(least[:, -1]))
+                self._exact.update(zip(new.tolist(), cores.tolist(), strict=True))
+            return [self._exact[row] for row in rows.tolist()]

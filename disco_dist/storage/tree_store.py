@@ -39,6 +39,7 @@ class Manifest:
     block_sizes: list[int] = field(default_factory=list)
     effort: int = 0
     audit: dict[str, Any] | None = None
+    errors: dict[str, Any] | None = None  # of an approximate tree: what a score's error is estimated from
     stored_bytes: dict[str, int] = field(default_factory=dict)
     complete: bool = False
 

@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from disco_dist.clustering.checks import real_number
 from disco_dist.clustering.hdbscan import SELECTIONS, check_min_cluster_size, check_selection
 from disco_dist.clustering.mdcut import MdcutParameters
 from disco_dist.errors import InputError
-from disco_dist.settings import whole_number
+from disco_dist.settings import real_number, whole_number
 from disco_dist.tuning import grids
 
 ALGORITHMS = ("dbscan", "hdbscan", "mdcut", "kmeans")

@@ -7,12 +7,13 @@ import pytest
 import zarr
 from click.testing import CliRunner
 
-from benchmarks import accuracy, hard_cases, methods
+from benchmarks import accuracy, hard_cases, methods, rare_edges
 from disco_dist import build_tree, disco_samples, open_tree
-from disco_dist.building.approximate import audit, sampled_edges
+from disco_dist.building.approximate import bounded_edges, pilot
 from disco_dist.building.plan import choose_method
 from disco_dist.cli.main import main
-from disco_dist.kernels.cells import cell_index, descent
+from disco_dist.errors import InputError
+from disco_dist.kernels.cells import descent
 from disco_dist.kernels.tree.edges import take
 from disco_dist.scoring import noise_bar
 from disco_dist.settings import Settings
@@ -44,14 +45,14 @@ def test_islands_match_the_oracle(noisy_islands, block_size):
 @pytest.fixture
 def no_outside_search(monkeypatch):
     """The usual shortcut: trust the k-NN graph, and only bridge what it leaves disconnected."""
-    scout = sampled_edges.search_from_samples
+    scout = bounded_edges.search_by_bounds
 
     def bridge(search, round_, *rest):
         found, component = scout(search, round_, *rest), round_.components(0)
         stranded = np.isinf(round_.limits())
         return take(found, stranded[component[found.source]] | stranded[component[found.target]])
 
-    monkeypatch.setattr(sampled_edges, "search_from_samples", bridge)
+    monkeypatch.setattr(bounded_edges, "search_by_bounds", bridge)
 
 
 @pytest.mark.usefixtures("no_outside_search")
@@ -75,7 +76,7 @@ def test_pynndescent_runs_on_worker_processes(client, noisy_islands):
     assert any(client.run(lambda: "pynndescent" in sys.modules).values())
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 106])
 def test_awkward_small_inputs(seed):
     points, labels, options = random_case(seed)
     expected = oracle.samples(points, labels, options["min_points"])
@@ -108,15 +109,17 @@ def test_manhattan_matches_the_oracle():
 
 @pytest.fixture
 def poor_first_pass(monkeypatch):
-    monkeypatch.setattr(cell_index, "CELL_SIZE", 32)
-    seed_lists = descent.seed_lists
+    measure = descent.measure
 
-    def seed_badly(points, first_id, manhattan, distances, neighbours, *rest):
-        """Every third point misses its nearest neighbours."""
-        seed_lists(points, first_id, manhattan, distances, neighbours, *rest)
-        distances[::3, 1:10], neighbours[::3, 1:10] = distances[::3, 10:11], neighbours[::3, 10:11]
+    def measure_badly(points, graph, *rest):
+        """Every third point misses its nearest neighbours, and lists some far ones."""
+        graph = graph.copy()
+        graph[::3, 1:10] = (np.arange(0, len(graph), 3)[:, None] + len(graph) // 2 + np.arange(9)) % len(graph)
+        measure(
+            points, np.array([[*dict.fromkeys(row), *[-1] * len(row)][: len(row)] for row in graph], np.int32), *rest
+        )
 
-    monkeypatch.setattr(descent, "seed_lists", seed_badly)
+    monkeypatch.setattr(descent, "measure", measure_badly)
 
 
 @pytest.mark.usefixtures("poor_first_pass")
@@ -125,25 +128,23 @@ def test_a_poor_audit_makes_the_run_work_harder(noisy_islands, caplog):
     with caplog.at_level(logging.INFO, "disco_dist"):
         result = build_tree(points, method="approximate").score(labels)
     assert result.audit["extra_passes"] >= 1
-    assert result.audit["core_error_mean"] <= audit.MEAN_ERROR_BAR
-    assert "searching harder" in caplog.text
+    assert result.audit["core_error_mean"] <= 0.001
+    assert "searching on" in caplog.text
     assert_close(result.samples, expected)
 
 
 def test_only_the_sparse_points_go_back_when_only_they_are_wrong():
     listed = np.arange(1000.0)
-    assert 900 < audit._first_doubtful(listed, np.where(listed >= 950, 0.05, 0)) < 950
-    assert audit._first_doubtful(listed, np.full(1000, 0.05)) == 0
+    assert 900 < pilot._first_doubtful(listed, np.where(listed >= 950, 0.05, 0), 0.0003) < 950
+    assert pilot._first_doubtful(listed, np.full(1000, 0.05), 0.0003) == 0
 
 
 @pytest.mark.usefixtures("poor_first_pass")
 def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
-    monkeypatch.setattr(audit, "MEAN_ERROR_BAR", 1)
-    monkeypatch.setattr(audit, "TAIL_ERROR_BAR", 1)
     points, truth = islands(900, 32, clusters=4, noise=0)
     core = oracle.connectivity(points)[0]
     labels = np.where(core > np.quantile(core, 0.8), -1, truth)
-    built = build_tree(points, method="approximate", store=tmp_path / "tree.zarr")
+    built = build_tree(points, method="approximate", tolerance=0.5, store=tmp_path / "tree.zarr")
 
     errors = 1 - core / built.core_distances
     assert built.audit["core_error_mean"] == pytest.approx(errors.mean())
@@ -152,8 +153,41 @@ def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
 
     tree, bar = open_tree(tmp_path / "tree.zarr"), core[labels >= 0].max()
     assert tree.score(labels).summary["noise_bar"]["core_distance"] == pytest.approx(bar, rel=1e-12)
-    monkeypatch.setattr(noise_bar, "corrected_cores", lambda job, core, *_: core)
-    assert tree.score(labels).summary["noise_bar"]["core_distance"] > 1.02 * bar
+    assert tree.core_distances[labels >= 0].max() > 1.02 * bar
+
+    monkeypatch.delattr(noise_bar, "exact_distances")  # a labelling with the same sparse members reads no points
+    assert tree.score(np.minimum(labels, 1)).summary["noise_bar"]["core_distance"] == pytest.approx(bar, rel=1e-12)
+
+
+@pytest.mark.usefixtures("poor_first_pass")
+def test_a_wide_tolerance_spares_the_second_pass_and_the_error_says_so(noisy_islands):
+    points, labels, expected = noisy_islands
+    result = build_tree(points, method="approximate", tolerance=0.5).score(labels)
+    assert result.audit["extra_passes"] == 0
+    assert 0.001 < abs(result.score - expected.mean()) <= result.summary["error"] <= 0.5
+
+
+def test_an_exact_result_has_no_error(noisy_islands):
+    assert build_tree(noisy_islands[0], method="exact").score(noisy_islands[1]).summary["error"] == 0.0
+
+
+@pytest.mark.parametrize("tolerance", [-0.1, float("nan"), "tight"])
+def test_a_senseless_tolerance_is_refused(noisy_islands, tolerance):
+    with pytest.raises(InputError, match="tolerance"):
+        build_tree(noisy_islands[0], tolerance=tolerance)
+
+
+@pytest.mark.parametrize("name", rare_edges.CASES)
+def test_rare_edges_are_found_in_one_block_and_in_several(name):
+    true, reported = rare_edges.main([name, "--rows", "8000", "--seeds", "3"])[name].T
+    assert (true <= reported + 1e-9).all()
+    assert (reported <= 0.001).all()
+
+
+@pytest.mark.parametrize(("rank", "width"), [(6, descent.WIDTH), (64, descent.WIDEST)])
+def test_the_descent_widens_with_the_intrinsic_dimension(rank, width):
+    points = hard_cases.rotated(np.random.default_rng(0).normal(size=(5000, rank)), 64)
+    assert descent.choose_width(points.astype(np.float32)) == width
 
 
 def test_tight_clusters_in_many_dimensions_pass_the_first_audit():
@@ -192,7 +226,12 @@ def test_the_audit_is_in_the_json_and_the_store(files, tmp_path):
     printed = json.loads(run.stdout)
     assert printed["method"] == "approximate"
     assert printed["audit"]["recall"] > 0.99
+    assert 0 <= printed["error"] <= 0.001
     assert zarr.open_group(out, mode="r").attrs["summary"]["audit"] == printed["audit"]
+
+
+def test_the_terminal_shows_the_error(files):
+    assert "is likely within 0.000" in CliRunner().invoke(main, ["score", *files, "--method", "approximate"]).stdout
 
 
 def test_verify_reports_both_methods(files, noisy_islands):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices, Mask
+from disco_dist.arrays import Array, Indices, Mask
 from disco_dist.building.budget import RowCosts
 from disco_dist.building.rounds import TITLE, Round
 from disco_dist.building.search.block_sizes import AMPLE_BLOCK, LARGEST_BLOCK, even_share
@@ -49,8 +49,10 @@ class CellSearch(Search):
 
     def index(self, block: int) -> CellBlock:
         blocks = self.blocks
-        cells = cell_index.Cells(*blocks.records.view(f"{self.index_folder}/{block}", *cell_index.Cells._fields))
-        return CellBlock(blocks.points(block), cells, blocks.starts[block], blocks.geometry.manhattan)
+        return CellBlock(blocks.points(block), self.cells(block), blocks.starts[block], blocks.geometry.manhattan)
+
+    def cells(self, block: int) -> cell_index.Cells:
+        return cell_index.Cells(*self.blocks.records.view(f"{self.index_folder}/{block}", *cell_index.Cells._fields))
 
     def empty_lists(self, block: int) -> Lists:
         span = self.blocks.span(block)
@@ -58,16 +60,22 @@ class CellSearch(Search):
 
     def neighbour_lists(self, block: int) -> Lists:
         lists = self.empty_lists(block)
-        self.search_everywhere(block, lists, np.arange(len(lists.distances)))
+        self.index(block).own_neighbours(lists)
+        self.search_exactly(block, lists, np.arange(len(lists.distances)), self.others_by_distance(block))
         return lists
 
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
         self.index(block).improve_neighbours(points, lists)
 
-    def search_everywhere(self, block: int, lists: Lists, asking: Array) -> None:
+    def search_exactly(self, block: int, lists: Lists, asking: Array, targets: list[int]) -> None:
         points = self.blocks.points(block)
-        for other in [block, *self.others_by_distance(block)]:
-            improve_some(self.index(other), points, lists, asking, np.full(len(points), np.inf))
+        for other in targets if len(asking) else ():
+            target = self.index(other)
+            for part in threads.slices(len(asking), 4 * cell_index.BATCH * threads.allowed()):
+                rows = asking[part]
+                some = Lists(lists.distances[rows], lists.neighbours[rows])
+                target.improve_neighbours(points[rows], some)
+                lists.distances[rows], lists.neighbours[rows] = some.distances, some.neighbours
 
     def forest(self, block: int) -> Forest:
         """An edge that is missing from a point's list is no shorter than the list's last."""
@@ -102,14 +110,6 @@ class CellSearch(Search):
             nearer = lists.neighbours[:, 0] >= 0
             found.target[nearer], found.weight[nearer] = lists.neighbours[nearer, 0], lists.distances[nearer, 0]
         return found
-
-
-def improve_some(target: CellBlock, points: Array, lists: Lists, asking: Array, reach: Floats) -> None:
-    for part in threads.slices(len(asking), 4 * cell_index.BATCH * threads.allowed()):
-        rows = asking[part]
-        some = Lists(lists.distances[rows], lists.neighbours[rows])
-        target.improve_neighbours(points[rows], some, reach[rows])
-        lists.distances[rows], lists.neighbours[rows] = some.distances, some.neighbours
 
 
 def _search_block(shared: tuple[CellSearch, Round], block: int) -> Edges:

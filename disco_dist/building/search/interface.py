@@ -32,6 +32,11 @@ class Forest(NamedTuple):
     kept: dict[str, Array]  # whatever the back end wants to find again in the rounds
 
 
+class AuditSample(NamedTuple):
+    positions: Array
+    exact: Floats  # per point, its least reduced distances
+
+
 class Groups(NamedTuple):
     """Per position: a number below that of the points, and whether an edge may end there."""
 
@@ -107,15 +112,15 @@ class Search(ABC):
 
     # Searching
 
-    @property
-    def lists_are_exact(self) -> bool:
-        return True
-
     @abstractmethod
     def neighbour_lists(self, block: int) -> Lists: ...
 
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
         """Merge the block's points into the lists of a few others, exactly. An approximate search is audited by it."""
+        raise NotImplementedError
+
+    def try_harder(self, sample: AuditSample, target: float, runner: Runner) -> dict[str, Array]:
+        """Orders for the next pass, which should bring the sample's mean error down to the target."""
         raise NotImplementedError
 
     @abstractmethod

@@ -44,13 +44,18 @@ def build(points: Array, manhattan: bool, rng: np.random.Generator) -> tuple[Cel
 
 
 def _nearest_centres(points: Array, centres: Floats) -> Array:
+    """Rounding can only make the cells looser, so the points' own precision will do."""
     origin = np.median(centres, axis=0)
-    moved = centres - origin
-    half_norms = np.einsum("ij,ij->i", moved, moved) / 2
+    scale = np.median(np.abs(centres - origin).max(axis=1)) or 1.0
+    precision: type[np.floating] = np.float32 if points.dtype == np.float32 else np.float64
+    with np.errstate(all="ignore"):
+        origin, moved = origin.astype(precision), ((centres - origin) / scale).astype(precision)
+        half_norms = np.einsum("ij,ij->i", moved, moved) / 2
 
     def nearest(rows: slice) -> Array:
-        closeness = (points[rows] - origin) @ moved.T
-        closeness -= half_norms
+        with np.errstate(all="ignore"):
+            closeness = ((points[rows] - origin) / precision(scale)) @ moved.T
+            closeness -= half_norms
         return np.asarray(closeness.argmax(axis=1))
 
     return np.concatenate(threads.each(nearest, threads.slices(len(points), BATCH // 4)))
@@ -90,12 +95,23 @@ def reduced_distance(these: Array, this: int, those: Array, that: int, manhattan
     return total
 
 
+@inlined
+def plain_distance(these: Array, this: int, those: Array, that: int, manhattan: bool) -> float:
+    reduced = reduced_distance(these, this, those, that, manhattan)
+    return float(reduced if manhattan else np.sqrt(reduced))
+
+
+@inlined
+def as_plain(reduced: float, manhattan: bool) -> float:
+    """Rounded up, for a limit that distances are compared with."""
+    return float((reduced if manhattan else np.sqrt(reduced)) * (1 + 1e-12))
+
+
 @kernel
 def _radii(points: Array, centres: Floats, cell: Array, manhattan: bool) -> Floats:
     radius = np.empty(len(points))
     for row in range(len(points)):
-        reduced = reduced_distance(points, row, centres, cell[row], manhattan)
-        radius[row] = reduced if manhattan else np.sqrt(reduced)
+        radius[row] = plain_distance(points, row, centres, cell[row], manhattan)
     return radius
 
 
@@ -146,31 +162,3 @@ def _manhattan_distances(centres: Floats, queries: Array) -> Floats:
         for query in range(len(queries)):
             distances[centre, query] = reduced_distance(queries, query, centres, centre, True)
     return distances
-
-
-@kernel
-def nearest_cells(distances: Floats, count: int) -> tuple[Floats, Indices]:
-    """Per query, its `count` least centre distances, ascending, and their cells."""
-    least = np.full((distances.shape[1], count), np.inf)
-    cells = np.zeros((distances.shape[1], count), np.int32)
-    limit = np.full(distances.shape[1], np.inf)
-    for cell in range(len(distances)):
-        for query in range(distances.shape[1]):
-            if distances[cell, query] < limit[query]:
-                limit[query] = insert(least, cells, query, distances[cell, query], cell)
-    return least, cells
-
-
-@inlined
-def insert(distances: Floats, neighbours: Indices, row: int, distance: float, neighbour: int) -> float:
-    """Put a neighbour into an ascending list, in place of the last. Return the new last distance."""
-    one, last = np.uint64(1), np.uint64(distances.shape[1] - 1)
-    rank = np.uint64(0)
-    for place in range(last):  # counted and moved without branches, so that long lists use SIMD
-        rank += np.uint64(distances[row, place] <= distance)
-    for step in range(last - rank):
-        distances[row, last - np.uint64(step)] = distances[row, last - np.uint64(step) - one]
-    for step in range(last - rank):
-        neighbours[row, last - np.uint64(step)] = neighbours[row, last - np.uint64(step) - one]
-    distances[row, rank], neighbours[row, rank] = distance, neighbour
-    return float(distances[row, last])

@@ -4,7 +4,7 @@ A float32 product of directions from the cell's centre only filters, with a marg
 that is kept comes from float64 differences.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,15 +17,18 @@ from disco_dist.kernels.cells.cell_index import (
     START,
     STOP,
     Cells,
+    as_plain,
     centre_distances,
-    insert,
+    plain_distance,
     reduced_distance,
 )
 from disco_dist.kernels.jit import inlined, kernel, summing
-from disco_dist.kernels.simd import WIDTH, equal, less, load, lowest_lane, maximum, unequal
+from disco_dist.kernels.lists import insert
+from disco_dist.kernels.simd import WIDTH, less, load, lowest_lane, maximum, unequal
 
 TILE = 512  # queries per product, which then stays in the CPU's cache
 NO_GROUP = -1
+MUTUAL, ONE_WAY = cast(bool, np.True_), cast(bool, np.False_)  # for Python's own, Numba would compile a version each
 
 
 class Targets(NamedTuple):
@@ -38,14 +41,13 @@ class Targets(NamedTuple):
 class Queries(NamedTuple):
     points: Array
     core: Floats
-    group: Indices  # only targets outside this group count, or only those inside it
-    reach: Floats  # cells whose centre is farther than this are passed over
+    group: Indices  # only targets outside this group count
     slot: Indices  # the query's entry in the limits, which queries may share
     distances: Floats  # (m, k): the lightest reduced weights so far, ascending; updated
     neighbours: Indices  # (m, k): their targets; updated
 
 
-def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, manhattan: bool, inside: bool) -> None:
+def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, manhattan: bool) -> None:
     """Merge into the queries' lists every allowed target that is below its list's last entry and its limit."""
 
     def search_share(share: slice) -> None:
@@ -54,7 +56,7 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, man
             threads.stop_if_asked()
             batch = Queries._make(field[start : min(start + BATCH, share.stop)] for field in queries)
             to_centres, centre_margin, query_margin = centre_distances(cells.centres, batch.points, manhattan)
-            _search_batch(cells, targets, batch, own_limits, to_centres, centre_margin, query_margin, manhattan, inside)
+            _search_batch(cells, targets, batch, own_limits, to_centres, centre_margin, query_margin, manhattan)
 
     count = len(queries.points)
     threads.each(search_share, threads.shares(count, min(BATCH, max(64, -(-count // threads.allowed())))))
@@ -70,7 +72,6 @@ def _search_batch(
     centre_margin: Floats,
     query_margin: Floats,
     manhattan: bool,
-    inside: bool,
 ) -> None:
     count, dimensions = queries.points.shape
     home, home_distance = np.zeros(count, np.int32), np.full(count, np.inf)
@@ -79,16 +80,10 @@ def _search_batch(
             nearer = to_centres[cell, query] < home_distance[query]
             home[query] = cell if nearer else home[query]
             home_distance[query] = to_centres[cell, query] if nearer else home_distance[query]
-    query_core, query_group, reach, slot = queries.core, queries.group, queries.reach, queries.slot
+    query_core, query_group, slot = queries.core, queries.group, queries.slot
     ball = np.full(count, np.inf)  # a plain distance that is never below the query's limit
     wanted, chosen = np.empty(count, np.bool_), np.empty(count, np.int32)
-    scratch = _Scratch(
-        np.zeros((SHELL_SIZE, dimensions), np.float32),
-        np.zeros((TILE, dimensions), np.float32),
-        np.zeros(TILE * SHELL_SIZE, np.float32),
-        np.empty((3, SHELL_SIZE)),
-        np.empty(TILE),
-    )
+    scratch = new_scratch(dimensions)
     # The nearest cell goes first, since it shrinks the ball most.
     for at_home in (True, False):
         for shell in range(len(cells.shells)):
@@ -98,29 +93,30 @@ def _search_batch(
             for query in range(count):
                 to_centre = to_centres[cell, query]
                 gap = max(inner - to_centre, to_centre - outer) - query_margin[query]
-                wanted[query] = ((home[query] == cell) == at_home) & (gap < ball[query]) & (to_centre <= reach[query])
+                wanted[query] = ((home[query] == cell) == at_home) & (gap < ball[query])
                 hopeful += wanted[query]
             if not hopeful:
                 continue
-            least_core, least_group, most_group = _summary(targets.core[start:stop], targets.group[start:stop])
+            least_core, least_group, most_group = summarise(targets.core[start:stop], targets.group[start:stop])
             hopeful = 0
             for query in range(count):
                 if not wanted[query]:
                     continue
                 limit, group = limits[slot[query]], query_group[query]
-                ball[query] = limit if manhattan else np.sqrt(limit) * (1 + 1e-12)
+                ball[query] = as_plain(limit, manhattan)
                 to_centre = to_centres[cell, query]
                 gap = max(inner - to_centre, to_centre - outer) - query_margin[query]
-                allowed = least_group <= group <= most_group if inside else not least_group == group == most_group
+                allowed = not least_group == group == most_group
                 if allowed and gap < ball[query] and max(query_core[query], least_core) < limit:
                     chosen[hopeful] = query
                     hopeful += 1
             if hopeful:
-                _search_shell(cells, shell, targets, queries, chosen[:hopeful], limits, scratch, manhattan, inside)
+                members = np.arange(start, stop, dtype=np.int32)
+                multiply(cells, cell, members, targets, queries, chosen[:hopeful], limits, scratch, manhattan, ONE_WAY)
 
 
 @inlined
-def _summary(core: Floats, group: Indices) -> tuple[float, int, int]:
+def summarise(core: Floats, group: Indices) -> tuple[float, int, int]:
     least_core, least_group, most_group = np.inf, group[0], group[0]
     for point in range(len(core)):
         least_core = min(least_core, core[point])
@@ -128,12 +124,23 @@ def _summary(core: Floats, group: Indices) -> tuple[float, int, int]:
     return least_core, least_group, most_group
 
 
-class _Scratch(NamedTuple):
+class ProductScratch(NamedTuple):
     target_directions: Array
     query_directions: Array
     cosines: Array
-    target_lanes: Floats  # radius, core distance and group, padded to whole vectors
+    target_lanes: Floats  # radius, core distance, group and limit, padded to whole vectors
     query_radius: Floats
+
+
+@kernel
+def new_scratch(dimensions: int) -> ProductScratch:
+    return ProductScratch(
+        np.zeros((SHELL_SIZE, dimensions), np.float32),
+        np.zeros((TILE, dimensions), np.float32),
+        np.zeros(TILE * SHELL_SIZE, np.float32),
+        np.empty((4, SHELL_SIZE)),
+        np.empty(TILE),
+    )
 
 
 @summing
@@ -150,29 +157,27 @@ def _difference(value: float, origin: float) -> float:
 
 
 @kernel
-def _search_shell(
+def multiply(
     cells: Cells,
-    shell: int,
+    cell: int,
+    members: Indices,
     targets: Targets,
     queries: Queries,
     chosen: Indices,
     limits: Floats,
-    scratch: _Scratch,
+    scratch: ProductScratch,
     manhattan: bool,
-    inside: bool,
+    mutual: bool,
 ) -> None:
-    start, stop, cell = cells.shells[shell, START], cells.shells[shell, STOP], cells.shells[shell, CELL]
+    """The chosen queries against some members of one shell. If `mutual`, those are queries too, and gain as well."""
     centres, points, query_points = cells.centres, targets.points, queries.points
     distances, neighbours = queries.distances, queries.neighbours
     target_directions, query_directions, cosines, lanes, query_radius = scratch
-    padded = -(-(stop - start) // WIDTH) * WIDTH
-    lanes[0, stop - start : padded] = np.nan  # fails every comparison
-    for place, point in enumerate(range(start, stop)):
-        lanes[0, place], lanes[1, place], lanes[2, place] = (
-            cells.radius[point],
-            targets.core[point],
-            targets.group[point],
-        )
+    padded = -(-len(members) // WIDTH) * WIDTH
+    lanes[0, len(members) : padded] = np.nan  # fails every comparison
+    for place, point in enumerate(members):
+        lanes[0, place], lanes[1, place] = cells.radius[point], targets.core[point]
+        lanes[2, place], lanes[3, place] = targets.group[point], limits[point] if mutual else 0.0
         if not manhattan:
             _direction(points, point, centres, cell, cells.radius[point], target_directions, place)
     # Rounding moves a float32 product of unit vectors by less than (d + 2) / 2**24; this is twice that.
@@ -180,8 +185,7 @@ def _search_shell(
     for first in range(0, len(chosen), TILE):
         tile = chosen[first : first + TILE]
         for place, query in enumerate(tile):
-            reduced = reduced_distance(query_points, query, centres, cell, manhattan)
-            query_radius[place] = reduced if manhattan else np.sqrt(reduced)
+            query_radius[place] = plain_distance(query_points, query, centres, cell, manhattan)
             if not manhattan:
                 _direction(query_points, query, centres, cell, query_radius[place], query_directions, place)
         if not manhattan:
@@ -197,19 +201,25 @@ def _search_shell(
                 else:  # the law of cosines
                     turn = (1 - cosine_margin) - load(cosines, place * padded + offset)
                     at_least = step * step + load(lanes, offset) * (2 * radius) * turn
-                hits = np.int64(less(at_least, limit))
+                either_limit = maximum(load(lanes, 3 * SHELL_SIZE + offset), limit)
+                hits = np.int64(less(at_least, either_limit))
                 if not hits:
                     continue
-                groups = load(lanes, 2 * SHELL_SIZE + offset)
-                hits &= equal(groups, group) if inside else unequal(groups, group)
-                hits &= less(maximum(load(lanes, SHELL_SIZE + offset), own_core), limit)
+                hits &= unequal(load(lanes, 2 * SHELL_SIZE + offset), group)
+                hits &= less(maximum(load(lanes, SHELL_SIZE + offset), own_core), either_limit)
                 while hits:
                     lane = offset + lowest_lane(hits)
                     hits &= hits - 1
-                    reduced = reduced_distance(query_points, query, points, start + lane, manhattan)
-                    weight, neighbour = max(reduced, own_core, lanes[1, lane]), targets.first_id + start + lane
-                    if weight < limit and not _listed(neighbours, query, neighbour):
-                        limit = min(limit, insert(distances, neighbours, query, weight, neighbour))
+                    point = members[lane]
+                    weight = max(
+                        reduced_distance(query_points, query, points, point, manhattan), own_core, lanes[1, lane]
+                    )
+                    if weight < limit and not _listed(neighbours, query, targets.first_id + point):
+                        limit = min(limit, insert(distances, neighbours, query, weight, targets.first_id + point))
+                    if mutual and weight < limits[point] and not _listed(neighbours, point, targets.first_id + query):
+                        lanes[3, lane] = limits[point] = insert(
+                            distances, neighbours, point, weight, targets.first_id + query
+                        )
             limits[queries.slot[query]] = limit
 
 

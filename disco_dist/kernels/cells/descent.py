@@ -13,10 +13,14 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.cells.cell_index import insert, reduced_distance
+from disco_dist.kernels.cells.cell_index import reduced_distance
 from disco_dist.kernels.jit import kernel
+from disco_dist.kernels.lists import Lists, insert
 
-WIDTH = 20
+WIDTH, WIDEST = 20, 60
+WIDTH_PER_SQUARED_DIMENSION = 0.11
+PILOT_ROWS, PILOT_QUERIES = 12_000, 200
+LAST_GAIN = 0.02  # walks mend the last errors more cheaply than further rounds do
 
 # PyNNDescent runs on Numba's threads, and on some systems two callers at once abort the process.
 _one_at_a_time = threading.Lock()
@@ -32,49 +36,46 @@ def load_pynndescent() -> ModuleType:
         return importlib.import_module("pynndescent")
 
 
-def seed_lists(
-    points: Array, first_id: int, manhattan: bool, distances: Floats, neighbours: Indices, seed: int, cores: int
-) -> None:
-    """Fill empty lists with PyNNDescent's neighbours, at distances recomputed in float64."""
+def choose_width(codes: Array) -> int:
+    """Descent loses its way as the intrinsic dimension grows, which is estimated from how fast distances rise."""
+    sample = codes[:: -(-len(codes) // PILOT_ROWS)]
+    queries = sample[:: -(-len(sample) // PILOT_QUERIES)].astype(np.float64)
+    if len(sample) <= 4 * WIDEST:
+        return WIDTH
+    squares = np.einsum("ij,ij->i", sample, sample, dtype=np.float64) + np.square(queries).sum(axis=1)[:, None]
+    for rows in threads.slices(len(sample), 1024):
+        squares[:, rows] -= 2 * queries @ sample[rows].T
+    nearest = np.sort(np.partition(squares, WIDTH, axis=1)[:, : WIDTH + 1], axis=1)[:, 1:]
+    nearest = nearest[nearest[:, 0] > 1e-6 * nearest[:, -1].clip(0)]  # copies have no dimension
+    rise = np.median(np.log(nearest[:, -1:] / nearest[:, :-1]).mean(axis=1)) / 2 if len(nearest) else np.inf
+    return int(np.clip(WIDTH_PER_SQUARED_DIMENSION / max(rise, 1e-3) ** 2, WIDTH, WIDEST))
+
+
+def descend(codes: Array, width: int, manhattan: bool, in_bytes: bool, seed: int, cores: int) -> Indices:
+    """Per point, about its `width` nearest, or -1. `in_bytes` says that 8 bits per value tell neighbours apart."""
     with _one_at_a_time, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Failed to correctly find")  # short lists are filled by later searches
-        graph = (
-            load_pynndescent()
-            .NNDescent(
-                _as_unit_float32(points),
-                metric="manhattan" if manhattan else "euclidean",
-                n_neighbors=min(WIDTH, len(points) - 1),
-                random_state=seed,
-                progressive_build=False,  # its 8-bit codes cannot tell apart the points of a tight cluster
-                n_jobs=min(cores, numba.config.NUMBA_NUM_THREADS),
-            )
-            .neighbor_graph[0]
+        index = load_pynndescent().NNDescent(
+            codes,
+            metric="manhattan" if manhattan else "euclidean",
+            n_neighbors=min(width, len(codes) - 1),
+            n_trees=width // 5,
+            delta=LAST_GAIN,
+            random_state=seed,
+            progressive_build=in_bytes and not manhattan,
+            n_jobs=min(cores, numba.config.NUMBA_NUM_THREADS),
         )
+        return np.asarray(index.neighbor_graph[0], np.int32)
+
+
+def measure(points: Array, graph: Indices, first_id: int, manhattan: bool, lists: Lists) -> None:
+    """Fill empty lists with the graph's neighbours, at distances from float64 differences."""
     threads.each(
-        lambda rows: _measure(points, graph, rows.start, rows.stop, first_id, manhattan, distances, neighbours),
+        lambda rows: _measure(
+            points, graph, rows.start, rows.stop, first_id, manhattan, lists.distances, lists.neighbours
+        ),
         threads.shares(len(points), 4096),
     )
-
-
-def doubtful(distances: Floats, neighbours: Indices, first_id: int) -> Array:
-    """The points whose list is unfilled, or reaches much farther than that of their nearest neighbour.
-
-    NN-descent improves a list through the points that list its owner, and hardly any list an outlier.
-    """
-    last = distances[:, -1]
-    return np.flatnonzero(np.isinf(last) | (last > 2 * last[np.maximum(neighbours[:, 1] - first_id, 0)]))
-
-
-def _as_unit_float32(points: Array) -> Array:
-    """Centred and scaled by medians, so that neither an offset nor an outlier uses up float32's digits."""
-    sample = points[:: -(-len(points) // 1000)].astype(np.float64)
-    origin = np.median(sample, axis=0)
-    spreads = np.abs(sample - origin).max(axis=1)
-    scale = np.median(spreads[spreads > 0]) if spreads.any() else 1.0
-    scaled = np.empty(points.shape, np.float32)
-    for rows in threads.slices(len(points), 1024):
-        scaled[rows] = np.clip((points[rows] - origin) / scale, -1e15, 1e15)
-    return scaled
 
 
 @kernel
@@ -90,7 +91,7 @@ def _measure(
 ) -> None:
     for row in range(start, stop):
         limit = insert(distances, neighbours, row, 0.0, first_id + row)
-        for other in graph[row]:
+        for other in graph[row, : distances.shape[1] + 2]:  # the spare ones may overtake, once measured
             if other >= 0 and other != row:
                 distance = reduced_distance(points, row, points, other, manhattan)
                 if distance < limit:
