@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Floats, Indices
-from disco_dist.building.rounds import DOUBTS, QUESTIONS, TITLE, Round
+from disco_dist.building.approximate.sampled_edges import search_from_samples
+from disco_dist.building.rounds import DOUBTS, TITLE, Round
 from disco_dist.building.search.cells import CellSearch
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.cells import gap_search
@@ -23,8 +24,8 @@ from disco_dist.kernels.tree.edges import Edges, joined, least_per_group, lighte
 FIRST_SHELLS, FIRST_PRODUCT = 3, 48  # that a bunch meets by each ranking, and the points on either side of a product
 GROWTH = 4
 # What a round may spend on proofs, in coordinates that are compared: per point, and in all.
-WORK_PER_POINT, LEAST_WORK = 20_000, 4e9
-ROUND_SHARE = 0.02  # of the tolerance
+WORK_PER_POINT, LEAST_WORK = 2000, 2e9
+ROUND_SHARE = 0.04  # of the tolerance
 
 
 class _Report(NamedTuple):
@@ -33,17 +34,23 @@ class _Report(NamedTuple):
     component: Indices
     edges: Edges  # target -1 if it found none
     floor: Floats  # reduced
-    work: int
+    sources: int
+    work: int  # in distances
 
 
 def search_by_bounds(search: CellSearch, round_: Round, asking: list[int], runner: Runner) -> Edges:
-    blocks, weight, share = search.blocks, round_.limits(), round_.sizes() / search.blocks.n_points
+    blocks, share = search.blocks, round_.sizes() / search.blocks.n_points
+    guesses, weight = search_from_samples(search, round_, asking, runner)
     allowed, budget = ROUND_SHARE * blocks.settings.tolerance, LEAST_WORK + WORK_PER_POINT * blocks.n_points
-    found, doubt, searching = [], np.zeros(len(weight)), weight > 0
+    found, doubt, searching = [guesses], np.zeros(len(weight)), weight > 0
+    is_exact_cheaper = False
     for level in count():
-        name = f"{QUESTIONS}/{round_.number}-{level}"
-        blocks.records.write(name, {"limits": np.where(searching, weight, IDLE)})
-        reports = runner.map(TITLE, _search_block, (search, round_, name, level), asking)
+        narrowed = round_.with_limits(level, np.where(searching, weight, IDLE))
+        if is_exact_cheaper:
+            found.append(CellSearch.lightest_edges(search, narrowed, asking, runner))
+            doubt[searching] = 0
+            break
+        reports = runner.map(TITLE, _search_block, (search, narrowed, level), asking)
         if not any(report.work for report in reports):
             break
         component = np.concatenate([report.component for report in reports])
@@ -56,13 +63,17 @@ def search_by_bounds(search: CellSearch, round_: Round, asking: list[int], runne
         doubt[searching] = np.minimum(slack, gain)[searching]
 
         searching &= slack > 0
-        if searching.any() and (share @ doubt > allowed or not allowed):
-            continue
+        # Where cells mix many small components, bounds say nothing, and a matrix product is the fastest proof.
+        every_pair = sum(report.sources for report in reports) * blocks.n_points
+        every_pair //= 1 if blocks.geometry.manhattan else 2 * gap_search.PAIRS_PER_DISTANCE
+        is_exact_cheaper = GROWTH**2 * sum(report.work for report in reports) > every_pair
         work = GROWTH * (blocks.dimensions + 32) * sum(report.work for report in reports)
-        size = share[np.unique(component)].sum()
-        if work * share[searching].sum() / size > budget:
-            searching &= share * slack > allowed  # those that could matter on their own
-        if not searching.any() or work * share[searching].sum() / size > budget:
+        affordable = budget / work * share[np.unique(component)].sum()  # a share of the points
+        improving = searching & (doubt > 0) & (share @ doubt > allowed)
+        for wanted in (searching, searching & (share * slack > allowed), improving):  # the second could matter alone
+            if share[wanted].sum() <= affordable or not allowed:
+                break
+        if not (searching := wanted | improving).any():
             break
     # An edge's error shows in the scores on both its sides.
     blocks.records.write(f"{DOUBTS}/{round_.number}", {"effect": np.array([2 * share @ doubt])})
@@ -78,16 +89,16 @@ def _fall(search: CellSearch, high: Floats, low: Floats) -> Floats:
     return fall
 
 
-def _search_block(shared: tuple[CellSearch, Round, str, int], block: int) -> _Report:
-    search, round_, name, level = shared
+def _search_block(shared: tuple[CellSearch, Round, int], block: int) -> _Report:
+    search, round_, level = shared
     blocks, manhattan = search.blocks, search.blocks.geometry.manhattan
     limits, component, bound = (
-        blocks.records.read(name, "limits")[0].copy(),
+        round_.limits(),
         round_.components(block),
         round_.bounds(block),
     )
     if not len(asking := np.flatnonzero(bound < limits[component])):
-        return _Report(component[:0], no_edges(), np.empty(0), 0)
+        return _Report(component[:0], no_edges(), np.empty(0), 0, 0)
     points, others = blocks.points(block), [block, *search.others_by_distance(block)]
     bunches = gap_search.bunch(search.cells(block), points, asking, component, manhattan)
 
@@ -119,4 +130,6 @@ def _search_block(shared: tuple[CellSearch, Round, str, int], block: int) -> _Re
     # The lists vouch for what lies within their reach.
     floor = np.maximum(floor, np.minimum.reduceat(bound[bunches.members], bunches.starts[:-1]))
     least_floor = least_per_group(floor, np.searchsorted(names, bunches.component).astype(np.int32), len(names))
-    return _Report(names, lightest_per_group(edges, number.astype(np.int32), len(names)), least_floor, work)
+    return _Report(
+        names, lightest_per_group(edges, number.astype(np.int32), len(names)), least_floor, len(asking), work
+    )

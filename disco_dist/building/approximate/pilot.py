@@ -17,7 +17,7 @@ from disco_dist.storage.records import WORK
 
 TITLE = "Pilot"
 SAMPLE = f"{WORK}/pilot"
-PAIRS_PER_STEP = 35  # that the exact method gets through in the time of one step of a walk
+PAIRS_PER_STEP = 17  # that a matrix product gets through in the time of one step of a walk
 LEAST_GAIN = 0.15  # of the error, over two levels; less means that the graphs do not lead there
 FEWEST_CROSSINGS = 30  # to judge by how far neighbours lie beyond a border
 MOST_PASSES = 4
@@ -75,13 +75,14 @@ def _least_effort(search: CellSearch, sample: AuditSample, target: float, runner
     def errors_with(finds: _Finds, kept: Mask | slice = slice(None)) -> Floats:
         return relative_errors(blocks, _merged(listed, finds.row[kept], finds.distance[kept]), sample.exact[:, -1])
 
+    exact_pairs = blocks.n_points * (1 - 0.5 / len(blocks.numbers))  # per point; those in a block serve both ends
     trials: list[_Trial] = []
     with progress.phase(TITLE):
         for level in range(len(LEVELS)):
             steps, parts = zip(
                 *runner.map(TITLE, _try_walks, (search, name, level), runner.share_out(blocks.numbers)), strict=True
             )
-            if sum(steps) / len(points) * PAIRS_PER_STEP > blocks.n_points:
+            if sum(steps) / len(points) * PAIRS_PER_STEP > exact_pairs:
                 break
             finds = _Finds(*map(np.concatenate, zip(*parts, strict=True)))
             trials.append(_Trial(level, finds, errors_with(finds)))
@@ -98,12 +99,17 @@ def _least_effort(search: CellSearch, sample: AuditSample, target: float, runner
     final = _merged(listed, finds.row, finds.distance)
     crossings = finds.share[~finds.at_home & (finds.distance <= final[finds.row])]
     reach = 1.0 if len(crossings) < FEWEST_CROSSINGS else min(1.0, 1.2 * float(crossings.max()))
-    if best > target:
-        exact_from = _first_doubtful(final, errors, target)
-        # A product among all the points serves two lists, and one from a few only theirs.
-        return Orders(level, 0.0, reach, exact_from) if np.mean(final >= exact_from) < 0.5 else EXACT
-    # What is left of the target may go to the denser points, whose own block served them well enough.
     spared = errors_with(finds, ~finds.at_home) - errors
+    if best > target:
+        home_from = 0.0 if spared.mean() > LEAST_GAIN * best else np.inf
+        errors = errors + spared if home_from else errors
+        exact_from = _first_doubtful(final, errors, target)
+        return (
+            Orders(level, home_from, reach, exact_from)
+            if np.mean(final >= exact_from) * blocks.n_points < 0.8 * exact_pairs
+            else EXACT
+        )
+    # What is left of the target may go to the denser points, whose own block served them well enough.
     return Orders(level, _first_doubtful(listed[:, -1], spared, target - errors.mean()), reach, np.inf)
 
 
@@ -125,7 +131,7 @@ def _first_doubtful(radius: Floats, errors: Floats, allowed: float) -> float:
     trusted = int((np.cumsum(errors[order]) <= allowed / 2 * len(errors)).sum())
     if trusted == len(errors):
         return np.inf
-    trusted -= len(errors) // 50  # a margin, as the sample only hints at where errors begin
+    trusted -= len(errors) // 200  # a margin, as the sample only hints at where errors begin
     return float(radius[order[trusted]]) if trusted > 0 else 0.0
 
 
