@@ -1,4 +1,4 @@
-"""The approximate method on real text embeddings, against stored exact scores: the third table of docs/accuracy.md."""
+"""The approximate method on real text embeddings, against stored exact scores."""
 
 from pathlib import Path
 

@@ -32,7 +32,7 @@ def measure(name, rows, seed):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"any of: {', '.join(CASES)}")
-    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args(argv)
     print("| Data | Largest true error | Largest reported error | Runs within their report |\n|---|---|---|---|")
