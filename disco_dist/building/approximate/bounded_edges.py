@@ -51,7 +51,7 @@ def search_by_bounds(search: CellSearch, round_: Round, asking: list[int], runne
             doubt[searching] = 0
             break
         reports = runner.map(TITLE, _search_block, (search, narrowed, level), asking)
-        if not any(report.work for report in reports):
+        if not (spent := sum(report.work for report in reports)):
             break
         component = np.concatenate([report.component for report in reports])
         best = lightest_per_group(joined(report.edges for report in reports), component, len(weight))
@@ -66,8 +66,8 @@ def search_by_bounds(search: CellSearch, round_: Round, asking: list[int], runne
         # Where cells mix many small components, bounds say nothing, and a matrix product is the fastest proof.
         every_pair = sum(report.sources for report in reports) * blocks.n_points
         every_pair //= 1 if blocks.geometry.manhattan else 2 * gap_search.PAIRS_PER_DISTANCE
-        is_exact_cheaper = GROWTH**2 * sum(report.work for report in reports) > every_pair
-        work = GROWTH * (blocks.dimensions + 32) * sum(report.work for report in reports)
+        is_exact_cheaper = GROWTH**2 * spent > every_pair
+        work = GROWTH * (blocks.dimensions + 32) * spent
         affordable = budget / work * share[np.unique(component)].sum()  # a share of the points
         improving = searching & (doubt > 0) & (share @ doubt > allowed)
         for wanted in (searching, searching & (share * slack > allowed), improving):  # the second could matter alone
