@@ -53,10 +53,14 @@ def test_a_task_does_not_wait_for_its_own_cluster(active, task):
     assert active.submit(task).result(PATIENCE) == pytest.approx(EXPECTED)
 
 
-def test_a_search_under_joblibs_dask_backend(active):
+def test_a_search_under_joblibs_dask_backend():
     radii = [0.3, 1.0]
     search = GridSearchCV(DBSCAN(), {"eps": radii}, scoring=DiscoScorer(), cv=WholeData(), n_jobs=-1)
-    with joblib.parallel_config(backend="dask"):
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **ON_LOOPBACK) as cluster,  # with one, joblib sends no task
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
         found = search.fit(POINTS).cv_results_["mean_test_score"]
     assert found == pytest.approx([oracle.samples(POINTS, DBSCAN(eps).fit_predict(POINTS)).mean() for eps in radii])
 

@@ -23,7 +23,7 @@ from tests.support.scoring import LABELS, POINTS, invoke, uninterrupted_scores
 @pytest.fixture
 def serve(scoring, monkeypatch):
     """Serves the points on loopback. The first reads of their fourth chunk get the given statuses."""
-    statuses = [200]  # for the check that no chunk is missing
+    statuses = []
 
     class Handler(SimpleHTTPRequestHandler):
         def do_GET(self):
@@ -34,8 +34,8 @@ def serve(scoring, monkeypatch):
         def log_message(self, *_):
             pass
 
-    def url(*failures):
-        statuses.extend(failures)
+    def url(*failures, after=1):  # the first read checks that no chunk is missing
+        statuses.extend([200] * after + list(failures))
         return f"http://127.0.0.1:{server.server_port}/points.zarr"
 
     monkeypatch.setattr(retries, "PAUSES", (0, 0))
@@ -48,6 +48,12 @@ def serve(scoring, monkeypatch):
 def test_a_run_outlasts_a_passing_network_error(serve, scoring):
     invoke("score", serve(503, 502), f"{scoring.root}/labels.zarr", "--out", scoring.out)
     scoring.assert_uninterrupted_scores()
+
+
+def test_a_failing_server_does_not_pass_for_a_half_written_store(serve, scoring):
+    url = serve(*[503] * 50, after=0)
+    result = invoke("score", url, f"{scoring.root}/labels.zarr", status=1)
+    assert "503" in result.stderr and "half-written" not in result.stderr
 
 
 @pytest.mark.parametrize(("http_status", "exit_status"), [(503, 1), (403, 2)])
