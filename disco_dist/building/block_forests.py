@@ -10,9 +10,8 @@ import numpy as np
 
 from disco_dist.arrays import Array, Indices
 from disco_dist.building.blocks import Blocks
-from disco_dist.building.per_block import BlockStage
 from disco_dist.building.rounds import FORESTS
-from disco_dist.building.search.interface import Search
+from disco_dist.building.search.interface import BlockStage, Search
 from disco_dist.kernels.tree import dendrogram
 from disco_dist.kernels.tree.dendrogram import Subtrees
 from disco_dist.kernels.tree.edges import OPEN, SEALED, SURE, Edges, by_weight, contract, no_edges, take

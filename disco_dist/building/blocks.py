@@ -24,7 +24,7 @@ class Blocks:
     geometry: Geometry
     dimensions: int
     starts: tuple[int, ...] = (0,)  # each block's first position, then the number of points
-    audit_pass: int = 0  # how often the audit has sent the neighbour search back
+    audit_pass: int = 0  # of an approximate neighbour search; each has lists of its own
 
     @property
     def numbers(self) -> range:

@@ -1,7 +1,6 @@
-"""Each point's nearest neighbours, and so its core distance. A block's task visits the blocks that it reaches."""
+"""Each point's nearest neighbours, and so its core distance."""
 
-from disco_dist.building.per_block import BlockStage
-from disco_dist.building.search.interface import Search
+from disco_dist.building.search.interface import BlockStage, Search
 
 
 def _list_neighbours(search: Search, block: int) -> None:

@@ -1,16 +1,7 @@
 """Stages that write one record for each block, and so resume where they stopped."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
-from disco_dist.building.search.interface import Search
+from disco_dist.building.search.interface import BlockStage, Search
 from disco_dist.execution.runner import Runner
-
-
-class BlockStage(NamedTuple):
-    title: str
-    task: Callable[[Search, int], None]
-    folder: Callable[[Search], str]  # of its records
 
 
 def run_per_block(search: Search, runner: Runner, *stages: BlockStage) -> None:
@@ -18,6 +9,12 @@ def run_per_block(search: Search, runner: Runner, *stages: BlockStage) -> None:
     finished = [search.blocks.records.finished(stage.folder(search)) for stage in stages]
     waiting = [block for block in search.blocks.numbers if not all(str(block) in done for done in finished)]
     runner.map(" and ".join(stage.title for stage in stages).capitalize(), _run_stages, (search, stages), waiting)
+
+
+def run_in_turn(search: Search, runner: Runner, *stages: BlockStage) -> None:
+    """Each stage waits until the one before is done for all the blocks."""
+    for stage in stages:
+        run_per_block(search, runner, stage)
 
 
 def _run_stages(shared: tuple[Search, tuple[BlockStage, ...]], block: int) -> None:

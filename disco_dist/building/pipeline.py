@@ -12,7 +12,7 @@ from disco_dist.building.approximate import audit
 from disco_dist.building.block_forests import BLOCK_FORESTS
 from disco_dist.building.built import Built
 from disco_dist.building.neighbours import NEIGHBOURS
-from disco_dist.building.per_block import run_per_block
+from disco_dist.building.per_block import run_in_turn, run_per_block
 from disco_dist.building.plan import Layout
 from disco_dist.building.prepare import Input, Prepared, prepare
 from disco_dist.building.scan import Scan, scan
@@ -47,12 +47,13 @@ def run_stages(prepared: Prepared, destination: Destination, runner: Runner, las
 
     findings = None
     if search.blocks.approximate:
+        audit.order_first_pass(search, runner)
         while findings is None:
             search = search.with_blocks(audit_pass=audit.latest_pass(search.blocks))
-            run_per_block(search, runner, NEIGHBOURS)
+            run_in_turn(search, runner, *search.neighbour_stages(), NEIGHBOURS)
             findings = audit.audit_lists(search, runner)
     if last == "neighbours" or not search.is_local:  # a local forest shares its block's task, and waits for no other
-        run_per_block(search, runner, NEIGHBOURS)
+        run_in_turn(search, runner, *search.neighbour_stages(), NEIGHBOURS)
     if last == "neighbours":
         return replace(begun, search=search)
 

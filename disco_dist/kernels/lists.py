@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Floats, Indices
-from disco_dist.kernels.jit import inlined
+from disco_dist.kernels.jit import inlined, kernel
 
 IDLE = -1.0  # a limit that no distance is below
 
@@ -30,6 +30,9 @@ class Lists:
     def empty(cls, count: int, width: int) -> "Lists":
         return cls(np.full((count, width), np.inf), np.full((count, width), -1, np.int32))
 
+    def copy(self) -> "Lists":
+        return Lists(self.distances.copy(), self.neighbours.copy())
+
 
 @inlined
 def insert(distances: Floats, neighbours: Indices, row: int, distance: float, neighbour: int) -> float:
@@ -44,3 +47,11 @@ def insert(distances: Floats, neighbours: Indices, row: int, distance: float, ne
         neighbours[row, last - np.uint64(step)] = neighbours[row, last - np.uint64(step) - one]
     distances[row, rank], neighbours[row, rank] = distance, neighbour
     return float(distances[row, last])
+
+
+@kernel
+def merge_offers(distances: Floats, neighbours: Indices, rows: Indices, offered_at: Floats, offered: Indices) -> None:
+    """None of them is listed yet."""
+    for place, row in enumerate(rows):
+        if offered_at[place] < distances[row, -1]:
+            insert(distances, neighbours, row, offered_at[place], offered[place])

@@ -35,7 +35,7 @@ register_model(_LanesType)(_LanesModel)
 _LANES = _LanesType()
 
 
-def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+def as_intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(definition))
 
 
@@ -53,7 +53,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
-@_intrinsic
+@as_intrinsic
 def load(_typing: Any, array: Any, _offset: Any) -> Any:
     """WIDTH values of a C-contiguous float array, from a flat offset. The caller pads the array."""
 
@@ -64,7 +64,7 @@ def load(_typing: Any, array: Any, _offset: Any) -> Any:
     return _LANES(array, types.intp), generate
 
 
-@_intrinsic
+@as_intrinsic
 def store(_typing: Any, array: Any, _offset: Any, _lanes: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, array, *values[:2]), align=8)
@@ -72,7 +72,7 @@ def store(_typing: Any, array: Any, _offset: Any, _lanes: Any) -> Any:
     return types.none(array, types.intp, _LANES), generate
 
 
-@_intrinsic
+@as_intrinsic
 def prefetch(_typing: Any, array: Any, _offset: Any) -> Any:
     """Start loading the cache line at a flat offset of a C-contiguous array."""
 
@@ -86,13 +86,13 @@ def prefetch(_typing: Any, array: Any, _offset: Any) -> Any:
     return types.none(array, types.intp), generate
 
 
-@_intrinsic
+@as_intrinsic
 def spread(_typing: Any, scalar: Any) -> Any:
     """One value in every lane."""
     return _LANES(scalar), lambda context, builder, _, values: _as_vector(context, builder, values[0], scalar)
 
 
-@_intrinsic
+@as_intrinsic
 def choose(_typing: Any, _bits: Any, _where_set: Any, _elsewhere: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return builder.select(builder.bitcast(builder.trunc(values[0], _BITS), _FLAGS), values[1], values[2])
@@ -100,12 +100,12 @@ def choose(_typing: Any, _bits: Any, _where_set: Any, _elsewhere: Any) -> Any:
     return _LANES(types.int64, _LANES, _LANES), generate
 
 
-@_intrinsic
+@as_intrinsic
 def lowest_lane(_typing: Any, _bits: Any) -> Any:
     return types.int64(types.int64), lambda _context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
 
 
-@_intrinsic
+@as_intrinsic
 def lane_count(_typing: Any, _bits: Any) -> Any:
     return types.int64(types.int64), lambda _context, builder, _, values: builder.ctpop(values[0])
 
@@ -120,7 +120,7 @@ def _binary(result_type: Any, emit: Callable[[Any, Any, Any], Any]) -> Callable[
 
         return result_type(left, right), generate
 
-    return _intrinsic(definition)
+    return as_intrinsic(definition)
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:

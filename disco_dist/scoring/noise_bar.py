@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.building.approximate.exact_queries import exact_distances
+from disco_dist.building.approximate.exact_queries import exact_lists
 from disco_dist.building.search.interface import Search
 from disco_dist.execution.runner import Runner
 
@@ -38,7 +38,7 @@ class NoiseBar:
             new = rows[[row not in self._exact for row in rows.tolist()]]
             if len(new):
                 limits, rank = np.full(len(new), np.inf), blocks.settings.min_points
-                least = exact_distances(self._search, runner, "Noise bar", position()[new], limits, rank)
+                least = exact_lists(self._search, runner, "Noise bar", position()[new], limits, rank).distances
                 cores = np.minimum(self._core[new], blocks.geometry.to_distance(least[:, -1]))
                 self._exact.update(zip(new.tolist(), cores.tolist(), strict=True))
             return [self._exact[row] for row in rows.tolist()]

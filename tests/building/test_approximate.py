@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import zarr
 from click.testing import CliRunner
+from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import accuracy, hard_cases, methods, rare_edges
 from disco_dist import build_tree, disco_samples, open_tree
-from disco_dist.building.approximate import bounded_edges, pilot
+from disco_dist.building.approximate import bounded_edges, pilot, probes
 from disco_dist.building.plan import choose_method
 from disco_dist.cli.main import main
 from disco_dist.errors import InputError
@@ -17,7 +18,7 @@ from disco_dist.kernels.cells import descent
 from disco_dist.kernels.tree.edges import take
 from disco_dist.scoring import noise_bar
 from disco_dist.settings import Settings
-from disco_dist.workloads import islands, tilted
+from disco_dist.workloads import blobs, islands, tilted
 from tests import oracle
 from tests.support.cases import random_case
 
@@ -26,6 +27,18 @@ def assert_close(actual, expected):
     errors = actual - expected
     assert abs(errors.mean()) < 0.001
     assert np.quantile(abs(errors), 0.99) < 0.02
+
+
+@pytest.fixture(autouse=True)
+def descent_on_small_data(request, monkeypatch):
+    """On inputs of a test's size, the pilot would rightly choose exact lists."""
+    if "own_choice" not in request.fixturenames:
+        monkeypatch.setattr(pilot, "is_exact_cheaper", lambda *_: False)
+
+
+@pytest.fixture
+def own_choice():
+    """Leaves the choice to the pilot."""
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +96,12 @@ def test_awkward_small_inputs(seed):
     assert_close(disco_samples(points, labels, method="approximate", **options), expected)
 
 
+@pytest.mark.usefixtures("own_choice")
+@pytest.mark.parametrize("seed", range(40, 60))
+def test_awkward_small_inputs_with_exact_lists(seed):
+    test_awkward_small_inputs(seed)
+
+
 @pytest.mark.parametrize(
     ("make", "options"),
     [
@@ -112,9 +131,9 @@ def poor_first_pass(monkeypatch):
     measure = descent.measure
 
     def measure_badly(points, graph, *rest):
-        """Every third point misses its nearest neighbours, and lists some far ones."""
+        """Every third point misses its nearest neighbours, and lists those of its farthest."""
         graph = graph.copy()
-        graph[::3, 1:10] = (np.arange(0, len(graph), 3)[:, None] + len(graph) // 2 + np.arange(9)) % len(graph)
+        graph[::3, 1:] = graph[graph[::3, -1], 1:]
         measure(
             points, np.array([[*dict.fromkeys(row), *[-1] * len(row)][: len(row)] for row in graph], np.int32), *rest
         )
@@ -122,24 +141,81 @@ def poor_first_pass(monkeypatch):
     monkeypatch.setattr(descent, "measure", measure_badly)
 
 
+@pytest.fixture
+def idle_probes(monkeypatch):
+    """The first probes find nothing."""
+    probe = probes.probe
+
+    def probe_later(search, block, lists, orders):
+        if search.blocks.audit_pass > 1:
+            probe(search, block, lists, orders)
+        else:
+            lists.distances[:, 10:], lists.neighbours[:, 10:] = lists.distances[:, 9:10], lists.neighbours[:, 9:10]
+
+    monkeypatch.setattr(probes, "probe", probe_later)
+
+
 @pytest.mark.usefixtures("poor_first_pass")
-def test_a_poor_audit_makes_the_run_work_harder(noisy_islands, caplog):
+def test_probes_mend_a_poor_descent(noisy_islands):
     points, labels, expected = noisy_islands
-    with caplog.at_level(logging.INFO, "disco_dist"):
-        result = build_tree(points, method="approximate").score(labels)
-    assert result.audit["extra_passes"] >= 1
-    assert result.audit["core_error_mean"] <= 0.001
-    assert "searching on" in caplog.text
+    result = build_tree(points, method="approximate").score(labels)
+    assert result.audit["extra_passes"] == 0
     assert_close(result.samples, expected)
 
 
-def test_only_the_sparse_points_go_back_when_only_they_are_wrong():
-    listed = np.arange(1000.0)
-    assert 900 < pilot._first_doubtful(listed, np.where(listed >= 950, 0.05, 0), 0.0003) < 950
-    assert pilot._first_doubtful(listed, np.full(1000, 0.05), 0.0003) == 0
+@pytest.mark.usefixtures("poor_first_pass", "idle_probes")
+def test_a_poor_audit_makes_the_run_work_harder(noisy_islands, caplog):
+    with caplog.at_level(logging.INFO, "disco_dist"):
+        tree = build_tree(noisy_islands[0], method="approximate")
+    assert tree.audit["extra_passes"] == 1
+    assert np.mean(1 - oracle.connectivity(noisy_islands[0])[0] / tree.core_distances) <= 0.001
+    assert "searching on" in caplog.text
 
 
-@pytest.mark.usefixtures("poor_first_pass")
+@pytest.fixture
+def orders(monkeypatch):
+    """Those of each pass."""
+    given, as_record = [], probes.Orders.as_record
+    monkeypatch.setattr(probes.Orders, "as_record", lambda self: (given.append(self), as_record(self))[1])
+    return given
+
+
+@pytest.mark.usefixtures("own_choice")
+@pytest.mark.parametrize("block_size", [2400, 500])
+def test_lists_are_exact_where_that_is_cheaper(noisy_islands, orders, block_size):
+    tree = build_tree(noisy_islands[0], method="approximate", block_size=block_size)
+    assert orders == [pilot.EXACT]
+    np.testing.assert_allclose(tree.core_distances, oracle.connectivity(noisy_islands[0])[0], rtol=1e-12)
+
+
+@pytest.mark.usefixtures("own_choice")
+def test_the_data_decides_between_descent_and_the_exact_search(orders, monkeypatch):
+    monkeypatch.setattr(pilot, "DESCENT_WORK", pilot.DESCENT_WORK / 30)  # as if there were that many more points
+    for clusters in (1, 100):
+        flat, labels = blobs(30_000, 6, clusters=clusters)
+        build_tree(hard_cases.rotated(flat[labels >= 0], 64), method="approximate")
+    assert [given.is_exact for given in orders] == [False, False, True]
+
+
+def test_the_descent_widens_where_probes_would_be_dear(orders, monkeypatch):
+    monkeypatch.setattr(pilot, "DESCENT_WORK", pilot.DESCENT_WORK / 30)
+    for rank in (2, 64):
+        points = hard_cases.rotated(np.random.default_rng(0).normal(size=(20_000, rank)), 64)
+        build_tree(points, method="approximate")
+    low, high = (given.width for given in orders if given.width)
+    assert low == pilot.NARROWEST < high
+
+
+@pytest.mark.parametrize("block_size", [30_000, 8000])
+def test_probes_of_some_cells_keep_the_core_error_within_the_tolerance(orders, block_size):
+    points = hard_cases.rotated(np.random.default_rng(0).normal(size=(30_000, 10)), 40).astype(np.float32)
+    tree = build_tree(points, method="approximate", block_size=block_size)
+    exact = NearestNeighbors(n_neighbors=5).fit(points).kneighbors(points)[0][:, -1]
+    assert 0 < np.mean(1 - exact / tree.core_distances) < 0.001
+    assert orders[-1].home_slack < 1
+
+
+@pytest.mark.usefixtures("poor_first_pass", "idle_probes")
 def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
     points, truth = islands(900, 32, clusters=4, noise=0)
     core = oracle.connectivity(points)[0]
@@ -155,11 +231,11 @@ def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
     assert tree.score(labels).summary["noise_bar"]["core_distance"] == pytest.approx(bar, rel=1e-12)
     assert tree.core_distances[labels >= 0].max() > 1.02 * bar
 
-    monkeypatch.delattr(noise_bar, "exact_distances")  # a labelling with the same sparse members reads no points
+    monkeypatch.delattr(noise_bar, "exact_lists")  # a labelling with the same sparse members reads no points
     assert tree.score(np.minimum(labels, 1)).summary["noise_bar"]["core_distance"] == pytest.approx(bar, rel=1e-12)
 
 
-@pytest.mark.usefixtures("poor_first_pass")
+@pytest.mark.usefixtures("poor_first_pass", "idle_probes")
 def test_a_wide_tolerance_spares_the_second_pass_and_the_error_says_so(noisy_islands):
     points, labels, expected = noisy_islands
     result = build_tree(points, method="approximate", tolerance=0.5).score(labels)
@@ -182,12 +258,6 @@ def test_rare_edges_are_found_in_one_block_and_in_several(name):
     true, reported = rare_edges.main([name, "--rows", "8000", "--seeds", "3"])[name].T
     assert (true <= reported + 1e-9).all()
     assert (reported <= 0.001).all()
-
-
-@pytest.mark.parametrize(("rank", "width"), [(6, descent.WIDTH), (64, descent.WIDEST)])
-def test_the_descent_widens_with_the_intrinsic_dimension(rank, width):
-    points = hard_cases.rotated(np.random.default_rng(0).normal(size=(5000, rank)), 64)
-    assert descent.choose_width(points.astype(np.float32)) == width
 
 
 def test_tight_clusters_in_many_dimensions_pass_the_first_audit():

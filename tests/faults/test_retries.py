@@ -53,7 +53,8 @@ def test_a_run_outlasts_a_passing_network_error(serve, scoring):
 def test_a_failing_server_does_not_pass_for_a_half_written_store(serve, scoring):
     url = serve(*[503] * 50, after=0)
     result = invoke("score", url, f"{scoring.root}/labels.zarr", status=1)
-    assert "503" in result.stderr and "half-written" not in result.stderr
+    assert "503" in result.stderr
+    assert "half-written" not in result.stderr
 
 
 @pytest.mark.parametrize(("http_status", "exit_status"), [(503, 1), (403, 2)])

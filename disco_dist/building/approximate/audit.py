@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
-from disco_dist.building.approximate.exact_queries import exact_distances
+from disco_dist.building.approximate.exact_queries import exact_lists
 from disco_dist.building.blocks import Blocks
 from disco_dist.building.rounds import DOUBTS
 from disco_dist.building.search.interface import AuditSample, Search
 from disco_dist.execution.runner import Runner
+from disco_dist.kernels.lists import Lists
 from disco_dist.storage.records import WORK
 
-ORDERS = f"{WORK}/orders"
+ORDERS, FIRST_SAMPLE = f"{WORK}/orders", f"{WORK}/first-sample"
 SAMPLE_SIZE, LARGEST_SAMPLE, ROWS_PER_AUDITED = 1500, 4000, 250
 # Shares of the tolerance. A score is a ratio of distances, so it errs by at most as much as they do, relatively.
-AIM, PASS_MARK = 0.4, 0.85  # the aim leaves room for the next sample's own error, and the mark for that of the edges
+AIM, PASS_MARK = 0.5, 0.85  # the aim leaves room for the next sample's own error, and the mark for that of the edges
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
 
 logger = logging.getLogger("disco_dist")
@@ -35,24 +36,52 @@ def latest_pass(blocks: Blocks) -> int:
     return max(map(int, blocks.records.finished(ORDERS)), default=0)
 
 
+def order_first_pass(search: Search, runner: Runner) -> None:
+    blocks = search.blocks
+    if not blocks.records.finished(ORDERS):
+        positions = _draw(blocks)
+        sample = _search_from(search, positions, np.full(len(positions), np.inf), runner)
+        blocks.records.write(FIRST_SAMPLE, {"positions": positions, **vars(sample.exact)})
+        blocks.records.write(f"{ORDERS}/0", search.first_orders(sample, _target(blocks, len(positions)), runner))
+
+
 def audit_lists(search: Search, runner: Runner) -> Findings | None:
     """None if the lists need another pass, whose orders the sample has then shaped."""
-    blocks, number = search.blocks, search.blocks.audit_pass
+    blocks, number, depth = search.blocks, search.blocks.audit_pass, audited_depth(search.blocks)
     if number:
         blocks.records.remove(replace(blocks, audit_pass=number - 1).lists_folder)
-    size = min(max(SAMPLE_SIZE, blocks.n_points // ROWS_PER_AUDITED), LARGEST_SAMPLE, blocks.n_points)
-    positions = np.sort(blocks.rng(4, number).choice(blocks.n_points, size, replace=False))
-    listed = blocks.gather(runner, "Audit", positions, Blocks.distances)[0][:, : audited_depth(blocks)]
-    exact = exact_distances(search, runner, "Audit", positions, listed[:, -1].copy(), listed.shape[1])
-    errors, tolerance = relative_errors(blocks, listed[:, -1], exact[:, -1]), blocks.settings.tolerance
-    crosses_borders = number > 0 or len(blocks.numbers) == 1
-    if crosses_borders and (upper_mean(errors, blocks.n_points) <= PASS_MARK * tolerance or _was_exact(blocks)):
+    positions = _draw(blocks)
+    (listed,) = blocks.gather(runner, "Audit", positions, Blocks.distances)
+    if number:
+        sample = _search_from(search, positions, listed[:, -1] * (1 + 1e-9), runner)
+    else:  # the first sample has chosen the descent, so it can only steer on, or confirm exact lists
+        sample = AuditSample(positions, Lists(*blocks.records.read(FIRST_SAMPLE, "distances", "neighbours")))
+    listed, exact = listed[:, :depth], sample.exact.distances[:, :depth]
+    errors = relative_errors(blocks, listed[:, -1], exact[:, -1])
+    if are_lists_exact(blocks) or (
+        number and upper_mean(errors, blocks.n_points) <= PASS_MARK * blocks.settings.tolerance
+    ):
         return Findings(_shown(blocks, listed, exact), positions, errors)
-    if crosses_borders:
+    if number:
         logger.info("The audit found core distances %.2f%% too large on average; searching on.", 100 * errors.mean())
-    target = AIM * tolerance / 2**number if _unseen(len(errors), blocks.n_points) < AIM * tolerance else 0.0
-    blocks.records.write(f"{ORDERS}/{number + 1}", search.try_harder(AuditSample(positions, exact), target, runner))
+    blocks.records.write(f"{ORDERS}/{number + 1}", search.further_orders(sample, _target(blocks, len(errors)), runner))
     return None
+
+
+def _draw(blocks: Blocks) -> Array:
+    size = min(max(SAMPLE_SIZE, blocks.n_points // ROWS_PER_AUDITED), LARGEST_SAMPLE, blocks.n_points)
+    return np.sort(blocks.rng(4, blocks.audit_pass).choice(blocks.n_points, size, replace=False))
+
+
+def _search_from(search: Search, positions: Array, limits: Floats, runner: Runner) -> AuditSample:
+    width = min(search.list_width, search.blocks.n_points)
+    return AuditSample(positions, exact_lists(search, runner, "Audit", positions, limits, width))
+
+
+def _target(blocks: Blocks, n_audited: int) -> float:
+    """For the next pass. 0 where no sample could vouch for so small an error."""
+    aim = AIM * blocks.settings.tolerance
+    return aim / 2**blocks.audit_pass if _unseen(n_audited, blocks.n_points) < aim else 0.0
 
 
 def audited_depth(blocks: Blocks) -> int:
@@ -81,7 +110,7 @@ def known_errors(blocks: Blocks, findings: Findings, runner: Runner) -> dict[str
         "rows": rows.tolist(),
         "core": findings.errors[wrong].tolist(),
         "edges": float(np.sum(doubts)),
-        "exact_lists": _was_exact(blocks),
+        "exact_lists": are_lists_exact(blocks),
     }
 
 
@@ -89,8 +118,8 @@ def _unseen(n_audited: int, n_points: int) -> float:
     return 2 * UNSEEN_ERROR / n_audited * (1 - n_audited / n_points)
 
 
-def _was_exact(blocks: Blocks) -> bool:
-    return bool(blocks.audit_pass) and not blocks.records.read(f"{ORDERS}/{blocks.audit_pass}", "exact_from")[0][0]
+def are_lists_exact(blocks: Blocks) -> bool:
+    return bool(blocks.records.read(f"{ORDERS}/{blocks.audit_pass}", "is_exact")[0][0])
 
 
 def _shown(blocks: Blocks, listed: Floats, exact: Floats) -> dict[str, Any]:
@@ -104,5 +133,5 @@ def _shown(blocks: Blocks, listed: Floats, exact: Floats) -> dict[str, Any]:
         "core_error_mean": float(errors.mean()),
         "core_error_p99": float(np.quantile(errors, 0.99)),
         "core_error_max": float(errors.max()),
-        "extra_passes": blocks.audit_pass,
+        "extra_passes": max(0, blocks.audit_pass - 1),
     }

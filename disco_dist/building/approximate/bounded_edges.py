@@ -17,7 +17,7 @@ from disco_dist.building.search.cells import CellSearch
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.cells import gap_search
 from disco_dist.kernels.cells.cell_index import SHELL_SIZE, START
-from disco_dist.kernels.cells.cell_search import Queries, Targets
+from disco_dist.kernels.cells.products import Queries, Targets
 from disco_dist.kernels.lists import IDLE, Lists
 from disco_dist.kernels.tree.edges import Edges, joined, least_per_group, lightest_per_group, no_edges, take
 

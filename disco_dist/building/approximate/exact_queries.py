@@ -12,21 +12,33 @@ from disco_dist.kernels.lists import Lists
 BATCH_BYTES = 8 << 20  # the queries travel with the tasks
 
 
-def exact_distances(search: Search, runner: Runner, title: str, positions: Array, limits: Floats, count: int) -> Floats:
-    """Each point's `count` least reduced distances, given a limit that the last is known not to exceed."""
-    blocks, least = search.blocks, np.repeat(limits[:, None], count, axis=1)
+def exact_lists(search: Search, runner: Runner, title: str, positions: Array, limits: Floats, count: int) -> Lists:
+    """Each point's `count` nearest. Where fewer lie below its reduced limit, the rest have that distance and -1."""
+    blocks, lists = search.blocks, _filled(limits, count)
     for part in threads.slices(len(positions), max(16, BATCH_BYTES // (4 * blocks.dimensions))):
         (points,) = blocks.gather(runner, title, positions[part], Blocks.points)
-        shared = search, points, limits[part], count
-        for found in runner.map(title, _nearest_in_blocks, shared, runner.share_out(blocks.numbers)):
-            least[part] = np.sort(np.hstack([least[part], found]), axis=1)[:, :count]
-    return least
+        found = runner.map(
+            title, _nearest_in_blocks, (search, points, limits[part], count), runner.share_out(blocks.numbers)
+        )
+        distances, neighbours = (
+            np.hstack([own.distances for own in found]),
+            np.hstack([own.neighbours for own in found]),
+        )
+        least = np.lexsort((neighbours, distances), axis=1)[:, :count]
+        lists.distances[part] = np.take_along_axis(distances, least, axis=1)
+        lists.neighbours[part] = np.take_along_axis(neighbours, least, axis=1)
+    return lists
 
 
-def _nearest_in_blocks(shared: tuple[Search, Array, Floats, int], numbers: list[int]) -> Floats:
-    search, points, limits, count = shared
-    lists = Lists.empty(len(points), count)
+def _filled(limits: Floats, count: int) -> Lists:
+    lists = Lists.empty(len(limits), count)
     lists.distances[:] = limits[:, None]
+    return lists
+
+
+def _nearest_in_blocks(shared: tuple[Search, Array, Floats, int], numbers: list[int]) -> Lists:
+    search, points, limits, count = shared
+    lists = _filled(limits, count)
     for block in numbers:
         search.nearest_in_block(block, points, lists)
-    return lists.distances
+    return lists

@@ -1,18 +1,20 @@
 """Exact search in many dimensions: matrix products over the cells of each block."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from disco_dist.arrays import Array, Indices, Mask
+from disco_dist.arrays import Array, Floats, Indices, Mask
 from disco_dist.building.budget import RowCosts
 from disco_dist.building.rounds import TITLE, Round
+from disco_dist.building.search import block_pairs
 from disco_dist.building.search.block_sizes import AMPLE_BLOCK, LARGEST_BLOCK, even_share
-from disco_dist.building.search.interface import Forest, Groups, Search
+from disco_dist.building.search.interface import BlockStage, Forest, Groups, Search
 from disco_dist.execution.resources import Resources
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
-from disco_dist.kernels.cells import cell_index
+from disco_dist.kernels.cells import cell_index, cell_search
 from disco_dist.kernels.cells.cell_block import CellBlock
 from disco_dist.kernels.lists import Lists, Side
 from disco_dist.kernels.tree import list_forest
@@ -31,7 +33,7 @@ class CellSearch(Search):
     @classmethod
     def row_costs(cls, dimensions: int, value_bytes: int, list_width: int) -> RowCosts:
         stored = value_bytes * dimensions
-        return RowCosts(stored, 7 * stored // 2 + 44 * list_width + 200, 2 * stored + 12 * list_width + 90)
+        return RowCosts(stored, 7 * stored // 2 + 56 * list_width + 200, 2 * stored + 60 * list_width + 90)
 
     @classmethod
     def useful_block_size(cls, rows: int, resources: Resources) -> int:
@@ -58,24 +60,35 @@ class CellSearch(Search):
         span = self.blocks.span(block)
         return Lists.empty(span.stop - span.start, min(self.list_width, self.blocks.n_points))
 
+    def neighbour_stages(self) -> list[BlockStage]:
+        waves = range(block_pairs.count_waves(self.blocks) if len(self.blocks.numbers) > 1 else 0)
+        return [BlockStage("neighbours", partial(_run_wave, wave), partial(_wave_folder, wave)) for wave in waves]
+
     def neighbour_lists(self, block: int) -> Lists:
+        if len(self.blocks.numbers) == 1:
+            return self.own_lists(block)
+        return block_pairs.lists_after(self.blocks, block_pairs.count_waves(self.blocks) - 1, block)
+
+    def own_lists(self, block: int) -> Lists:
         lists = self.empty_lists(block)
         self.index(block).own_neighbours(lists)
-        self.search_exactly(block, lists, np.arange(len(lists.distances)), self.others_by_distance(block))
         return lists
 
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
         self.index(block).improve_neighbours(points, lists)
 
-    def search_exactly(self, block: int, lists: Lists, asking: Array, targets: list[int]) -> None:
-        points = self.blocks.points(block)
-        for other in targets if len(asking) else ():
-            target = self.index(other)
-            for part in threads.slices(len(asking), 4 * cell_index.BATCH * threads.allowed()):
-                rows = asking[part]
-                some = Lists(lists.distances[rows], lists.neighbours[rows])
-                target.improve_neighbours(points[rows], some)
-                lists.distances[rows], lists.neighbours[rows] = some.distances, some.neighbours
+    def improve(self, block: int, lists: Lists, asking: Array, target: int, reach: Floats | None = None) -> None:
+        """The lists of some of a block's points, from the target block. `reach` has an entry for each that asks."""
+        if not len(asking):
+            return
+        points, index = self.blocks.points(block), self.index(target)
+        if len(asking) == len(points):
+            return index.improve_neighbours(points, lists, reach)
+        for part in threads.slices(len(asking), cell_search.LARGEST_BATCH * threads.allowed()):
+            rows = asking[part]
+            some = Lists(lists.distances[rows], lists.neighbours[rows])
+            index.improve_neighbours(points[rows], some, None if reach is None else reach[part])
+            lists.distances[rows], lists.neighbours[rows] = some.distances, some.neighbours
 
     def forest(self, block: int) -> Forest:
         """An edge that is missing from a point's list is no shorter than the list's last."""
@@ -110,6 +123,16 @@ class CellSearch(Search):
             nearer = lists.neighbours[:, 0] >= 0
             found.target[nearer], found.weight[nearer] = lists.neighbours[nearer, 0], lists.distances[nearer, 0]
         return found
+
+
+def _run_wave(wave: int, search: Search, block: int) -> None:
+    assert isinstance(search, CellSearch)
+    lists = block_pairs.lists_after(search.blocks, wave - 1, block) if wave else search.own_lists(block)
+    block_pairs.run_wave(search.blocks, wave, block, lists, search.cells, search.index)
+
+
+def _wave_folder(wave: int, _search: Search) -> str:
+    return block_pairs.folder(wave)
 
 
 def _search_block(shared: tuple[CellSearch, Round], block: int) -> Edges:

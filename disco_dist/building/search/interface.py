@@ -1,7 +1,7 @@
 """What the stages, MDCUT and the audit may ask of a way to search. The plan chooses one, and no one else asks which."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -34,7 +34,15 @@ class Forest(NamedTuple):
 
 class AuditSample(NamedTuple):
     positions: Array
-    exact: Floats  # per point, its least reduced distances
+    exact: Lists
+
+
+class BlockStage(NamedTuple):
+    """It writes one record for each block."""
+
+    title: str
+    task: Callable[["Search", int], None]
+    folder: Callable[["Search"], str]  # of its records
 
 
 class Groups(NamedTuple):
@@ -99,7 +107,7 @@ class Search(ABC):
         """The points and rows of these parts of records from `split_by_region`."""
         read = self.blocks.records.read
         parts = [[field[wanted] for field in read(name, "points", "rows")] for name, wanted in pieces]
-        points, rows = map(np.concatenate, zip(*parts, strict=True))
+        points, rows = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         return points, rows
 
     @abstractmethod
@@ -112,6 +120,10 @@ class Search(ABC):
 
     # Searching
 
+    def neighbour_stages(self) -> list[BlockStage]:
+        """What every block must have been through, in turn, before any can list its neighbours."""
+        return []
+
     @abstractmethod
     def neighbour_lists(self, block: int) -> Lists: ...
 
@@ -119,8 +131,12 @@ class Search(ABC):
         """Merge the block's points into the lists of a few others, exactly. An approximate search is audited by it."""
         raise NotImplementedError
 
-    def try_harder(self, sample: AuditSample, target: float, runner: Runner) -> dict[str, Array]:
-        """Orders for the next pass, which should bring the sample's mean error down to the target."""
+    def first_orders(self, sample: AuditSample, target: float, runner: Runner) -> dict[str, Array]:
+        """For the first pass of an approximate search. The field `is_exact` says that it will be the only one."""
+        raise NotImplementedError
+
+    def further_orders(self, sample: AuditSample, target: float, runner: Runner) -> dict[str, Array]:
+        """For the next pass, which should bring the sample's mean error down to the target."""
         raise NotImplementedError
 
     @abstractmethod

@@ -7,7 +7,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.cells import cell_join, cell_search
 from disco_dist.kernels.cells.cell_index import Cells
-from disco_dist.kernels.cells.cell_search import NO_GROUP, Queries, Targets
+from disco_dist.kernels.cells.products import NO_GROUP, Queries, Targets
 from disco_dist.kernels.lists import Lists, Side
 from disco_dist.kernels.tree.edges import Edges, lightest_per_group
 
@@ -21,11 +21,17 @@ class CellBlock:
 
     def own_neighbours(self, lists: Lists) -> None:
         """Merge the block's points into their own lists."""
-        cell_join.join(self.cells, self._as_targets(), _as_queries(self.points, lists), self.manhattan)
+        cell_join.join_within(self.as_party(lists), self.manhattan)
 
-    def improve_neighbours(self, queries: Array, lists: Lists) -> None:
+    def as_party(self, lists: Lists) -> cell_join.Party:
         limits = lists.distances[:, -1].copy()
-        cell_search.search(self.cells, self._as_targets(), _as_queries(queries, lists), limits, self.manhattan)
+        balls = cell_join.shell_balls(self.cells, limits, self.manhattan)
+        return cell_join.Party(self.cells, self._as_targets(), _as_queries(self.points, lists), limits, balls)
+
+    def improve_neighbours(self, queries: Array, lists: Lists, reach: Floats | None = None) -> None:
+        """Exactly, or from the cells whose centres lie within each query's reach."""
+        limits, reach = lists.distances[:, -1].copy(), np.full(len(queries), np.inf) if reach is None else reach
+        cell_search.search(self.cells, self._as_targets(), _as_queries(queries, lists), limits, reach, self.manhattan)
 
     def lightest_edges(self, targets: Side, queries: Side, limits: Floats) -> Lists:
         """Per query, its lightest edge under its own limit to another component."""
@@ -40,7 +46,9 @@ class CellBlock:
     def _edges(self, targets: Side, queries: Side, slot: Indices, limits: Floats) -> Lists:
         lists = Lists.empty(len(slot), 1)
         asked = Queries(*queries, slot, lists.distances, lists.neighbours)
-        cell_search.search(self.cells, Targets(*targets, self.first_id), asked, limits, self.manhattan)
+        cell_search.search(
+            self.cells, Targets(*targets, self.first_id), asked, limits, np.full(len(slot), np.inf), self.manhattan
+        )
         return lists
 
     def _as_targets(self) -> Targets:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.kernels import threads
+from disco_dist.kernels import regions, threads
 from disco_dist.kernels.jit import inlined, kernel, summing
 
 CELL_SIZE = 1024  # on average
-SHELL_SIZE = 512  # at most
+SHELL_SIZE = 1024  # at most
 BATCH = 2048  # rows per matrix product
 START, STOP, CELL = range(3)
 
@@ -26,42 +26,63 @@ class Cells(NamedTuple):
 def build(points: Array, manhattan: bool, rng: np.random.Generator) -> tuple[Cells, Indices]:
     """Return the index, and the order of the rows that it describes."""
     count = -(-len(points) // CELL_SIZE)
-    sample = points[rng.choice(len(points), min(len(points), 32 * count), replace=False)].astype(np.float64)
-    centres = sample[:count].copy()
+    sample = points[rng.choice(len(points), min(len(points), 32 * count), replace=False)]
+    centres = sample[:count].astype(np.float64)
     for step in range(6):
         cell = _nearest_centres(sample, centres)
         _move_to_means(centres, sample, cell)
         if step < 4:
             _reseed(centres, sample, cell)
-    cell = _nearest_centres(points, centres)
-    used, cell = np.unique(cell, return_inverse=True)
-    centres = centres[used]
-    radius = _radii(points, centres, cell, manhattan)
+    # Cells that follow each other then lie near each other, and a batch of their points meets few others.
+    centres = centres[regions.sort_by_region(centres, regions.fit(centres, -(-count // 4), along_axes=False))[0]]
+    cell = _nearest_centres(points, centres, _main_axes(centres))
+    used = np.bincount(cell, minlength=count) > 0
+    centres, cell = centres[used], (np.cumsum(used) - 1)[cell]
+    radius = np.concatenate(
+        threads.each(
+            lambda rows: _radii(points[rows], centres, cell[rows], manhattan), threads.shares(len(cell), BATCH)
+        )
+    )
     by_radius = np.argsort(radius)
     order = by_radius[np.argsort(cell[by_radius], kind="stable")].astype(np.int32)
     radius = radius[order]
     return Cells(centres, _shells(np.bincount(cell), radius), radius), order
 
 
-def _nearest_centres(points: Array, centres: Floats) -> Array:
+def _main_axes(centres: Floats) -> Floats | None:
+    """Those that hold nearly all the centres' spread, if they are few enough to speed up finding the nearest."""
+    if len(centres) < 256 or centres.shape[1] < 64:
+        return None
+    # Of the steps between neighbours, so that distant clusters do not hide the directions within each.
+    steps = np.diff(centres, axis=0)
+    steps /= np.abs(steps).max(axis=1, keepdims=True).clip(1e-300)
+    _, spreads, axes = np.linalg.svd(steps, full_matrices=False)
+    count = 1 + int(np.searchsorted(np.cumsum(spreads**2), 0.98 * np.sum(spreads**2)))
+    return axes[:count].T if count * (centres.shape[1] + len(centres)) < centres.size / 1.5 else None
+
+
+def _nearest_centres(points: Array, centres: Floats, axes: Floats | None = None) -> Array:
     """Rounding can only make the cells looser, so the points' own precision will do."""
     origin = np.median(centres, axis=0)
     scale = np.median(np.abs(centres - origin).max(axis=1)) or 1.0
     precision: type[np.floating] = np.float32 if points.dtype == np.float32 else np.float64
     with np.errstate(all="ignore"):
         origin, moved = origin.astype(precision), ((centres - origin) / scale).astype(precision)
+        if axes is not None:
+            moved = moved @ (turn := axes.astype(precision))
         half_norms = np.einsum("ij,ij->i", moved, moved) / 2
 
     def nearest(rows: slice) -> Array:
         with np.errstate(all="ignore"):
-            closeness = ((points[rows] - origin) / precision(scale)) @ moved.T
+            some = (points[rows] - origin) / precision(scale)
+            closeness = (some if axes is None else some @ turn) @ moved.T
             closeness -= half_norms
         return np.asarray(closeness.argmax(axis=1))
 
     return np.concatenate(threads.each(nearest, threads.slices(len(points), BATCH // 4)))
 
 
-def _reseed(centres: Floats, sample: Floats, cell: Array) -> None:
+def _reseed(centres: Floats, sample: Array, cell: Array) -> None:
     """Move the least used centres into the loosest cells, which are likely to straddle clusters."""
     radius, sizes = _radii(sample, centres, cell, False), np.bincount(cell, minlength=len(centres))
     by_radius = np.lexsort((radius, cell))
@@ -72,7 +93,7 @@ def _reseed(centres: Floats, sample: Floats, cell: Array) -> None:
 
 
 @kernel
-def _move_to_means(centres: Floats, sample: Floats, cell: Array) -> None:
+def _move_to_means(centres: Floats, sample: Array, cell: Array) -> None:
     seen = np.zeros(len(centres))
     for row in range(len(sample)):
         own = cell[row]
@@ -85,13 +106,9 @@ def _move_to_means(centres: Floats, sample: Floats, cell: Array) -> None:
 def reduced_distance(these: Array, this: int, those: Array, that: int, manhattan: bool) -> float:
     """From float64 differences, so it is right however far the data lies from the origin."""
     total = 0.0
-    if manhattan:
-        for axis in range(these.shape[1]):
-            total += abs(np.float64(these[this, axis]) - np.float64(those[that, axis]))
-    else:
-        for axis in range(these.shape[1]):
-            step = np.float64(these[this, axis]) - np.float64(those[that, axis])
-            total += step * step
+    for axis in range(these.shape[1]):  # with a loop for each metric, Numba would count references at every call
+        step = np.float64(these[this, axis]) - np.float64(those[that, axis])
+        total += abs(step) if manhattan else step * step
     return total
 
 
@@ -133,14 +150,22 @@ def _shells(sizes: Array, radius: Floats) -> Indices:
     return shells[:count].copy()
 
 
-def centre_distances(centres: Floats, queries: Array, manhattan: bool) -> tuple[Floats, Floats, Floats]:
-    """Plain distances, (centres, queries). Each is off by at most its centre's margin plus its query's."""
+def centre_distances(
+    centres: Floats, queries: Array, manhattan: bool, room: Floats | None = None
+) -> tuple[Floats, Floats, Floats]:
+    """Plain distances, (centres, queries). Each is off by at most its centre's margin plus its query's.
+
+    `room` is a flat array to hold them, since fresh memory costs as much as the products.
+    """
+    size = len(centres) * len(queries)
+    distances = (np.empty(size) if room is None else room[:size]).reshape(len(centres), len(queries))
     if manhattan:
-        return _manhattan_distances(centres, queries), np.zeros(len(centres)), np.zeros(len(queries))
+        _manhattan_distances(centres, queries, distances)
+        return distances, np.zeros(len(centres)), np.zeros(len(queries))
     origin = np.median(centres[:: -(-len(centres) // 9)], axis=0)
     centres, queries = centres - origin, queries - origin
     centre_norms, query_norms = np.einsum("ij,ij->i", centres, centres), np.einsum("ij,ij->i", queries, queries)
-    distances = centres @ queries.T
+    np.matmul(centres, queries.T, out=distances)
     _products_to_distances(distances, centre_norms, query_norms)
     # The expansion is off by under (d + 4) eps (|c| + |q|)², and so its root by under the root of that.
     slack = (centres.shape[1] + 4) * np.finfo(np.float64).eps
@@ -156,9 +181,7 @@ def _products_to_distances(products: Floats, centre_norms: Floats, query_norms: 
 
 
 @kernel
-def _manhattan_distances(centres: Floats, queries: Array) -> Floats:
-    distances = np.empty((len(centres), len(queries)))
+def _manhattan_distances(centres: Floats, queries: Array, distances: Floats) -> None:
     for centre in range(len(centres)):
         for query in range(len(queries)):
             distances[centre, query] = reduced_distance(queries, query, centres, centre, True)
-    return distances

@@ -1,118 +1,116 @@
-"""Searching the cell index with blocked matrix products.
-
-A float32 product of directions from the cell's centre only filters, with a margin for its rounding. Every distance
-that is kept comes from float64 differences.
-"""
-
-from typing import NamedTuple, cast
+"""Searching the cell index: which shells a query must meet."""
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.cells.cell_index import (
-    BATCH,
-    CELL,
-    SHELL_SIZE,
-    START,
-    STOP,
-    Cells,
-    as_plain,
-    centre_distances,
-    plain_distance,
-    reduced_distance,
-)
-from disco_dist.kernels.jit import inlined, kernel, summing
-from disco_dist.kernels.lists import insert
-from disco_dist.kernels.simd import WIDTH, less, load, lowest_lane, maximum, unequal
+from disco_dist.kernels.cells.cell_index import BATCH, CELL, START, STOP, Cells, as_plain, centre_distances
+from disco_dist.kernels.cells.products import Queries, Targets, load_targets, multiply, new_scratch, no_mirror
+from disco_dist.kernels.jit import inlined, kernel
 
-TILE = 512  # queries per product, which then stays in the CPU's cache
-NO_GROUP = -1
-MUTUAL, ONE_WAY = cast(bool, np.True_), cast(bool, np.False_)  # for Python's own, Numba would compile a version each
+QUERIES_PER_CELL, LARGEST_BATCH = 12, 12_288  # a shell is encoded once for a batch, which must pay for that
+QUERIES_PER_SCOUT = 12
 
 
-class Targets(NamedTuple):
-    points: Array
-    core: Floats  # no edge to the point is lighter; zeros in a plain neighbour search
-    group: Indices
-    first_id: int
+def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, reach: Floats, manhattan: bool) -> None:
+    """Merge into the queries' lists every allowed target that is below its list's last entry and its limit.
 
-
-class Queries(NamedTuple):
-    points: Array
-    core: Floats
-    group: Indices  # only targets outside this group count
-    slot: Indices  # the query's entry in the limits, which queries may share
-    distances: Floats  # (m, k): the lightest reduced weights so far, ascending; updated
-    neighbours: Indices  # (m, k): their targets; updated
-
-
-def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, manhattan: bool) -> None:
-    """Merge into the queries' lists every allowed target that is below its list's last entry and its limit."""
+    A query passes over the cells whose centres lie beyond its `reach`, a plain distance. Infinity makes it exact.
+    """
+    count = len(queries.points)
+    per_thread = max(64, -(-count // threads.allowed()))
+    batch_size = min(per_thread, max(BATCH, min(QUERIES_PER_CELL * len(cells.centres), LARGEST_BATCH)))
 
     def search_share(share: slice) -> None:
         own_limits = limits.copy()  # so that the result does not depend on the other threads' timing
-        for start in range(share.start, share.stop, BATCH):
-            threads.stop_if_asked()
-            batch = Queries._make(field[start : min(start + BATCH, share.stop)] for field in queries)
-            to_centres, centre_margin, query_margin = centre_distances(cells.centres, batch.points, manhattan)
-            _search_batch(cells, targets, batch, own_limits, to_centres, centre_margin, query_margin, manhattan)
+        room = np.empty(len(cells.centres) * batch_size)
+        for start in range(share.start, share.stop, batch_size):
+            rows = slice(start, min(start + batch_size, share.stop))
+            batch = Queries._make(field[rows] for field in queries)
+            near = _cells_in_reach(cells, batch.points, reach[rows], manhattan)
+            if not len(near.shells):
+                continue
+            to_centres = centre_distances(near.centres, batch.points, manhattan, room)
+            home, balls = _nearest_cells(to_centres[0]), np.full(len(batch.core), np.inf)
+            for at_home in (True, False):  # the nearest cell goes first, since it shrinks the ball most
+                for shells in threads.slices(len(near.shells), 128):
+                    threads.stop_if_asked()
+                    some = near._replace(shells=near.shells[shells])
+                    _search(some, targets, batch, own_limits, reach[rows], *to_centres, home, at_home, balls, manhattan)
 
-    count = len(queries.points)
-    threads.each(search_share, threads.shares(count, min(BATCH, max(64, -(-count // threads.allowed())))))
+    threads.each(search_share, threads.shares(count, batch_size))
+
+
+def _cells_in_reach(cells: Cells, queries: Array, reach: Floats, manhattan: bool) -> Cells:
+    """Those that any of a batch's scouts reaches. Its queries lie close together, so the others reach few more."""
+    if len(queries) < BATCH or np.isinf(reach).any():
+        return cells
+    # Points come in the order of their radii, and the last of a cell reach farthest.
+    scouts = np.flatnonzero((np.arange(len(reach)) % QUERIES_PER_SCOUT == 0) | (np.diff(reach, append=0) < -reach / 4))
+    to_centres, centre_margin, margin = centre_distances(cells.centres, queries[scouts], manhattan)
+    is_near = (to_centres - margin - reach[scouts]).min(axis=1) <= centre_margin
+    shells = cells.shells[is_near[cells.shells[:, CELL]]]
+    shells[:, CELL] = (np.cumsum(is_near) - 1)[shells[:, CELL]]
+    return Cells(cells.centres[is_near], shells, cells.radius)
 
 
 @kernel
-def _search_batch(
+def _nearest_cells(to_centres: Floats) -> Indices:
+    home, distance = np.zeros(to_centres.shape[1], np.int32), np.full(to_centres.shape[1], np.inf)
+    for cell in range(len(to_centres)):
+        for query in range(len(home)):
+            nearer = to_centres[cell, query] < distance[query]
+            home[query] = cell if nearer else home[query]
+            distance[query] = to_centres[cell, query] if nearer else distance[query]
+    return home
+
+
+@kernel
+def _search(
     cells: Cells,
     targets: Targets,
     queries: Queries,
     limits: Floats,
+    reach: Floats,
     to_centres: Floats,
     centre_margin: Floats,
     query_margin: Floats,
+    home: Indices,
+    at_home: bool,
+    balls: Floats,
     manhattan: bool,
 ) -> None:
-    count, dimensions = queries.points.shape
-    home, home_distance = np.zeros(count, np.int32), np.full(count, np.inf)
-    for cell in range(len(to_centres)):
-        for query in range(count):
-            nearer = to_centres[cell, query] < home_distance[query]
-            home[query] = cell if nearer else home[query]
-            home_distance[query] = to_centres[cell, query] if nearer else home_distance[query]
+    """`balls` has a plain distance for each query that is never below its limit."""
     query_core, query_group, slot = queries.core, queries.group, queries.slot
-    ball = np.full(count, np.inf)  # a plain distance that is never below the query's limit
-    wanted, chosen = np.empty(count, np.bool_), np.empty(count, np.int32)
-    scratch = new_scratch(dimensions)
-    # The nearest cell goes first, since it shrinks the ball most.
-    for at_home in (True, False):
-        for shell in range(len(cells.shells)):
-            start, stop, cell = cells.shells[shell, START], cells.shells[shell, STOP], cells.shells[shell, CELL]
-            inner, outer = cells.radius[start] - centre_margin[cell], cells.radius[stop - 1] + centre_margin[cell]
-            hopeful = 0
-            for query in range(count):
-                to_centre = to_centres[cell, query]
-                gap = max(inner - to_centre, to_centre - outer) - query_margin[query]
-                wanted[query] = ((home[query] == cell) == at_home) & (gap < ball[query])
-                hopeful += wanted[query]
-            if not hopeful:
-                continue
-            least_core, least_group, most_group = summarise(targets.core[start:stop], targets.group[start:stop])
-            hopeful = 0
-            for query in range(count):
+    wanted, chosen = np.zeros(-(-len(home) // 8) * 8, np.bool_), np.empty(len(home), np.int32)
+    wanted_by_eights, scratch, one_way = wanted.view(np.uint64), new_scratch(queries.points.shape[1]), no_mirror()
+    for shell in range(len(cells.shells)):
+        start, stop, cell = cells.shells[shell, START], cells.shells[shell, STOP], cells.shells[shell, CELL]
+        margin, to_centre = centre_margin[cell], to_centres[cell]
+        inner, outer, count = cells.radius[start] - margin, cells.radius[stop - 1] + margin, 0
+        for query in range(len(home)):
+            wanted[query] = (home[query] == cell) == at_home
+            count += wanted[query]
+        for query in range(len(home) if count else 0):
+            gap = max(inner - to_centre[query], to_centre[query] - outer) - query_margin[query]
+            wanted[query] &= (gap < balls[query]) & (to_centre[query] - margin - query_margin[query] <= reach[query])
+        if not wanted_by_eights.any():
+            continue
+        least_core, least_group, most_group = summarise(targets.core[start:stop], targets.group[start:stop])
+        count = 0
+        for eight in np.flatnonzero(wanted_by_eights):
+            for query in range(8 * eight, 8 * eight + 8):
                 if not wanted[query]:
                     continue
                 limit, group = limits[slot[query]], query_group[query]
-                ball[query] = as_plain(limit, manhattan)
-                to_centre = to_centres[cell, query]
-                gap = max(inner - to_centre, to_centre - outer) - query_margin[query]
+                balls[query] = as_plain(limit, manhattan)
+                gap = max(inner - to_centre[query], to_centre[query] - outer) - query_margin[query]
                 allowed = not least_group == group == most_group
-                if allowed and gap < ball[query] and max(query_core[query], least_core) < limit:
-                    chosen[hopeful] = query
-                    hopeful += 1
-            if hopeful:
-                members = np.arange(start, stop, dtype=np.int32)
-                multiply(cells, cell, members, targets, queries, chosen[:hopeful], limits, scratch, manhattan, ONE_WAY)
+                if allowed and gap < balls[query] and max(query_core[query], least_core) < limit:
+                    chosen[count], count = query, count + 1
+        if count:
+            loaded = load_targets(cells, cell, np.arange(start, stop, dtype=np.int32), targets, scratch, manhattan)
+            multiply(loaded, targets, queries, chosen[:count], limits, one_way, manhattan)
 
 
 @inlined
@@ -122,110 +120,3 @@ def summarise(core: Floats, group: Indices) -> tuple[float, int, int]:
         least_core = min(least_core, core[point])
         least_group, most_group = min(least_group, group[point]), max(most_group, group[point])
     return least_core, least_group, most_group
-
-
-class ProductScratch(NamedTuple):
-    target_directions: Array
-    query_directions: Array
-    cosines: Array
-    target_lanes: Floats  # radius, core distance, group and limit, padded to whole vectors
-    query_radius: Floats
-
-
-@kernel
-def new_scratch(dimensions: int) -> ProductScratch:
-    return ProductScratch(
-        np.zeros((SHELL_SIZE, dimensions), np.float32),
-        np.zeros((TILE, dimensions), np.float32),
-        np.zeros(TILE * SHELL_SIZE, np.float32),
-        np.empty((4, SHELL_SIZE)),
-        np.empty(TILE),
-    )
-
-
-@summing
-def _direction(points: Array, row: int, centres: Floats, cell: int, radius: float, out: Array, out_row: int) -> None:
-    scale = 1 / radius if radius > 0 else 0.0
-    for axis in range(points.shape[1]):
-        out[out_row, axis] = _difference(points[row, axis], centres[cell, axis]) * scale
-
-
-@kernel
-def _difference(value: float, origin: float) -> float:
-    """Compiled apart from its caller, so that it is not reordered with the scaling."""
-    return value - origin
-
-
-@kernel
-def multiply(
-    cells: Cells,
-    cell: int,
-    members: Indices,
-    targets: Targets,
-    queries: Queries,
-    chosen: Indices,
-    limits: Floats,
-    scratch: ProductScratch,
-    manhattan: bool,
-    mutual: bool,
-) -> None:
-    """The chosen queries against some members of one shell. If `mutual`, those are queries too, and gain as well."""
-    centres, points, query_points = cells.centres, targets.points, queries.points
-    distances, neighbours = queries.distances, queries.neighbours
-    target_directions, query_directions, cosines, lanes, query_radius = scratch
-    padded = -(-len(members) // WIDTH) * WIDTH
-    lanes[0, len(members) : padded] = np.nan  # fails every comparison
-    for place, point in enumerate(members):
-        lanes[0, place], lanes[1, place] = cells.radius[point], targets.core[point]
-        lanes[2, place], lanes[3, place] = targets.group[point], limits[point] if mutual else 0.0
-        if not manhattan:
-            _direction(points, point, centres, cell, cells.radius[point], target_directions, place)
-    # Rounding moves a float32 product of unit vectors by less than (d + 2) / 2**24; this is twice that.
-    cosine_margin = (points.shape[1] + 4) / 2**23
-    for first in range(0, len(chosen), TILE):
-        tile = chosen[first : first + TILE]
-        for place, query in enumerate(tile):
-            query_radius[place] = plain_distance(query_points, query, centres, cell, manhattan)
-            if not manhattan:
-                _direction(query_points, query, centres, cell, query_radius[place], query_directions, place)
-        if not manhattan:
-            products = cosines[: len(tile) * padded].reshape((len(tile), padded))
-            np.dot(query_directions[: len(tile)], target_directions[:padded].T, products)
-        for place, query in enumerate(tile):
-            radius, own_core, group = query_radius[place], queries.core[query], queries.group[query]
-            limit = limits[queries.slot[query]]
-            for offset in range(0, padded, WIDTH):
-                step = load(lanes, offset) - radius
-                if manhattan:
-                    at_least = maximum(step, 0.0 - step) - radius * 1e-12
-                else:  # the law of cosines
-                    turn = (1 - cosine_margin) - load(cosines, place * padded + offset)
-                    at_least = step * step + load(lanes, offset) * (2 * radius) * turn
-                either_limit = maximum(load(lanes, 3 * SHELL_SIZE + offset), limit)
-                hits = np.int64(less(at_least, either_limit))
-                if not hits:
-                    continue
-                hits &= unequal(load(lanes, 2 * SHELL_SIZE + offset), group)
-                hits &= less(maximum(load(lanes, SHELL_SIZE + offset), own_core), either_limit)
-                while hits:
-                    lane = offset + lowest_lane(hits)
-                    hits &= hits - 1
-                    point = members[lane]
-                    weight = max(
-                        reduced_distance(query_points, query, points, point, manhattan), own_core, lanes[1, lane]
-                    )
-                    if weight < limit and not _listed(neighbours, query, targets.first_id + point):
-                        limit = min(limit, insert(distances, neighbours, query, weight, targets.first_id + point))
-                    if mutual and weight < limits[point] and not _listed(neighbours, point, targets.first_id + query):
-                        lanes[3, lane] = limits[point] = insert(
-                            distances, neighbours, point, weight, targets.first_id + query
-                        )
-            limits[queries.slot[query]] = limit
-
-
-@inlined
-def _listed(neighbours: Indices, row: int, neighbour: int) -> bool:
-    listed = False
-    for rank in range(neighbours.shape[1]):
-        listed |= neighbours[row, rank] == neighbour
-    return listed

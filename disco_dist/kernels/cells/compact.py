@@ -1,76 +1,58 @@
 """A compact copy of a block's points, which keeps the distances between near neighbours to about a percent."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
 from disco_dist.kernels import threads
-from disco_dist.kernels.cells.cell_index import BATCH, SHELL_SIZE
+from disco_dist.kernels.cells.cell_index import BATCH
 
 ALLOWED_ERROR = 0.01  # relative, of the reduced distances of nine in ten near pairs
-PILOT_PAIRS = 128
+PILOT_PAIRS, BESIDE = 128, 256
 SAMPLE_ROWS = 2000
 MOST_COLUMNS_TO_ROTATE = 1024
 FEWEST_COLUMNS_FOR_BYTES = 32  # fewer fit in two cache lines anyway
-LARGEST_CODE = 1e15  # so that float32 can square it
+LARGEST_CODE = 1e14  # so that float32 can square it
 
 
-class Coding(NamedTuple):
-    """A point's code is `(point - origin) @ basis / step`."""
-
-    origin: Floats
-    basis: Floats  # the leading principal axes, or empty for all the points' own
-    step: Floats  # one value
-
-    def encode(self, points: Array) -> Array:
-        moved = points - self.origin
-        scaled = (moved @ self.basis if self.basis.size else moved) / self.step[0]
-        return np.asarray(scaled.clip(-LARGEST_CODE, LARGEST_CODE, out=scaled), np.float32)
-
-
-def compact(points: Array, manhattan: bool) -> tuple[Coding, Array, bool]:
-    """The coding, the codes as float32, and whether they can be rounded to bytes. The points are in index order."""
+def compact(points: Array, manhattan: bool) -> tuple[Array, bool]:
+    """The copy as float32, and whether it could be rounded to bytes too. The points are in index order."""
     sample = points[:: -(-len(points) // SAMPLE_ROWS)].astype(np.float64)
     # By medians, so that neither an offset nor an outlier uses up float32's digits.
     origin = np.median(sample, axis=0)
     spreads = np.abs(sample - origin).max(axis=1)
-    step = np.median(spreads[spreads > 0], keepdims=True) if spreads.any() else np.ones(1)
+    step = np.median(spreads[spreads > 0]) if spreads.any() else 1.0
     these, those = _near_pairs(points)
     basis = np.empty((0, 0)) if manhattan else _leading_axes((sample - origin) / step, (these - those) / step)
-    coding = Coding(origin, basis, step)
 
-    codes = np.empty((len(points), basis.shape[1] or points.shape[1]), np.float32)
-    batches = threads.slices(len(points), BATCH // 4)
+    # Each step in the points' own precision, since a difference of two such numbers is rounded only once.
+    origin, axes, scale = origin.astype(points.dtype), basis.astype(points.dtype), points.dtype.type(step)
 
-    def encode(rows: slice) -> tuple[Array, Array]:
-        codes[rows] = coding.encode(points[rows])
-        return codes[rows].min(axis=0), codes[rows].max(axis=0)
+    def moved(some: Array) -> Array:
+        with np.errstate(over="ignore"):
+            scaled = (some - origin) / scale
+        scaled.clip(-LARGEST_CODE, LARGEST_CODE, out=scaled)
+        return np.asarray(scaled @ axes if axes.size else scaled)
 
-    lows, highs = zip(*threads.each(encode, batches), strict=True)
-    low = np.min(lows, axis=0)
-    byte = float((np.max(highs, axis=0) - low).max()) / 255
-    if codes.shape[1] < FEWEST_COLUMNS_FOR_BYTES or not byte or not len(these):
-        return coding, codes, False
-    in_bytes = Coding(origin + (basis @ low if basis.size else low) * step, basis, step * byte)
-    query, target, power = in_bytes.encode(these), in_bytes.encode(those), 1 if manhattan else 2
-    exact, rounded = ((np.abs(query - end) ** power).sum(axis=1) for end in (target, np.rint(target)))
-    if np.mean(np.abs(rounded - exact) <= ALLOWED_ERROR * exact) < 0.9:
-        return coding, codes, False
-    codes -= low
-    codes /= byte
-    return in_bytes, codes, True
+    copy = np.empty((len(points), basis.shape[1] or points.shape[1]), np.float32)
 
+    def fill(rows: slice) -> tuple[Array, Array]:
+        copy[rows] = moved(points[rows])
+        return copy[rows].min(axis=0), copy[rows].max(axis=0)
 
-def as_bytes(codes: Array) -> Array:
-    return np.add(codes, 0.5, out=np.empty(codes.shape, np.uint8), casting="unsafe")
+    lows, highs = zip(*threads.each(fill, threads.slices(len(points), BATCH // 4)), strict=True)
+    byte = float((np.max(highs, axis=0) - np.min(lows, axis=0)).max()) / 255
+    if copy.shape[1] < FEWEST_COLUMNS_FOR_BYTES or not byte or not len(these):
+        return copy, False
+    query, target = moved(these) / byte, moved(those) / byte
+    exact, rounded = (np.square(query - end).sum(axis=1) for end in (target, np.rint(target)))
+    return copy, bool(np.mean(np.abs(rounded - exact) <= ALLOWED_ERROR * exact) >= 0.9)
 
 
 def _near_pairs(points: Array) -> tuple[Floats, Floats]:
     """Some points, and for each the nearest different one among those that the index keeps beside it."""
     pairs = []
     for row in range(0, len(points), -(-len(points) // PILOT_PAIRS)):
-        beside = points[max(0, row - SHELL_SIZE // 2) : row + SHELL_SIZE // 2]
+        beside = points[max(0, row - BESIDE) : row + BESIDE]
         steps = np.subtract(beside, points[row], dtype=np.float64)
         if (squares := np.einsum("ij,ij->i", steps, steps)).any():
             pairs.append([points[row], beside[np.where(squares > 0, squares, np.inf).argmin()]])

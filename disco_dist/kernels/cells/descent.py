@@ -17,10 +17,7 @@ from disco_dist.kernels.cells.cell_index import reduced_distance
 from disco_dist.kernels.jit import kernel
 from disco_dist.kernels.lists import Lists, insert
 
-WIDTH, WIDEST = 20, 60
-WIDTH_PER_SQUARED_DIMENSION = 0.11
-PILOT_ROWS, PILOT_QUERIES = 12_000, 200
-LAST_GAIN = 0.02  # walks mend the last errors more cheaply than further rounds do
+NARROWEST_IN_BYTES = 16  # a narrower descent is over before its codes have paid for themselves
 
 # PyNNDescent runs on Numba's threads, and on some systems two callers at once abort the process.
 _one_at_a_time = threading.Lock()
@@ -36,34 +33,23 @@ def load_pynndescent() -> ModuleType:
         return importlib.import_module("pynndescent")
 
 
-def choose_width(codes: Array) -> int:
-    """Descent loses its way as the intrinsic dimension grows, which is estimated from how fast distances rise."""
-    sample = codes[:: -(-len(codes) // PILOT_ROWS)]
-    queries = sample[:: -(-len(sample) // PILOT_QUERIES)].astype(np.float64)
-    if len(sample) <= 4 * WIDEST:
-        return WIDTH
-    squares = np.einsum("ij,ij->i", sample, sample, dtype=np.float64) + np.square(queries).sum(axis=1)[:, None]
-    for rows in threads.slices(len(sample), 1024):
-        squares[:, rows] -= 2 * queries @ sample[rows].T
-    nearest = np.sort(np.partition(squares, WIDTH, axis=1)[:, : WIDTH + 1], axis=1)[:, 1:]
-    nearest = nearest[nearest[:, 0] > 1e-6 * nearest[:, -1].clip(0)]  # copies have no dimension
-    rise = np.median(np.log(nearest[:, -1:] / nearest[:, :-1]).mean(axis=1)) / 2 if len(nearest) else np.inf
-    return int(np.clip(WIDTH_PER_SQUARED_DIMENSION / max(rise, 1e-3) ** 2, WIDTH, WIDEST))
+def descend(points: Array, width: int, metric: str, in_bytes: bool, seed: int, cores: int) -> Indices:
+    """Per point, about its `width` nearest, or -1. `in_bytes` says that 8 bits per value tell neighbours apart.
 
-
-def descend(codes: Array, width: int, manhattan: bool, in_bytes: bool, seed: int, cores: int) -> Indices:
-    """Per point, about its `width` nearest, or -1. `in_bytes` says that 8 bits per value tell neighbours apart."""
+    The metric is PyNNDescent's. "dot" is for unit vectors, which it has a better start for than trees.
+    """
+    start = {"tree_init": "leaders"} if metric == "dot" else {"n_trees": width // 5}
     with _one_at_a_time, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Failed to correctly find")  # short lists are filled by later searches
         index = load_pynndescent().NNDescent(
-            codes,
-            metric="manhattan" if manhattan else "euclidean",
-            n_neighbors=min(width, len(codes) - 1),
-            n_trees=width // 5,
-            delta=LAST_GAIN,
+            points,
+            metric=metric,
+            n_neighbors=min(width, len(points) - 1),
+            delta=1 / width,  # probes mend the last errors more cheaply than further rounds do
             random_state=seed,
-            progressive_build=in_bytes and not manhattan,
+            progressive_build=in_bytes and metric != "manhattan" and width >= NARROWEST_IN_BYTES,
             n_jobs=min(cores, numba.config.NUMBA_NUM_THREADS),
+            **start,
         )
         return np.asarray(index.neighbor_graph[0], np.int32)
 

@@ -21,13 +21,14 @@ from disco_dist.kernels.cells.cell_index import (
     centre_distances,
     plain_distance,
 )
-from disco_dist.kernels.cells.cell_search import ONE_WAY, Queries, Targets, multiply, new_scratch, summarise
+from disco_dist.kernels.cells.cell_search import summarise
+from disco_dist.kernels.cells.products import Queries, Targets, load_targets, multiply, new_scratch, no_mirror
 from disco_dist.kernels.jit import kernel, summing
 from disco_dist.kernels.lists import Lists, insert
 
 ROUNDING = 1e-9
 FEW_SOURCES = 4  # a product with so few costs no more than a bound on it
-PAIRS_PER_DISTANCE = 16  # of a matrix product, in the time of one distance
+PAIRS_PER_DISTANCE = 48  # of a matrix product, in the time of one distance
 
 
 class Bunches(NamedTuple):
@@ -225,9 +226,8 @@ def _meet(
             theirs, their_floor = _most_promising(theirs, their_gaps, their_distances, reach, most)
             floor[own], work = min(floor[own], our_floor, their_floor), work + n_ours + 2 * n_theirs
         if len(ours) and len(theirs):
-            multiply(
-                cells, cells.shells[shell, CELL], theirs, targets, queries, ours, limits, scratch, manhattan, ONE_WAY
-            )
+            loaded = load_targets(cells, cells.shells[shell, CELL], theirs, targets, scratch, manhattan)
+            multiply(loaded, targets, queries, ours, limits, no_mirror(), manhattan)
             work += 2 * len(ours) + len(theirs) + len(ours) * len(theirs) // (1 if manhattan else PAIRS_PER_DISTANCE)
     return work
 

@@ -1,0 +1,243 @@
+"""Some queries against the points of one shell.
+
+A product of int8 codes of their offsets from the cell's centre only filters, with a margin for what the codes lose.
+Every distance that is kept comes from float64 differences.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels.byte_products import (
+    ALLOWED,
+    COMMON,
+    HALF_LIMIT,
+    HALF_SQUARE,
+    PANEL,
+    QUERY_SCALE,
+    ROWS,
+    SCALE,
+    SUM,
+    aligned_words,
+    encode,
+    screen,
+)
+from disco_dist.kernels.cells.cell_index import SHELL_SIZE, Cells, plain_distance, reduced_distance
+from disco_dist.kernels.jit import inlined, kernel
+from disco_dist.kernels.lists import insert
+from disco_dist.kernels.simd import WIDTH, less, load, lowest_lane, maximum, prefetch, unequal
+
+TILE = 128  # queries whose codes stay in the CPU's first cache, beside a panel
+PAIRS_PER_ENCODING = 128  # that a product gets through in the time that one point is encoded
+NO_GROUP = -1
+ROUNDING_32, ROUNDING_64 = 1e-6, 1e-11  # relative, and ample for the few steps in float32 and the sums in float64
+RADIUS, CORE, GROUP, LIMIT = range(4)
+
+
+class Targets(NamedTuple):
+    points: Array
+    core: Floats  # no edge to the point is lighter; zeros in a plain neighbour search
+    group: Indices
+    first_id: int
+
+
+class Queries(NamedTuple):
+    points: Array
+    core: Floats
+    group: Indices  # only targets outside this group count
+    slot: Indices  # the query's entry in the limits, which queries may share
+    distances: Floats  # (m, k): the lightest reduced weights so far, ascending; updated
+    neighbours: Indices  # (m, k): their targets; updated
+
+
+class Mirror(NamedTuple):
+    """The targets' own lists, so that one product serves both sides. Empty if only the queries are to gain."""
+
+    distances: Floats
+    neighbours: Indices
+    limits: Floats
+    first_query_id: int
+
+
+class Scratch(NamedTuple):
+    """The first five are as `screen` describes them."""
+
+    query_codes: Indices
+    query_terms: Array
+    panels: Indices
+    terms: Array
+    values: Array
+    lanes: Floats  # per target: RADIUS, CORE, GROUP and LIMIT
+    query_bases: Floats  # per query: COMMON before rounding, or for Manhattan the distance to the centre
+    offsets: Floats
+
+
+class LoadedTargets(NamedTuple):
+    members: Indices
+    centres: Floats
+    cell: int
+    unit: float  # of the terms, so that float32 holds them: the largest radius
+    code_error: float  # the largest, in that unit
+    scratch: Scratch
+
+
+@kernel
+def no_mirror() -> Mirror:
+    return Mirror(np.empty((0, 0)), np.empty((0, 0), np.int32), np.empty(0), 0)
+
+
+@kernel
+def new_scratch(dimensions: int) -> Scratch:
+    words, n_panels = -(-dimensions // 4), SHELL_SIZE // PANEL
+    return Scratch(
+        np.zeros((TILE, words), np.int32),
+        np.zeros((TILE, 4), np.float32),
+        aligned_words(SHELL_SIZE * words).reshape((n_panels, words, PANEL)),
+        aligned_words(SHELL_SIZE * 3).view(np.float32).reshape((n_panels, 3, PANEL)),
+        aligned_words(ROWS * PANEL).view(np.float32).reshape((ROWS, PANEL)),
+        np.zeros((4, SHELL_SIZE)),
+        np.empty(TILE),
+        np.empty(dimensions),
+    )
+
+
+@kernel
+def load_targets(
+    cells: Cells, cell: int, members: Indices, targets: Targets, scratch: Scratch, manhattan: bool
+) -> LoadedTargets:
+    """Some members of one shell. They last until the scratch is loaded again."""
+    points, centres, panels, terms, lanes = targets.points, cells.centres, scratch.panels, scratch.terms, scratch.lanes
+    words, codes, offsets = scratch.query_codes, scratch.query_codes.view(np.int8), scratch.offsets
+    unit = code_error = 0.0
+    for place, point in enumerate(members):
+        lanes[RADIUS, place], lanes[CORE, place] = cells.radius[point], targets.core[point]
+        lanes[GROUP, place], unit = targets.group[point], max(unit, cells.radius[point])
+    unit = unit or 1.0
+    for place, point in enumerate(members[: 0 if manhattan else len(members)]):
+        radius, step, error, _ = encode(points, point, centres, cell, offsets, codes, 0)
+        panel, lane = np.uint64(place // PANEL), np.uint64(place % PANEL)
+        for word in range(words.shape[1]):
+            panels[panel, word, lane] = words[0, word]
+        terms[panel, SCALE, lane], terms[panel, HALF_SQUARE, lane] = step / unit, (radius / unit) ** 2 / 2
+        code_error = max(code_error, error / unit)
+    return LoadedTargets(members, centres, cell, unit, code_error, scratch)
+
+
+@kernel
+def multiply(
+    loaded: LoadedTargets,
+    targets: Targets,
+    queries: Queries,
+    chosen: Indices,
+    limits: Floats,
+    mirror: Mirror,
+    manhattan: bool,
+) -> None:
+    """Merge the targets into the lists of the chosen queries."""
+    members, unit, points, first_id = loaded.members, loaded.unit, targets.points, targets.first_id
+    query_codes, query_terms, panels, terms, values, lanes, bases, _ = loaded.scratch
+    query_points, query_core, query_group, slot, distances, neighbours = queries
+    their_distances, their_neighbours, their_limits, first_query_id = mirror
+    mutual = len(their_limits) > 0
+
+    def set_target_limit(place: int, limit: float) -> None:
+        lanes[LIMIT, place] = limit
+        half = limit / unit / unit * (0.5 + ROUNDING_32)
+        terms[place // PANEL, HALF_LIMIT, place % PANEL] = half if limit > 0 else -np.inf
+
+    def set_query_limit(place: int, limit: float) -> None:
+        query_terms[place, ALLOWED] = limit / unit / unit / 2 - bases[place] if limit > 0 else -np.inf
+
+    def measure(place: int, query: int, panel: int, hits: int) -> None:
+        limit, own_core, first = limits[slot[query]], query_core[query], panel * PANEL
+        set_query_limit(place, limit)
+        wanted = 0
+        for lane in range(0, PANEL, WIDTH):
+            either_limit = maximum(load(lanes, LIMIT * SHELL_SIZE + first + lane), limit)
+            is_light = less(maximum(load(lanes, CORE * SHELL_SIZE + first + lane), own_core), either_limit)
+            wanted |= (is_light & unequal(load(lanes, GROUP * SHELL_SIZE + first + lane), query_group[query])) << lane
+        hits &= wanted
+        while hits and first + lowest_lane(hits) < len(members):
+            lane = lowest_lane(hits)
+            hits &= hits - 1
+            value, point = values[place % ROWS, lane], members[first + lane]
+            theirs = terms[panel, HALF_LIMIT, lane] - query_terms[place, COMMON]
+            if not manhattan and value > query_terms[place, ALLOWED] and value > theirs:  # the limits have fallen
+                continue
+            is_ours, is_theirs = not _listed(neighbours, query, first_id + point), False
+            if mutual and (manhattan or not value > theirs):
+                is_theirs = not _listed(their_neighbours, point, first_query_id + query)
+            if not (is_ours or is_theirs):
+                continue
+            weight = reduced_distance(query_points, query, points, point, manhattan)
+            weight = max(weight, own_core, lanes[CORE, first + lane])
+            if is_ours and weight < limit:
+                limit = limits[slot[query]] = min(limit, insert(distances, neighbours, query, weight, first_id + point))
+                set_query_limit(place, limit)
+            if is_theirs and first_id + point != first_query_id + query and weight < their_limits[point]:
+                their_limits[point] = insert(their_distances, their_neighbours, point, weight, first_query_id + query)
+                set_target_limit(first + lane, their_limits[point])
+
+    for place in range(len(members) if len(chosen) else 0):
+        set_target_limit(place, their_limits[members[place]] if mutual else 0.0)
+    for start in range(0, len(chosen), TILE):
+        tile = chosen[start : start + TILE]
+        _load_queries(loaded, query_points, tile, manhattan)
+        for place in range(len(tile)):
+            set_query_limit(place, limits[slot[tile[place]]])
+        for panel in range(-(-len(members) // PANEL)):
+            for row in range(0, len(tile), ROWS):
+                masks = screen(
+                    query_codes, query_terms, row, panels, terms, panel, panels.shape[1] * (not manhattan), values
+                )
+                if not (manhattan or masks[0] | masks[1] | masks[2] | masks[3]):
+                    continue
+                for place in range(row, min(row + ROWS, len(tile))):
+                    hits = masks[place - row]
+                    if manhattan:
+                        hits = _alike_in_radius(lanes, panel * PANEL, bases[place], limits[slot[tile[place]]])
+                    if hits:
+                        measure(place, tile[place], panel, hits)
+
+
+@kernel
+def _load_queries(loaded: LoadedTargets, points: Array, tile: Indices, manhattan: bool) -> None:
+    centres, cell, unit, scratch = loaded.centres, loaded.cell, loaded.unit, loaded.scratch
+    codes, terms, sums = scratch.query_codes.view(np.int8), scratch.query_terms, scratch.query_terms.view(np.int32)
+    bases, offsets = scratch.query_bases, scratch.offsets
+    for place, query in enumerate(tile):
+        if manhattan:
+            bases[place] = plain_distance(points, query, centres, cell, manhattan)
+            continue
+        _fetch_row(points, tile[min(place + 2, len(tile) - 1)])
+        radius, step, error, sums[place, SUM] = encode(points, query, centres, cell, offsets, codes, place)
+        radius, error = radius / unit, error / unit
+        # By Cauchy-Schwarz, since no target's radius exceeds 1, this is the most that a product of codes is off by.
+        margin = error + (radius + error) * loaded.code_error + ROUNDING_32 * (1 + radius)
+        bases[place] = radius * radius * (0.5 - ROUNDING_64) - margin
+        terms[place, QUERY_SCALE], terms[place, COMMON] = step / unit, bases[place] - ROUNDING_32 * abs(bases[place])
+
+
+@inlined
+def _fetch_row(points: Array, row: int) -> None:
+    for axis in range(0, min(points.shape[1], 1024 // points.itemsize), 64 // points.itemsize):
+        prefetch(points, np.int64(row) * points.shape[1] + axis)
+
+
+@inlined
+def _alike_in_radius(lanes: Floats, first: int, radius: float, limit: float) -> int:
+    hits = 0
+    for lane in range(0, PANEL, WIDTH):
+        step = load(lanes, RADIUS * SHELL_SIZE + first + lane) - radius
+        either_limit = maximum(load(lanes, LIMIT * SHELL_SIZE + first + lane), limit)
+        hits |= less(maximum(step, 0.0 - step) - radius * ROUNDING_64, either_limit) << lane
+    return hits
+
+
+@inlined
+def _listed(neighbours: Indices, row: int, neighbour: int) -> bool:
+    listed = False
+    for rank in range(neighbours.shape[1]):
+        listed |= neighbours[row, rank] == neighbour
+    return listed
