@@ -131,12 +131,10 @@ def poor_first_pass(monkeypatch):
     measure = descent.measure
 
     def measure_badly(points, graph, *rest):
-        """Every third point misses its nearest neighbours, and lists those of its farthest."""
+        """Every third point misses its nearest neighbours."""
         graph = graph.copy()
-        graph[::3, 1:] = graph[graph[::3, -1], 1:]
-        measure(
-            points, np.array([[*dict.fromkeys(row), *[-1] * len(row)][: len(row)] for row in graph], np.int32), *rest
-        )
+        graph[::3, 1:6] = -1
+        measure(points, graph, *rest)
 
     monkeypatch.setattr(descent, "measure", measure_badly)
 
@@ -150,7 +148,8 @@ def idle_probes(monkeypatch):
         if search.blocks.audit_pass > 1:
             probe(search, block, lists, orders)
         else:
-            lists.distances[:, 10:], lists.neighbours[:, 10:] = lists.distances[:, 9:10], lists.neighbours[:, 9:10]
+            lists.distances[:] = np.maximum.accumulate(np.nan_to_num(lists.distances, posinf=0), axis=1)
+            lists.neighbours[:] = np.where(lists.neighbours < 0, lists.neighbours[:, :1], lists.neighbours)
 
     monkeypatch.setattr(probes, "probe", probe_later)
 

@@ -185,3 +185,19 @@ def _manhattan_distances(centres: Floats, queries: Array, distances: Floats) -> 
     for centre in range(len(centres)):
         for query in range(len(queries)):
             distances[centre, query] = reduced_distance(queries, query, centres, centre, True)
+
+
+@summing
+def shadows(
+    points: Array, rows: Indices, origin: Floats, line: Floats, goal: Floats, manhattan: bool
+) -> tuple[Floats, Floats]:
+    """Per row, how far from the origin it lies along the line, and its plain distance to the goal."""
+    along, distances = np.empty(len(rows)), np.empty(len(rows))
+    for place in range(len(rows)):
+        row, shadow, distance = np.uint32(rows[place]), 0.0, 0.0
+        for axis in range(points.shape[1]):
+            shadow += (points[row, axis] - origin[axis]) * line[axis]
+            step = points[row, axis] - goal[axis]
+            distance += abs(step) if manhattan else step * step
+        along[place], distances[place] = shadow, distance if manhattan else np.sqrt(distance)
+    return along, distances

@@ -8,13 +8,12 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.kernels.cells.cell_index import (
     CELL,
-    SHELL_SIZE,
     START,
     STOP,
     Cells,
     as_plain,
     centre_distances,
-    plain_distance,
+    shadows,
 )
 from disco_dist.kernels.cells.products import (
     PAIRS_PER_ENCODING,
@@ -27,7 +26,8 @@ from disco_dist.kernels.cells.products import (
 )
 from disco_dist.kernels.jit import kernel
 
-ROUNDING = 1e-12
+ROUNDING = 1e-10
+FEW = 16
 
 
 class Party(NamedTuple):
@@ -115,46 +115,69 @@ def _join_shell(ours: Party, shell: int, theirs: Party, others: Array, gaps: Flo
     our_mirror = Mirror(ours.queries.distances, ours.queries.neighbours, ours.limits, theirs.targets.first_id)
     their_mirror = Mirror(theirs.queries.distances, theirs.queries.neighbours, theirs.limits, ours.targets.first_id)
     scratch, spare = new_scratch(ours.targets.points.shape[1]), new_scratch(ours.targets.points.shape[1])
-    members = np.arange(ours.cells.shells[shell, START], ours.cells.shells[shell, STOP], dtype=np.int32)
-    loaded = load_targets(ours.cells, ours.cells.shells[shell, CELL], members, ours.targets, scratch, manhattan)
-    our_order, their_order = np.empty(SHELL_SIZE, np.int32), np.empty(SHELL_SIZE, np.int32)
+    first, last, our_cell = ours.cells.shells[shell]
+    members = np.arange(first, last, dtype=np.int32)
+    few_members = members[:: -(-len(members) // FEW)].copy()
+    loaded = load_targets(ours.cells, our_cell, members, ours.targets, scratch, manhattan)
     for place, other in enumerate(others):
+        if gaps[place] >= max(ours.balls[shell], theirs.balls[other]):
+            continue
         start, stop, cell = theirs.cells.shells[other]
-        asking, wanting = np.arange(start, stop, dtype=np.int32), 0
-        if gaps[place] < theirs.balls[other]:
-            # Where bounds rule out none of a few, as in text, they are not worth computing for the others.
-            few = asking[:: -(-len(asking) // 16)].copy()
-            wanting = len(asking)
-            if _sort_out(theirs, few, ours.cells, shell, manhattan, their_order) < len(few):
-                wanting = _sort_out(theirs, asking, ours.cells, shell, manhattan, their_order)
-                asking = their_order[: stop - start]
-        # Those of theirs that want no product may still be neighbours of ours. A few just join the others.
-        count, rest = 0, asking[wanting:]
-        if len(rest) > 0 and gaps[place] < ours.balls[shell]:
-            count = len(members)
-            if len(rest) > PAIRS_PER_ENCODING // 2:
-                count = _sort_out(ours, members, theirs.cells, other, manhattan, our_order)
-            if count * (len(rest) + PAIRS_PER_ENCODING) > len(members) * len(rest):
-                count, wanting = 0, len(asking)
-        multiply(loaded, ours.targets, theirs.queries, asking[:wanting], theirs.limits, our_mirror, manhattan)
-        if count:
+        asking, rest, wanting_rest = np.arange(start, stop, dtype=np.int32), members[:0], members[:0]
+        few = asking[:: -(-len(asking) // FEW)].copy()
+        # Where bounds rule out none of a few, as in text, they are not worth computing for the others.
+        if len(asking) > FEW and len(_sort_out(ours, shell, few_members, theirs, other, few, manhattan)[0]) < len(few):
+            asking, rest, wanting_rest = _sort_out(ours, shell, members, theirs, other, asking, manhattan)
+        if len(rest) * len(members) < len(wanting_rest) * (len(rest) + PAIRS_PER_ENCODING):
+            asking = np.concatenate((asking, rest))
+        elif len(rest) and len(wanting_rest):
             remaining = load_targets(theirs.cells, cell, rest, theirs.targets, spare, manhattan)
-            multiply(remaining, theirs.targets, ours.queries, our_order[:count], ours.limits, their_mirror, manhattan)
-        ours.balls[shell] = as_plain(ours.limits[members[0] : members[-1] + 1].max(), manhattan)
+            multiply(remaining, theirs.targets, ours.queries, wanting_rest, ours.limits, their_mirror, manhattan)
+        if len(asking):
+            multiply(loaded, ours.targets, theirs.queries, asking, theirs.limits, our_mirror, manhattan)
+        ours.balls[shell] = as_plain(ours.limits[first:last].max(), manhattan)
         theirs.balls[other] = as_plain(theirs.limits[start:stop].max(), manhattan)
 
 
 @kernel
-def _sort_out(party: Party, asking: Indices, cells: Cells, shell: int, manhattan: bool, out: Indices) -> int:
-    """Put first those whose ball reaches the shell, and return their number."""
-    start, stop, cell = cells.shells[shell]
-    inner, outer, centres = cells.radius[start], cells.radius[stop - 1], cells.centres
-    points, limits, count, back = party.targets.points, party.limits, 0, len(asking)
-    for point in asking:
-        to_centre = plain_distance(points, point, centres, cell, manhattan)
-        gap = max(inner - to_centre, to_centre - outer) - ROUNDING * (to_centre + outer)
-        if max(gap, 0.0) < as_plain(limits[point], manhattan):
-            out[count], count = point, count + 1
-        else:
-            out[back - 1], back = point, back - 1
-    return count
+def _sort_out(
+    ours: Party, shell: int, members: Indices, theirs: Party, other: int, asking: Indices, manhattan: bool
+) -> tuple[Indices, Indices, Indices]:
+    """Those asking whose balls may hold a member; the rest of them that a member's ball may hold; and such members.
+
+    No two points are nearer than their shadows on the line through the centres, or than their distances from a
+    centre differ.
+    """
+    (first, last, our_cell), (start, stop, cell) = ours.cells.shells[shell], theirs.cells.shells[other]
+    origin, goal = ours.cells.centres[our_cell], theirs.cells.centres[cell]
+    line = goal - origin
+    apart = np.abs(line).sum() if manhattan else np.sqrt((line * line).sum())
+    line = np.sign(line) if manhattan else line / max(apart, 1e-150)
+    rounding = ROUNDING * (apart + ours.cells.radius[last - 1] + theirs.cells.radius[stop - 1])
+    our_shadows, to_goal = shadows(ours.targets.points, members, origin, line, goal, manhattan)
+    their_shadows, to_origin = shadows(theirs.targets.points, asking, origin, line, origin, manhattan)
+    our_balls, their_balls = (
+        _balls(ours.limits, members, rounding, manhattan),
+        _balls(theirs.limits, asking, rounding, manhattan),
+    )
+
+    inner, outer, front = ours.cells.radius[first], ours.cells.radius[last - 1], our_shadows.max()
+    wants = (
+        (their_shadows - front < their_balls) & (inner - their_balls < to_origin) & (to_origin < outer + their_balls)
+    )
+    is_rest = ~wants & (their_shadows < (our_shadows + our_balls).max()) & (to_origin < outer + our_balls.max())
+    if not is_rest.any():
+        return asking[wants], asking[:0], members[:0]
+    inner, outer, front = theirs.cells.radius[start], theirs.cells.radius[stop - 1], their_shadows[is_rest].min()
+    wants_rest = (front - our_shadows < our_balls) & (inner - our_balls < to_goal) & (to_goal < outer + our_balls)
+    return asking[wants], asking[is_rest], members[wants_rest]
+
+
+@kernel
+def _balls(limits: Floats, rows: Indices, rounding: float, manhattan: bool) -> Floats:
+    """Plain. A list that is full of its point's copies wants nothing more."""
+    balls = np.empty(len(rows))
+    for place in range(len(rows)):
+        limit = limits[np.uint32(rows[place])]
+        balls[place] = as_plain(limit, manhattan) + rounding if limit > 0 else -np.inf
+    return balls

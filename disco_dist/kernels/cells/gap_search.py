@@ -20,10 +20,11 @@ from disco_dist.kernels.cells.cell_index import (
     as_plain,
     centre_distances,
     plain_distance,
+    shadows,
 )
 from disco_dist.kernels.cells.cell_search import summarise
 from disco_dist.kernels.cells.products import Queries, Targets, load_targets, multiply, new_scratch, no_mirror
-from disco_dist.kernels.jit import kernel, summing
+from disco_dist.kernels.jit import kernel
 from disco_dist.kernels.lists import Lists, insert
 
 ROUNDING = 1e-9
@@ -213,9 +214,9 @@ def _meet(
             _mean(targets.points, theirs, middle, 0)
             line[:] = middle[0] - bunches.centres[own]
             line[:] = np.sign(line) if manhattan else line / max(np.sqrt((line * line).sum()), 1e-300)
-            our_shadows, our_distances = _shadows(queries.points, ours, bunches.centres[own], line, middle[0])
-            their_shadows, their_distances = _shadows(
-                targets.points, theirs, bunches.centres[own], line, bunches.centres[own]
+            our_shadows, our_distances = shadows(queries.points, ours, bunches.centres[own], line, middle[0], manhattan)
+            their_shadows, their_distances = shadows(
+                targets.points, theirs, bunches.centres[own], line, bunches.centres[own], manhattan
             )
             rounding = ROUNDING * (bunches.radius[own] + np.abs(their_shadows).max())
             our_gaps, their_gaps = (
@@ -230,19 +231,6 @@ def _meet(
             multiply(loaded, targets, queries, ours, limits, no_mirror(), manhattan)
             work += 2 * len(ours) + len(theirs) + len(ours) * len(theirs) // (1 if manhattan else PAIRS_PER_DISTANCE)
     return work
-
-
-@summing
-def _shadows(points: Array, rows: Indices, origin: Floats, line: Floats, goal: Floats) -> tuple[Floats, Floats]:
-    """Per row, how far along the line it lies, and its squared distance to the goal."""
-    shadows, distances = np.empty(len(rows)), np.empty(len(rows))
-    for place, row in enumerate(rows):
-        along = squared = 0.0
-        for axis in range(points.shape[1]):
-            along += (points[row, axis] - origin[axis]) * line[axis]
-            squared += (points[row, axis] - goal[axis]) ** 2
-        shadows[place], distances[place] = along, squared
-    return shadows, distances
 
 
 @kernel
