@@ -5,6 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks import hard_cases
+from benchmarks.measuring import add_descend_flag, descending
 from disco_dist import build_tree
 from disco_dist.workloads import fashion_mnist, islands
 
@@ -31,15 +32,18 @@ def measure(name, points, truth, options):
     expected = [exact.score(labels).samples for labels in labellings]
     for block_size in (len(points), len(points) // 8):
         tree = build_tree(points, method="approximate", block_size=block_size, **options)
-        errors = [tree.score(labels).samples - scores for labels, scores in zip(labellings, expected, strict=True)]
+        results = [tree.score(labels) for labels in labellings]
+        errors = [result.samples - scores for result, scores in zip(results, expected, strict=True)]
+        reported = np.array([result.summary["error"] for result in results])
         yield {
             "data": name,
             "blocks": tree.n_blocks,
             "mean": max(abs(error.mean()) for error in errors),
             "p99": max(np.quantile(abs(error), 0.99) for error in errors),
             "max": max(abs(error).max() for error in errors),
+            "reported": reported.max(),
+            "within": int((np.abs(np.mean(errors, axis=1)) <= reported + 1e-9).sum()),
             "recall": tree.audit["recall"],
-            "passes": tree.audit["extra_passes"],
         }
 
 
@@ -47,14 +51,19 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"any of: {', '.join(CASES)}")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the number of rows")
+    add_descend_flag(parser)
     arguments = parser.parse_args(argv)
-    print("| Data | Blocks | Error of the mean | 99th percentile | Maximum | Recall | Extra passes |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Data | Blocks | Error of the mean | Reported | Within it, of 2 | 99th percentile | Maximum | Recall |")
+    print("|---|---|---|---|---|---|---|---|")
     rows = []
     for name in arguments.cases:
         make, count, options = CASES[name]
-        for row in measure(name, *make(int(count * arguments.scale)), options):
-            line = "| {data} | {blocks} | {mean:.6f} | {p99:.4f} | {max:.3f} | {recall:.3f} | {passes} |"
+        with descending(arguments.descend):
+            measured = list(measure(name, *make(int(count * arguments.scale)), options))
+        for row in measured:
+            line = (
+                "| {data} | {blocks} | {mean:.6f} | {reported:.6f} | {within} | {p99:.4f} | {max:.3f} | {recall:.3f} |"
+            )
             print(line.format(**row), flush=True)
             rows.append(row)
     return rows

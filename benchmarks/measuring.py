@@ -1,8 +1,10 @@
 """What the benchmarks share: data in Zarr, peak memory, and a description of the machine."""
 
 import platform
+from contextlib import nullcontext
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import zarr
@@ -42,3 +44,13 @@ def machine():
     memory = psutil.virtual_memory().total / 1e9
     hardware = f"{psutil.cpu_count()} cores, {memory:.0f} GB, Python {platform.python_version()}"
     return ", ".join([hardware, *map(installed, names)])
+
+
+def descending(always=True):
+    """A context in which the approximate method never takes exact lists, however much cheaper they would be."""
+    target = "disco_dist.building.approximate.pilot.is_exact_cheaper"
+    return mock.patch(target, return_value=False) if always else nullcontext()
+
+
+def add_descend_flag(parser):
+    parser.add_argument("--descend", action="store_true", help="use PyNNDescent even where exact lists are cheaper")

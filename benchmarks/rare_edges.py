@@ -5,6 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks import hard_cases
+from benchmarks.measuring import add_descend_flag, descending
 from disco_dist import build_tree, disco_score
 
 # name: (maker, whether its few columns are rotated into many)
@@ -34,11 +35,13 @@ def main(argv=None):
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"any of: {', '.join(CASES)}")
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--seeds", type=int, default=10)
+    add_descend_flag(parser)
     arguments = parser.parse_args(argv)
     print("| Data | Largest true error | Largest reported error | Runs within their report |\n|---|---|---|---|")
     runs = {}
     for name in arguments.cases:
-        runs[name] = np.array([measure(name, arguments.rows, seed) for seed in range(arguments.seeds)])
+        with descending(arguments.descend):
+            runs[name] = np.array([measure(name, arguments.rows, seed) for seed in range(arguments.seeds)])
         true, reported = runs[name].T
         within = (true <= reported + 1e-9).sum()
         print(f"| {name} | {true.max():.6f} | {reported.max():.6f} | {within} of {len(true)} |", flush=True)

@@ -1,6 +1,6 @@
 """Us and the peers in turn, on the same data and cores: the table of docs/performance.md.
 
-Each contender has a process of its own, so that its peak memory is its own. It runs once on a few rows to warm up.
+Each contender has a process of its own, so that its peak memory is its own. It runs on a few rows to warm up.
 """
 
 import argparse
@@ -14,12 +14,14 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from benchmarks import real_data
-from benchmarks.measuring import family, machine, peak_memory, to_zarr
+from benchmarks.measuring import descending, family, machine, peak_memory, to_zarr
 from disco_dist import workloads
+from disco_dist.building.approximate import pilot
 
 CLUTO = Path(__file__).parents[2] / "shared" / "data" / "cluto-t8-8k.npz"
 WARM_UP_ROWS = 4000
@@ -162,7 +164,10 @@ _stack, _clients, _calls = ExitStack(), [], []
 
 def _prepare(make, scale, contender):
     points, labels = make(scale)
-    contender(points[:WARM_UP_ROWS], labels[:WARM_UP_ROWS], _stack)()
+    # By themselves, so few rows would take none of the ways that need PyNNDescent.
+    for width, always in ((pilot.WIDEST, True), (pilot.NARROWEST, True), (pilot.NARROWEST, False)):
+        with descending(always), mock.patch.object(pilot, "NARROWEST", width):
+            contender(points[:WARM_UP_ROWS], labels[:WARM_UP_ROWS], _stack)()
     _calls.append(contender(points, labels, _stack))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.building.blocks import Blocks
 from disco_dist.building.built import Built
+from disco_dist.building.projection import LazyMap, project, stored_map
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
@@ -23,7 +24,6 @@ from disco_dist.kernels.codes import NOISE
 from disco_dist.kernels.tree.dendrogram import Dendrogram
 from disco_dist.once import computed_once
 from disco_dist.options import with_defaults
-from disco_dist.report.projection import LazyMap, project
 from disco_dist.result import Result, store_result
 from disco_dist.scoring.error_estimate import estimate_error
 from disco_dist.scoring.noise_bar import NoiseBar
@@ -60,7 +60,8 @@ class Tree:
         index: Any = None,
         files: FileOptions = FileOptions(),
     ) -> None:
-        self._files, self._noise_bar = files, NoiseBar(built.search, built.core)
+        exact_from = (built.manifest.errors or {}).get("exact_from")
+        self._files, self._noise_bar = files, NoiseBar(built.search, built.core, exact_from)
         self._built, self._client, self._release, self._index = built, client, release, index
 
     @property
@@ -214,6 +215,8 @@ class Tree:
         if manifest.errors:
             summary["error"] = estimate_error(manifest.errors, scored.scores, self.blocks.n_points)
         projector = partial(project, self.blocks, self.shape[0], manifest.columns, self.runner)
+        if manifest.map:
+            projector = partial(stored_map, self.blocks, manifest.map)
         described = {
             "summary": summary,
             "settings": manifest.settings | {"blocks": self.n_blocks},

@@ -7,7 +7,7 @@ import zarr
 from sklearn.decomposition import PCA
 
 from disco_dist import build_tree, open_result
-from disco_dist.report import projection
+from disco_dist.building import projection
 from disco_dist.storage import result_store
 from tests import oracle
 from tests.support.groups import awkwardly_named, groups

@@ -8,16 +8,19 @@ from disco_dist.execution.runner import Runner
 from disco_dist.storage.groups import read_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import Records
-from disco_dist.storage.tree_store import BLOCKS, DENDROGRAM
+from disco_dist.storage.tree_store import BLOCKS, DENDROGRAM, MAP
 
 
-def check_tree(search: Search, location: Location, runner: Runner) -> None:
+def check_tree(search: Search, location: Location, runner: Runner, has_map: bool = False) -> None:
     blocks = search.blocks
     folders = [BLOCKS, blocks.lists_folder, *[search.index_folder] * blocks.approximate]
     for folder in folders:
         read_attributes(location / folder)
     stored = blocks.records, location
     _check_record(stored, DENDROGRAM)  # here, since no worker has room for it
+    if has_map:
+        read_attributes(location / MAP)
+        _check_record(stored, f"{MAP}/0")
     names = [f"{folder}/{block}" for folder in folders for block in blocks.numbers]
     runner.map("Checking the tree", _check_record, stored, names)
 

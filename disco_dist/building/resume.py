@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from disco_dist.building import assembly, integrity
 from disco_dist.building.built import Built, open_stored
 from disco_dist.building.plan import Plan
+from disco_dist.building.projection import store_map
 from disco_dist.errors import DamagedError, StoreError
 from disco_dist.execution.runner import Runner
 from disco_dist.settings import Settings
@@ -66,7 +67,7 @@ class StoredTree:
             return Built.begun(StoredRecords(location, earlier.build["id"]), described, plan)
         built = open_stored(location)
         if self.overwrite:  # damage that showed only while scoring would fail every run, and never be mended
-            integrity.check_tree(built.search, location, runner)
+            integrity.check_tree(built.search, location, runner, has_map=bool(earlier.map))
         logger.info("Reusing the tree in %s", location)
         return replace(built, manifest=described)
 
@@ -74,7 +75,8 @@ class StoredTree:
         assembly.write_dendrogram(built.blocks.records, built.dendrogram, built.core)
         if self._earlier_is_used:  # the stages that were left need not have read it all
             integrity.check_tree(built.search, self.location, runner)
-        return replace(built, manifest=tree_store.seal(self.location, built.manifest))
+        manifest = replace(built.manifest, map=store_map(built.blocks, len(built.core), runner))
+        return replace(built, manifest=tree_store.seal(self.location, manifest))
 
     def start_over(self, damage: DamagedError) -> None:
         """Raises unless the damage lies in an earlier run's work that may be replaced."""

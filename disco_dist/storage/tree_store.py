@@ -18,11 +18,12 @@ STAGING = "staging"  # input that had to be rewritten as Zarr
 DENDROGRAM = "dendrogram"
 BLOCKS = "blocks"
 CELLS = "cells"
+MAP = "map"
 NEIGHBOURS = "neighbours"  # followed by -EFFORT
 
 _TELLING_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
 _OWN_FILE = re.compile(
-    rf"{_TELLING_FILE.pattern}|({CELLS}|{NEIGHBOURS}-\d+)/\d+/.+|{STAGING}/[0-9a-f]+/.+"
+    rf"{_TELLING_FILE.pattern}|({CELLS}|{MAP}|{NEIGHBOURS}-\d+)/\d+/.+|{STAGING}/[0-9a-f]+/.+"
     rf"|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
 )
 
@@ -40,6 +41,7 @@ class Manifest:
     effort: int = 0
     audit: dict[str, Any] | None = None
     errors: dict[str, Any] | None = None  # of an approximate tree: what a score's error is estimated from
+    map: dict[str, Any] | None = None  # its description, if the points' map is stored
     stored_bytes: dict[str, int] = field(default_factory=dict)
     complete: bool = False
 
@@ -82,7 +84,9 @@ def was_finished(location: Location) -> bool:
 
 
 def _lasting_folders(location: Location) -> list[str]:
-    return sorted(name for name in entries(location) if name.split("-")[0] in (DENDROGRAM, BLOCKS, CELLS, NEIGHBOURS))
+    return sorted(
+        name for name in entries(location) if name.split("-")[0] in (DENDROGRAM, BLOCKS, CELLS, MAP, NEIGHBOURS)
+    )
 
 
 def _stored_bytes(location: Location) -> dict[str, int]:

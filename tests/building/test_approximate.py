@@ -11,6 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks import accuracy, hard_cases, methods, rare_edges
 from disco_dist import build_tree, disco_samples, open_tree
 from disco_dist.building.approximate import bounded_edges, pilot, probes
+from disco_dist.building.blocks import Blocks
 from disco_dist.building.plan import choose_method
 from disco_dist.cli.main import main
 from disco_dist.errors import InputError
@@ -152,6 +153,7 @@ def idle_probes(monkeypatch):
             lists.neighbours[:] = np.where(lists.neighbours < 0, lists.neighbours[:, :1], lists.neighbours)
 
     monkeypatch.setattr(probes, "probe", probe_later)
+    monkeypatch.setattr(pilot, "SPARSEST", 0)
 
 
 @pytest.mark.usefixtures("poor_first_pass")
@@ -240,6 +242,22 @@ def test_a_wide_tolerance_spares_the_second_pass_and_the_error_says_so(noisy_isl
     result = build_tree(points, method="approximate", tolerance=0.5).score(labels)
     assert result.audit["extra_passes"] == 0
     assert 0.001 < abs(result.score - expected.mean()) <= result.summary["error"] <= 0.5
+
+
+def test_scoring_a_stored_tree_reads_few_of_its_points(tmp_path, monkeypatch):
+    flat, truth = blobs(12_000, 3, clusters=12)
+    points, truth = hard_cases.rotated(flat[truth >= 0], 32), truth[truth >= 0]
+    core = NearestNeighbors(n_neighbors=5).fit(points).kneighbors(points)[0][:, -1]
+    n_blocks = build_tree(points, method="approximate", block_size=1000, store=tmp_path / "tree.zarr").n_blocks
+    read, points_of = set(), Blocks.points
+    monkeypatch.setattr(Blocks, "points", lambda self, block: (read.add(block), points_of(self, block))[1])
+    for share, most in ((0.99, 0), (0.6, n_blocks // 2)):
+        labels = np.where(core > np.quantile(core, share), -1, truth)
+        result = open_tree(tmp_path / "tree.zarr").score(labels, out=tmp_path / "out.zarr")
+        assert result.summary["noise_bar"]["core_distance"] == pytest.approx(core[labels >= 0].max(), rel=1e-6)
+        assert len(read) <= most
+    in_memory = build_tree(points, method="approximate", block_size=1000).score(labels)
+    np.testing.assert_array_equal(result.projection[:], in_memory.projection[:])
 
 
 def test_an_exact_result_has_no_error(noisy_islands):

@@ -110,8 +110,16 @@ def known_errors(blocks: Blocks, findings: Findings, runner: Runner) -> dict[str
         "rows": rows.tolist(),
         "core": findings.errors[wrong].tolist(),
         "edges": float(np.sum(doubts)),
+        "exact_from": _exact_from(blocks),
         "exact_lists": are_lists_exact(blocks),
     }
+
+
+def _exact_from(blocks: Blocks) -> float | None:
+    """A core distance from which on all are exact."""
+    (radius,) = blocks.records.read(f"{ORDERS}/{blocks.audit_pass}", "exact_from")
+    reduced = (radius if blocks.geometry.manhattan else radius**2) * (1 + 1e-9)
+    return float(blocks.geometry.to_distance(reduced)[0]) if radius[0] < np.inf else None
 
 
 def _unseen(n_audited: int, n_points: int) -> float:

@@ -75,7 +75,8 @@ class CellSearch(Search):
         return lists
 
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
-        self.index(block).improve_neighbours(points, lists)
+        if cell_search.reaches(self.cells(block), points, lists.distances[:, -1], self.blocks.geometry.manhattan):
+            self.index(block).improve_neighbours(points, lists)
 
     def improve(self, block: int, lists: Lists, asking: Array, target: int, reach: Floats | None = None) -> None:
         """The lists of some of a block's points, from the target block. `reach` has an entry for each that asks."""

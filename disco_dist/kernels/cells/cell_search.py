@@ -41,6 +41,15 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, rea
     threads.each(search_share, threads.shares(count, batch_size))
 
 
+def reaches(cells: Cells, queries: Array, limits: Floats, manhattan: bool) -> bool:
+    """Whether any point of these cells may lie within a query's reduced limit."""
+    to_centres, centre_margin, query_margin = centre_distances(cells.centres, queries, manhattan)
+    outer = np.zeros(len(cells.centres))
+    np.maximum.at(outer, cells.shells[:, CELL], cells.radius[cells.shells[:, STOP] - 1])
+    gaps = (to_centres - (outer + centre_margin)[:, None]).min(axis=0) - query_margin
+    return bool((gaps <= (limits if manhattan else np.sqrt(limits)) * (1 + 1e-9)).any())
+
+
 def _cells_in_reach(cells: Cells, queries: Array, reach: Floats, manhattan: bool) -> Cells:
     """Those that any of a batch's scouts reaches. Its queries lie close together, so the others reach few more."""
     if len(queries) < BATCH or np.isinf(reach).any():

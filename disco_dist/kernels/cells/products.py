@@ -60,7 +60,7 @@ class Mirror(NamedTuple):
     first_query_id: int
 
 
-class Scratch(NamedTuple):
+class ProductScratch(NamedTuple):
     """The first five are as `screen` describes them."""
 
     query_codes: Indices
@@ -79,7 +79,7 @@ class LoadedTargets(NamedTuple):
     cell: int
     unit: float  # of the terms, so that float32 holds them: the largest radius
     code_error: float  # the largest, in that unit
-    scratch: Scratch
+    scratch: ProductScratch
 
 
 @kernel
@@ -88,9 +88,9 @@ def no_mirror() -> Mirror:
 
 
 @kernel
-def new_scratch(dimensions: int) -> Scratch:
+def new_scratch(dimensions: int) -> ProductScratch:
     words, n_panels = -(-dimensions // 4), SHELL_SIZE // PANEL
-    return Scratch(
+    return ProductScratch(
         np.zeros((TILE, words), np.int32),
         np.zeros((TILE, 4), np.float32),
         aligned_words(SHELL_SIZE * words).reshape((n_panels, words, PANEL)),
@@ -104,7 +104,7 @@ def new_scratch(dimensions: int) -> Scratch:
 
 @kernel
 def load_targets(
-    cells: Cells, cell: int, members: Indices, targets: Targets, scratch: Scratch, manhattan: bool
+    cells: Cells, cell: int, members: Indices, targets: Targets, scratch: ProductScratch, manhattan: bool
 ) -> LoadedTargets:
     """Some members of one shell. They last until the scratch is loaded again."""
     points, centres, panels, terms, lanes = targets.points, cells.centres, scratch.panels, scratch.terms, scratch.lanes

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,9 @@ from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
 from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
 from disco_dist.kernels import threads
+from disco_dist.storage.tree_store import MAP
 
+FEWEST_DIMENSIONS_TO_STORE = 11
 SAMPLE_ROWS = 20_000
 SAMPLE_VALUES = 2_000_000
 VALUES_PER_STEP = 1 << 20
@@ -56,7 +59,10 @@ class LazyMap:
 
 
 def project(
-    blocks: Blocks, n_rows: int, columns: Sequence[str] | None, open_runner: Callable[[], Runner]
+    blocks: Blocks,
+    n_rows: int,
+    columns: Sequence[str] | None,
+    open_runner: Callable[[], AbstractContextManager[Runner]],
 ) -> tuple[Array, dict[str, Any]]:
     """A float32 pair per input row, NaN where omitted, and the description that docs/results.md specifies."""
     with open_runner() as runner:
@@ -69,6 +75,19 @@ def project(
             for rows, placed in runner.map("Mapping points", _place, view, blocks.numbers[some]):
                 positions[rows] = placed
     return positions, description
+
+
+def store_map(blocks: Blocks, n_rows: int, runner: Runner) -> dict[str, Any] | None:
+    """With the tree, where the points far outweigh their map, so that no result reads them. Returns the description."""
+    if blocks.dimensions < FEWEST_DIMENSIONS_TO_STORE:
+        return None
+    positions, description = project(blocks, n_rows, None, lambda: nullcontext(runner))
+    blocks.records.write(f"{MAP}/0", {"positions": positions})
+    return description
+
+
+def stored_map(blocks: Blocks, description: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
+    return blocks.records.read(f"{MAP}/0", "positions")[0], description
 
 
 def _coordinates(geometry: Geometry, working: Array) -> Floats:
