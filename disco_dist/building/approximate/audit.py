@@ -13,13 +13,14 @@ from disco_dist.building.blocks import Blocks
 from disco_dist.building.rounds import DOUBTS
 from disco_dist.building.search.interface import AuditSample, Search
 from disco_dist.execution.runner import Runner
+from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
 from disco_dist.storage.records import WORK
 
 ORDERS, FIRST_SAMPLE = f"{WORK}/orders", f"{WORK}/first-sample"
 SAMPLE_SIZE, LARGEST_SAMPLE, ROWS_PER_AUDITED = 1500, 4000, 250
 # Shares of the tolerance. A score is a ratio of distances, so it errs by at most as much as they do, relatively.
-AIM, PASS_MARK = 0.5, 0.85  # the aim leaves room for the next sample's own error, and the mark for that of the edges
+AIM, PASS_MARK = 0.45, 0.85  # the aim leaves room for the next sample's own error, and the mark for that of the edges
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
 
 logger = logging.getLogger("disco_dist")
@@ -39,10 +40,11 @@ def latest_pass(blocks: Blocks) -> int:
 def order_first_pass(search: Search, runner: Runner) -> None:
     blocks = search.blocks
     if not blocks.records.finished(ORDERS):
-        positions = _draw(blocks)
-        sample = _search_from(search, positions, np.full(len(positions), np.inf), runner)
-        blocks.records.write(FIRST_SAMPLE, {"positions": positions, **vars(sample.exact)})
-        blocks.records.write(f"{ORDERS}/0", search.first_orders(sample, _target(blocks, len(positions)), runner))
+        positions = _draw(blocks)[0]
+        exact = _search_from(search, positions, np.full(len(positions), np.inf), runner)
+        blocks.records.write(FIRST_SAMPLE, vars(exact))
+        orders = search.first_orders(AuditSample(positions, exact), _target(blocks, len(positions)), runner)
+        blocks.records.write(f"{ORDERS}/0", orders)
 
 
 def audit_lists(search: Search, runner: Runner) -> Findings | None:
@@ -50,38 +52,43 @@ def audit_lists(search: Search, runner: Runner) -> Findings | None:
     blocks, number, depth = search.blocks, search.blocks.audit_pass, audited_depth(search.blocks)
     if number:
         blocks.records.remove(replace(blocks, audit_pass=number - 1).lists_folder)
-    positions = _draw(blocks)
-    (listed,) = blocks.gather(runner, "Audit", positions, Blocks.distances)
-    if number:
-        sample = _search_from(search, positions, listed[:, -1] * (1 + 1e-9), runner)
-    else:  # the first sample has chosen the descent, so it can only steer on, or confirm exact lists
-        sample = AuditSample(positions, Lists(*blocks.records.read(FIRST_SAMPLE, "distances", "neighbours")))
-    listed, exact = listed[:, :depth], sample.exact.distances[:, :depth]
-    errors = relative_errors(blocks, listed[:, -1], exact[:, -1])
-    if are_lists_exact(blocks) or (
-        number and upper_mean(errors, blocks.n_points) <= PASS_MARK * blocks.settings.tolerance
-    ):
-        return Findings(_shown(blocks, listed, exact), positions, errors)
+    mark, parts = PASS_MARK * blocks.settings.tolerance, []
+    for drawn in _draw(blocks):
+        (own,) = blocks.gather(runner, "Audit", drawn, Blocks.distances)
+        if number:
+            exact = _search_from(search, drawn, own[:, -1] * (1 + 1e-9), runner)
+        else:  # the first sample has chosen the descent, so it can only steer on, or confirm exact lists
+            exact = Lists(*blocks.records.read(FIRST_SAMPLE, "distances", "neighbours"))
+        parts.append((drawn, own[:, :depth], exact.distances, exact.neighbours))
+        positions, listed, distances, neighbours = map(np.concatenate, zip(*parts, strict=True))
+        errors = relative_errors(blocks, listed[:, -1], distances[:, depth - 1])
+        if are_lists_exact(blocks) or (number and upper_mean(errors, blocks.n_points) <= mark):
+            return Findings(_shown(blocks, listed, distances[:, :depth]), positions, errors)
+        if not number or errors.mean() >= mark:  # else only the margin is too wide, and more rows cost less than a pass
+            break
     if number:
         logger.info("The audit found core distances %.2f%% too large on average; searching on.", 100 * errors.mean())
+    sample = AuditSample(positions, Lists(distances, neighbours))
     blocks.records.write(f"{ORDERS}/{number + 1}", search.further_orders(sample, _target(blocks, len(errors)), runner))
     return None
 
 
-def _draw(blocks: Blocks) -> Array:
-    size = min(max(SAMPLE_SIZE, blocks.n_points // ROWS_PER_AUDITED), LARGEST_SAMPLE, blocks.n_points)
-    return np.sort(blocks.rng(4, blocks.audit_pass).choice(blocks.n_points, size, replace=False))
+def _draw(blocks: Blocks) -> list[Array]:
+    """This pass's sample, and two that can add to it."""
+    size = min(max(SAMPLE_SIZE, blocks.n_points // ROWS_PER_AUDITED), LARGEST_SAMPLE)
+    drawn = blocks.rng(4, blocks.audit_pass).choice(blocks.n_points, min(3 * size, blocks.n_points), replace=False)
+    return [np.sort(drawn[part]) for part in threads.slices(len(drawn), size)]
 
 
-def _search_from(search: Search, positions: Array, limits: Floats, runner: Runner) -> AuditSample:
+def _search_from(search: Search, positions: Array, limits: Floats, runner: Runner) -> Lists:
     width = min(search.list_width, search.blocks.n_points)
-    return AuditSample(positions, exact_lists(search, runner, "Audit", positions, limits, width))
+    return exact_lists(search, runner, "Audit", positions, limits, width)
 
 
 def _target(blocks: Blocks, n_audited: int) -> float:
     """For the next pass. 0 where no sample could vouch for so small an error."""
     aim = AIM * blocks.settings.tolerance
-    return aim / 2**blocks.audit_pass if _unseen(n_audited, blocks.n_points) < aim else 0.0
+    return aim * 0.7**blocks.audit_pass if _unseen(n_audited, blocks.n_points) < aim else 0.0
 
 
 def audited_depth(blocks: Blocks) -> int:

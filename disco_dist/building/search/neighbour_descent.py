@@ -65,10 +65,7 @@ class DescentSearch(CellSearch):
         if len(own.points) >= SMALLEST_DESCENT:
             copy, in_bytes = compact.compact(own.points, own.manhattan)
             seed = int(self.blocks.rng(2, block).integers(2**31))
-            metric = "manhattan" if own.manhattan else "euclidean"
-            if self.blocks.geometry.on_sphere and in_bytes and copy.shape == own.points.shape:
-                copy[:], metric = own.points, "dot"
-            found = descent.descend(copy, width, metric, in_bytes, seed, self.threads)
+            found = descent.descend(copy, width, own.manhattan, in_bytes, seed, self.threads)
             descent.measure(own.points, found, own.first_id, own.manhattan, lists)
         # Probes go by a list's radius, so one that has none yet takes it from its own cell, or else the whole block.
         for reach in (own.cells.radius * (1 + 1e-9), np.full(len(own.points), np.inf)):

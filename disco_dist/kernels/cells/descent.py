@@ -33,23 +33,19 @@ def load_pynndescent() -> ModuleType:
         return importlib.import_module("pynndescent")
 
 
-def descend(points: Array, width: int, metric: str, in_bytes: bool, seed: int, cores: int) -> Indices:
-    """Per point, about its `width` nearest, or -1. `in_bytes` says that 8 bits per value tell neighbours apart.
-
-    The metric is PyNNDescent's. "dot" is for unit vectors, which it has a better start for than trees.
-    """
-    start = {"tree_init": "leaders"} if metric == "dot" else {"n_trees": width // 5}
+def descend(points: Array, width: int, manhattan: bool, in_bytes: bool, seed: int, cores: int) -> Indices:
+    """Per point, about its `width` nearest, or -1. `in_bytes` says that 8 bits per value tell neighbours apart."""
     with _one_at_a_time, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Failed to correctly find")  # short lists are filled by later searches
         index = load_pynndescent().NNDescent(
             points,
-            metric=metric,
+            metric="manhattan" if manhattan else "euclidean",
             n_neighbors=min(width, len(points) - 1),
+            n_trees=width // 5,
             delta=1 / width,  # probes mend the last errors more cheaply than further rounds do
             random_state=seed,
-            progressive_build=in_bytes and metric != "manhattan" and width >= NARROWEST_IN_BYTES,
+            progressive_build=in_bytes and not manhattan and width >= NARROWEST_IN_BYTES,
             n_jobs=min(cores, numba.config.NUMBA_NUM_THREADS),
-            **start,
         )
         return np.asarray(index.neighbor_graph[0], np.int32)
 
