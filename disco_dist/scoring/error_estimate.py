@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from disco_dist.arrays import Floats
-from disco_dist.building.approximate.audit import upper_mean
+from disco_dist.building.approximate.audit import PATH_FACTOR, upper_mean
 
 
 def estimate_error(known: Mapping[str, Any], samples: Floats, n_points: int) -> float:
@@ -16,6 +16,6 @@ def estimate_error(known: Mapping[str, Any], samples: Floats, n_points: int) -> 
     errors[: len(known["rows"])] = known["core"]
     moved[: len(known["rows"])] = known["core"] * (1 - np.abs(samples[known["rows"]]))
     # A wrong core distance also lies on other points' paths, so it is weighed by the average ratio as well.
-    on_paths = (1 - np.nanmean(np.abs(samples))) * upper_mean(errors, n_points)
+    on_paths = PATH_FACTOR * (1 - np.nanmean(np.abs(samples))) * upper_mean(errors, n_points)
     cores = 0.0 if known["exact_lists"] else max(upper_mean(moved, n_points), on_paths)
     return float(cores + known["edges"])

@@ -19,8 +19,11 @@ from disco_dist.storage.records import WORK
 
 ORDERS, FIRST_SAMPLE = f"{WORK}/orders", f"{WORK}/first-sample"
 SAMPLE_SIZE, LARGEST_SAMPLE, ROWS_PER_AUDITED = 1500, 4000, 250
-# Shares of the tolerance. A score is a ratio of distances, so it errs by at most as much as they do, relatively.
-AIM, PASS_MARK = 0.45, 0.85  # the aim leaves room for the next sample's own error, and the mark for that of the edges
+# A score is a ratio of distances. Lists that miss a core neighbour miss edges too, so on text its mean has erred by up
+# to twice as much as the core distances do, relatively, and by 1.4 times their error with its margin.
+PATH_FACTOR = 1.6
+# Shares of the tolerance. The aim leaves room for the next sample's own error, and the mark for that of the edges.
+AIM, PASS_MARK = 0.28, 0.9 / PATH_FACTOR
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
 
 logger = logging.getLogger("disco_dist")

@@ -14,7 +14,7 @@ from disco_dist.kernels.lists import Lists
 
 NARROWEST, WIDEST = 10, 60
 DESCENT_WORK, DESCENT_POWER = 3e5, 1.4  # per point, times that power of the width
-DESCENT_SHARE, LEFT_TO_PROBES = 0.4, 0.2  # of the work that probes alone would need in a point's own block
+DESCENT_SHARE, LEFT_TO_PROBES = 0.6, 0.2  # of the work that probes alone would need in a point's own block
 SPARE_SHARE = 0.05  # of work beyond what the sample needs, where that buys more slack
 FEWEST_CROSSINGS = 30  # to judge by how far neighbours lie beyond a border
 WIDEST_BORDER = 1.5
