@@ -8,7 +8,7 @@ import numpy as np
 from disco_dist.arrays import Floats
 from disco_dist.building import assembly
 from disco_dist.building.blocks import Blocks
-from disco_dist.building.plan import Plan, choose_search
+from disco_dist.building.plan import Plan, stored_search
 from disco_dist.building.search.interface import Search
 from disco_dist.geometry import Geometry
 from disco_dist.kernels.tree.dendrogram import Dendrogram
@@ -38,7 +38,7 @@ class Built:
 def open_stored(location: Location) -> Built:
     manifest = tree_store.verified_manifest(location)
     blocks = _blocks(StoredRecords(location, manifest.build["id"]), manifest)
-    search = choose_search(blocks.settings.method, blocks.dimensions)(blocks)
+    search = stored_search(blocks)
     return Built(search, manifest, *assembly.read_dendrogram(blocks.records))
 
 

@@ -1,4 +1,4 @@
-"""From the data's shape and the resources to a method, a block size and a memory estimate.
+"""From the data and the resources to a method, a block size and a memory estimate.
 
 docs/accuracy.md has the measurements behind the choice of method.
 """
@@ -6,9 +6,11 @@ docs/accuracy.md has the measurements behind the choice of method.
 import math
 from dataclasses import dataclass
 
+from disco_dist.building.blocks import Blocks
 from disco_dist.building.budget import IDLE_PROCESS, MB, TaskBudget, coordinator_bytes, passing_bytes
 from disco_dist.building.search.cells import CellSearch
 from disco_dist.building.search.interface import Search
+from disco_dist.building.search.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
 from disco_dist.building.search.kd_trees import KdTreeSearch
 from disco_dist.building.search.neighbour_descent import DescentSearch
 from disco_dist.errors import InputError
@@ -18,7 +20,6 @@ from disco_dist.inputs import PointSource
 from disco_dist.inputs.messages import counted
 from disco_dist.settings import Settings
 
-KD_TREE_DIMENSIONS = 10  # above this, a k-d tree of one dense cloud is slower than matrix products
 AFFORDABLE_WORK = 2e13  # rows² * (columns + 32)
 MANHATTAN_SLOWDOWN = 12  # it has no matrix product
 
@@ -73,17 +74,21 @@ class Plan:
         }
 
 
-def choose_method(settings: Settings, rows: int, dimensions: int) -> str:
-    if settings.method != "auto":
-        return settings.method
-    work = rows**2 * (dimensions + 32) * (MANHATTAN_SLOWDOWN if settings.metric == "manhattan" else 1)
-    return "exact" if dimensions <= KD_TREE_DIMENSIONS or work <= AFFORDABLE_WORK else "approximate"
-
-
-def choose_search(method: str, dimensions: int) -> type[Search]:
-    if method == "approximate":
+def choose_search(source: PointSource, settings: Settings) -> type[Search]:
+    rows, geometry = source.shape[0], Geometry(settings.metric)
+    if settings.method == "approximate":
         return DescentSearch
-    return KdTreeSearch if dimensions <= KD_TREE_DIMENSIONS else CellSearch
+    if suits_kd_trees(source, geometry):
+        return KdTreeSearch
+    dimensions = geometry.dimensions(source.shape[1])
+    work = rows**2 * (dimensions + 32) * (MANHATTAN_SLOWDOWN if geometry.manhattan else 1)
+    is_exact = settings.method == "exact" or dimensions <= KD_TREE_DIMENSIONS or work <= AFFORDABLE_WORK
+    return CellSearch if is_exact else DescentSearch
+
+
+def stored_search(blocks: Blocks) -> Search:
+    """A finished exact tree keeps no index and is never searched, so either back end will do for it."""
+    return DescentSearch(blocks) if blocks.approximate else CellSearch(blocks)
 
 
 def make_plan(source: PointSource, settings: Settings, resources: Resources, block_size: int | None) -> Plan:
@@ -92,9 +97,8 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
         raise InputError(f"points has {rows:,} rows, fewer than min_points={settings.min_points}.")
     geometry = Geometry(settings.metric)
     dimensions = geometry.dimensions(columns)
-    method = choose_method(settings, rows, dimensions)
-    search = choose_search(method, dimensions)
-    width = search.list_width_for(settings.min_points)
+    search = choose_search(source, settings)
+    method, width = search.method, search.list_width_for(settings.min_points, dimensions)
     costs = search.row_costs(dimensions, geometry.working_dtype(source.dtype, method).itemsize, width)
     coordinator, budget = coordinator_bytes(rows, resources), TaskBudget(resources, costs)
 

@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def _compiled(function: Function, **options: Any) -> Function:
     # No kernel uses Numba's own threads: without OpenMP or TBB, two callers at once abort the process.
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **({"_nrt": True} | options))(function)
     if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
         # Numba watches only a kernel's own file, but compiles in what it calls from others. It names the cache's
         # files after the function, so with this name a change to any of them leads to other files.
@@ -49,8 +49,13 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A step of an inner loop, where a call would cost more than the step."""
-    return _compiled(function, forceinline=True)
+    """A step of an inner loop, where a call would cost more than the step. It is `borrowing` too."""
+    return _compiled(function, forceinline=True, _nrt=False)
+
+
+def borrowing(function: Function) -> Function:
+    """A kernel that makes and returns no array, and so need not count references, for which threads would contend."""
+    return _compiled(function, _nrt=False)
 
 
 def summing(function: Function) -> Function:

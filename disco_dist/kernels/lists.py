@@ -49,6 +49,14 @@ def insert(distances: Floats, neighbours: Indices, row: int, distance: float, ne
     return float(distances[row, last])
 
 
+@inlined
+def is_listed(neighbours: Indices, row: int, neighbour: int) -> bool:
+    listed = False
+    for rank in range(neighbours.shape[1]):
+        listed |= neighbours[row, rank] == neighbour
+    return listed
+
+
 @kernel
 def merge_offers(distances: Floats, neighbours: Indices, rows: Indices, offered_at: Floats, offered: Indices) -> None:
     """None of them is listed yet."""

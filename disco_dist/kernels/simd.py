@@ -7,10 +7,14 @@ import operator
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from disco_dist.arrays import Floats
+from disco_dist.kernels.jit import inlined
 
 WIDTH = 16  # wider vectors spill out of AVX2's registers
 
@@ -144,3 +148,19 @@ unequal = _comparison("!=")
 _define(operator.add, _binary(_LANES, ir.IRBuilder.fadd))
 _define(operator.sub, _binary(_LANES, ir.IRBuilder.fsub))
 _define(operator.mul, _binary(_LANES, ir.IRBuilder.fmul))
+
+
+@inlined
+def extent(values: Floats) -> tuple[float, float]:
+    # Floats sort like their bits with the negative ones flipped, and integer extremes use SIMD.
+    bits = values.view(np.int64)
+    low, high = np.iinfo(np.int64).max, np.iinfo(np.int64).min
+    for place in range(len(bits)):
+        key = _flip_negative(bits[place])
+        low, high = min(low, key), max(high, key)
+    return np.int64(_flip_negative(low)).view(np.float64), np.int64(_flip_negative(high)).view(np.float64)
+
+
+@inlined
+def _flip_negative(bits: int) -> int:
+    return bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)

@@ -7,6 +7,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+import numpy as np
+
+from disco_dist.arrays import Array
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
@@ -61,3 +65,9 @@ def slices(length: int, size: int) -> list[slice]:
 def shares(length: int, at_least: int) -> list[slice]:
     """A few slices per allowed thread, so that uneven ones even out."""
     return slices(length, max(at_least, -(-length // (6 * allowed()))))
+
+
+def take_rows(array: Array, rows: Array) -> Array:
+    taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    each(lambda share: np.take(array, rows[share], axis=0, out=taken[share], mode="clip"), shares(len(rows), 16_384))
+    return taken

@@ -1,6 +1,7 @@
 import json
 import logging
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,13 +11,16 @@ from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import accuracy, hard_cases, methods, rare_edges
 from disco_dist import build_tree, disco_samples, open_tree
+from disco_dist.api import plan_tree
 from disco_dist.building.approximate import bounded_edges, pilot, probes
 from disco_dist.building.blocks import Blocks
-from disco_dist.building.plan import choose_method
+from disco_dist.building.plan import choose_search
+from disco_dist.building.prepare import Input
 from disco_dist.cli.main import main
 from disco_dist.errors import InputError
 from disco_dist.kernels.cells import descent
 from disco_dist.kernels.tree.edges import take
+from disco_dist.options import with_defaults
 from disco_dist.scoring import noise_bar
 from disco_dist.settings import Settings
 from disco_dist.workloads import blobs, islands, tilted
@@ -297,7 +301,24 @@ def test_the_same_seed_gives_the_same_scores():
     ],
 )
 def test_auto_is_exact_where_affordable(rows, columns, metric, method):
-    assert choose_method(Settings(5, metric, "auto", "raise", 0), rows, columns) == method
+    source = SimpleNamespace(shape=(rows, columns))
+    assert choose_search(source, Settings(5, metric, "auto", "raise", 0)).method == method
+
+
+@pytest.mark.parametrize(
+    ("rank", "columns", "rows", "description"),
+    [
+        (9, 9, 300_000, "matrix products"),
+        (3, 9, 300_000, "k-d trees"),
+        (3, 14, 10**6, "k-d trees"),
+        (14, 14, 10**6, "approximate"),
+    ],
+)
+def test_between_8_and_16_columns_the_data_chooses_the_search(rank, columns, rows, description):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(rows, rank)) @ np.linalg.qr(rng.normal(size=(columns, rank)))[0].T
+    points[::1000] = np.nan
+    assert description in plan_tree(Input(points), with_defaults({})).search.description
 
 
 @pytest.fixture

@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
+from sklearn.neighbors import NearestNeighbors
 
 from disco_dist import build_tree, disco_samples, disco_score
 from disco_dist.building import boruvka
+from disco_dist.kernels import threads
+from disco_dist.kernels.cells import cell_index
+from disco_dist.kernels.cells.cell_block import CellBlock
+from disco_dist.kernels.lists import Lists
 from tests import oracle
 from tests.support.cases import SHARED, SMALL_SETS, awkward_points, needs_shared, random_case
 
@@ -110,3 +115,13 @@ def test_score_is_a_plain_float_and_inputs_are_unchanged():
     assert (points == SQUARES).all()
     assert points.flags.writeable
     assert (labels == np.repeat([0, 1], 4)).all()
+
+
+def test_a_search_with_many_batches_shares_the_codes_of_its_shells():
+    points = np.random.default_rng(0).normal(size=(6000, 13)).astype(np.float32)
+    cells, order = cell_index.build(points, False, np.random.default_rng(0))
+    points, lists = points[order], Lists.empty(len(points), 4)
+    with threads.allow(2):
+        CellBlock(points, cells, 0, False).improve_neighbours(points, lists)
+    expected = NearestNeighbors(n_neighbors=4, algorithm="kd_tree").fit(points).kneighbors(points)[0]
+    np.testing.assert_allclose(np.sqrt(lists.distances), expected, rtol=1e-12)

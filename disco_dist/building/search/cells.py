@@ -26,9 +26,9 @@ class CellSearch(Search):
     description = "exact, matrix products"
 
     @classmethod
-    def list_width_for(cls, min_points: int) -> int:
-        # A longer list is nearly free here, and spares most searches for the tree's edges.
-        return min_points + max(15, min_points // 4)
+    def list_width_for(cls, min_points: int, dimensions: int) -> int:
+        # A longer list spares most searches for the tree's edges. In many dimensions it reaches hardly farther.
+        return min_points + max(min(15, dimensions // 3), min_points // 4)
 
     @classmethod
     def row_costs(cls, dimensions: int, value_bytes: int, list_width: int) -> RowCosts:
@@ -44,7 +44,7 @@ class CellSearch(Search):
 
     def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:
         cells, order = cell_index.build(points, self.blocks.geometry.manhattan, self.blocks.rng(1, block))
-        return {"points": np.take(points, order, axis=0), "rows": np.take(rows, order)}, cells._asdict()
+        return {"points": threads.take_rows(points, order), "rows": np.take(rows, order)}, cells._asdict()
 
     def outline(self, block: int) -> Array:
         return self.blocks.records.read(f"{self.index_folder}/{block}", "centres")[0]

@@ -68,6 +68,7 @@ class Search(ABC):
     threads: int = 1  # of the process that runs a task
 
     description: ClassVar[str]
+    method: ClassVar[str] = "exact"
     index_folder: ClassVar[str] = f"{WORK}/index"
     # Blocks are boxes and meet only at their rims, so indexing and rounds are short and a forest needs no other block.
     is_local: ClassVar[bool] = False
@@ -76,7 +77,7 @@ class Search(ABC):
 
     @classmethod
     @abstractmethod
-    def list_width_for(cls, min_points: int) -> int: ...
+    def list_width_for(cls, min_points: int, dimensions: int) -> int: ...
 
     @classmethod
     @abstractmethod

@@ -29,7 +29,7 @@ class KdTreeSearch(Search):
     is_local = True
 
     @classmethod
-    def list_width_for(cls, min_points: int) -> int:
+    def list_width_for(cls, min_points: int, dimensions: int) -> int:
         return min_points
 
     @classmethod

@@ -27,11 +27,11 @@ DESCENT_BYTES = 1600  # per point at the widest, for PyNNDescent's heaps and can
 
 @dataclass(frozen=True)
 class DescentSearch(CellSearch):
-    description = "approximate"
+    description = method = "approximate"
     index_folder = CELLS  # kept, for the exact searches that a labelling may need
 
     @classmethod
-    def list_width_for(cls, min_points: int) -> int:
+    def list_width_for(cls, min_points: int, dimensions: int) -> int:
         return max(LIST_WIDTH, min_points + max(4, min_points // 4))
 
     @classmethod

@@ -25,6 +25,7 @@ from disco_dist.kernels.cells.products import (
     new_scratch,
 )
 from disco_dist.kernels.jit import kernel
+from disco_dist.kernels.simd import extent
 
 ROUNDING = 1e-10
 FEW = 16
@@ -135,8 +136,8 @@ def _join_shell(ours: Party, shell: int, theirs: Party, others: Array, gaps: Flo
             multiply(remaining, theirs.targets, ours.queries, wanting_rest, ours.limits, their_mirror, manhattan)
         if len(asking):
             multiply(loaded, ours.targets, theirs.queries, asking, theirs.limits, our_mirror, manhattan)
-        ours.balls[shell] = as_plain(ours.limits[first:last].max(), manhattan)
-        theirs.balls[other] = as_plain(theirs.limits[start:stop].max(), manhattan)
+        ours.balls[shell] = as_plain(extent(ours.limits[first:last])[1], manhattan)
+        theirs.balls[other] = as_plain(extent(theirs.limits[start:stop])[1], manhattan)
 
 
 @kernel
@@ -161,14 +162,14 @@ def _sort_out(
         _balls(theirs.limits, asking, rounding, manhattan),
     )
 
-    inner, outer, front = ours.cells.radius[first], ours.cells.radius[last - 1], our_shadows.max()
+    inner, outer, front = ours.cells.radius[first], ours.cells.radius[last - 1], extent(our_shadows)[1]
     wants = (
         (their_shadows - front < their_balls) & (inner - their_balls < to_origin) & (to_origin < outer + their_balls)
     )
-    is_rest = ~wants & (their_shadows < (our_shadows + our_balls).max()) & (to_origin < outer + our_balls.max())
+    is_rest = ~wants & (their_shadows < extent(our_shadows + our_balls)[1]) & (to_origin < outer + extent(our_balls)[1])
     if not is_rest.any():
         return asking[wants], asking[:0], members[:0]
-    inner, outer, front = theirs.cells.radius[start], theirs.cells.radius[stop - 1], their_shadows[is_rest].min()
+    inner, outer, front = theirs.cells.radius[start], theirs.cells.radius[stop - 1], extent(their_shadows[is_rest])[0]
     wants_rest = (front - our_shadows < our_balls) & (inner - our_balls < to_goal) & (to_goal < outer + our_balls)
     return asking[wants], asking[is_rest], members[wants_rest]
 
@@ -178,6 +179,7 @@ def _balls(limits: Floats, rows: Indices, rounding: float, manhattan: bool) -> F
     """Plain. A list that is full of its point's copies wants nothing more."""
     balls = np.empty(len(rows))
     for place in range(len(rows)):
-        limit = limits[np.uint32(rows[place])]
+        balls[place] = limits[np.uint32(rows[place])]
+    for place, limit in enumerate(balls):  # apart, so that the roots use SIMD
         balls[place] = as_plain(limit, manhattan) + rounding if limit > 0 else -np.inf
     return balls

@@ -5,10 +5,19 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.kernels.cells.cell_index import BATCH, CELL, START, STOP, Cells, as_plain, centre_distances
-from disco_dist.kernels.cells.products import Queries, Targets, load_targets, multiply, new_scratch, no_mirror
+from disco_dist.kernels.cells.products import (
+    Queries,
+    ShellCodes,
+    Targets,
+    encode_shells,
+    load_shell,
+    multiply,
+    new_scratch,
+    no_mirror,
+)
 from disco_dist.kernels.jit import inlined, kernel
 
-QUERIES_PER_CELL, LARGEST_BATCH = 12, 12_288  # a shell is encoded once for a batch, which must pay for that
+LARGEST_BATCH = 12_288
 QUERIES_PER_SCOUT = 12
 
 
@@ -18,8 +27,10 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, rea
     A query passes over the cells whose centres lie beyond its `reach`, a plain distance. Infinity makes it exact.
     """
     count = len(queries.points)
-    per_thread = max(64, -(-count // threads.allowed()))
-    batch_size = min(per_thread, max(BATCH, min(QUERIES_PER_CELL * len(cells.centres), LARGEST_BATCH)))
+    batch_size = min(max(64, -(-count // threads.allowed())), BATCH)
+    # A batch encodes each shell that it meets, unless there are so many batches that they had better share the codes.
+    is_shared = not manhattan and count > max(2 * BATCH, len(targets.points) // 64)
+    codes = encode_shells(cells, cells.shells if is_shared else cells.shells[:0], targets)
 
     def search_share(share: slice) -> None:
         own_limits = limits.copy()  # so that the result does not depend on the other threads' timing
@@ -36,7 +47,19 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, rea
                 for shells in threads.slices(len(near.shells), 128):
                     threads.stop_if_asked()
                     some = near._replace(shells=near.shells[shells])
-                    _search(some, targets, batch, own_limits, reach[rows], *to_centres, home, at_home, balls, manhattan)
+                    _search(
+                        some,
+                        targets,
+                        codes,
+                        batch,
+                        own_limits,
+                        reach[rows],
+                        *to_centres,
+                        home,
+                        at_home,
+                        balls,
+                        manhattan,
+                    )
 
     threads.each(search_share, threads.shares(count, batch_size))
 
@@ -78,6 +101,7 @@ def _nearest_cells(to_centres: Floats) -> Indices:
 def _search(
     cells: Cells,
     targets: Targets,
+    codes: ShellCodes,
     queries: Queries,
     limits: Floats,
     reach: Floats,
@@ -118,7 +142,7 @@ def _search(
                 if allowed and gap < balls[query] and max(query_core[query], least_core) < limit:
                     chosen[count], count = query, count + 1
         if count:
-            loaded = load_targets(cells, cell, np.arange(start, stop, dtype=np.int32), targets, scratch, manhattan)
+            loaded = load_shell(cells, shell, targets, codes, scratch, manhattan)
             multiply(loaded, targets, queries, chosen[:count], limits, one_way, manhattan)
 
 

@@ -14,9 +14,10 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.kernels.cells.cell_index import reduced_distance
-from disco_dist.kernels.jit import kernel
-from disco_dist.kernels.lists import Lists, insert
+from disco_dist.kernels.jit import borrowing
+from disco_dist.kernels.lists import Lists, insert, is_listed
 
+FEWEST_TREES = 4
 NARROWEST_IN_BYTES = 16  # a narrower descent is over before its codes have paid for themselves
 
 # PyNNDescent runs on Numba's threads, and on some systems two callers at once abort the process.
@@ -41,8 +42,9 @@ def descend(points: Array, width: int, manhattan: bool, in_bytes: bool, seed: in
             points,
             metric="manhattan" if manhattan else "euclidean",
             n_neighbors=min(width, len(points) - 1),
-            n_trees=width // 5,
-            delta=1 / width,  # probes mend the last errors more cheaply than further rounds do
+            n_trees=max(FEWEST_TREES, width // 5),
+            n_iters=width // 3,  # probes mend the last errors more cheaply than further rounds do
+            delta=1 / width,
             random_state=seed,
             progressive_build=in_bytes and not manhattan and width >= NARROWEST_IN_BYTES,
             n_jobs=min(cores, numba.config.NUMBA_NUM_THREADS),
@@ -60,7 +62,7 @@ def measure(points: Array, graph: Indices, first_id: int, manhattan: bool, lists
     )
 
 
-@kernel
+@borrowing
 def _measure(
     points: Array,
     graph: Indices,
@@ -73,8 +75,13 @@ def _measure(
 ) -> None:
     for row in range(start, stop):
         limit = insert(distances, neighbours, row, 0.0, first_id + row)
-        for other in graph[row, : distances.shape[1] + 2]:  # the spare ones may overtake, once measured
-            if other >= 0 and other != row:
-                distance = reduced_distance(points, row, points, other, manhattan)
-                if distance < limit:
-                    limit = insert(distances, neighbours, row, distance, first_id + other)
+        # A list with room left takes its neighbours' neighbours, or its first probe would measure all that it meets.
+        for step in range(graph.shape[1]):
+            through = graph[row, step] if step else row
+            if limit < np.inf or through < 0:
+                break
+            for other in graph[through, : distances.shape[1] + 2]:  # the spare ones may overtake, once measured
+                if other >= 0 and not is_listed(neighbours, row, first_id + other):
+                    distance = reduced_distance(points, row, points, other, manhattan)
+                    if distance < limit:
+                        limit = insert(distances, neighbours, row, distance, first_id + other)

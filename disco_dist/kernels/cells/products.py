@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels import threads
 from disco_dist.kernels.byte_products import (
     ALLOWED,
     COMMON,
@@ -23,9 +24,9 @@ from disco_dist.kernels.byte_products import (
     encode,
     screen,
 )
-from disco_dist.kernels.cells.cell_index import SHELL_SIZE, Cells, plain_distance, reduced_distance
-from disco_dist.kernels.jit import inlined, kernel
-from disco_dist.kernels.lists import insert
+from disco_dist.kernels.cells.cell_index import SHELL_SIZE, START, STOP, Cells, plain_distance, reduced_distance
+from disco_dist.kernels.jit import borrowing, inlined, kernel
+from disco_dist.kernels.lists import insert, is_listed
 from disco_dist.kernels.simd import WIDTH, less, load, lowest_lane, maximum, prefetch, unequal
 
 TILE = 128  # queries whose codes stay in the CPU's first cache, beside a panel
@@ -82,6 +83,16 @@ class LoadedTargets(NamedTuple):
     scratch: ProductScratch
 
 
+class ShellCodes(NamedTuple):
+    """Whole shells as `load_targets` leaves them, for a search that would encode each many times."""
+
+    starts: Indices  # per shell, its first point; empty if there are no codes
+    first_panel: Array
+    panels: Indices
+    terms: Array
+    code_error: Floats
+
+
 @kernel
 def no_mirror() -> Mirror:
     return Mirror(np.empty((0, 0)), np.empty((0, 0), np.int32), np.empty(0), 0)
@@ -107,13 +118,9 @@ def load_targets(
     cells: Cells, cell: int, members: Indices, targets: Targets, scratch: ProductScratch, manhattan: bool
 ) -> LoadedTargets:
     """Some members of one shell. They last until the scratch is loaded again."""
-    points, centres, panels, terms, lanes = targets.points, cells.centres, scratch.panels, scratch.terms, scratch.lanes
+    points, centres, panels, terms = targets.points, cells.centres, scratch.panels, scratch.terms
     words, codes, offsets = scratch.query_codes, scratch.query_codes.view(np.int8), scratch.offsets
-    unit = code_error = 0.0
-    for place, point in enumerate(members):
-        lanes[RADIUS, place], lanes[CORE, place] = cells.radius[point], targets.core[point]
-        lanes[GROUP, place], unit = targets.group[point], max(unit, cells.radius[point])
-    unit = unit or 1.0
+    unit, code_error = _load_lanes(cells.radius, members, targets, scratch.lanes), 0.0
     for place, point in enumerate(members[: 0 if manhattan else len(members)]):
         radius, step, error, _ = encode(points, point, centres, cell, offsets, codes, 0)
         panel, lane = np.uint64(place // PANEL), np.uint64(place % PANEL)
@@ -124,7 +131,59 @@ def load_targets(
     return LoadedTargets(members, centres, cell, unit, code_error, scratch)
 
 
+@borrowing
+def _load_lanes(radius: Floats, members: Indices, targets: Targets, lanes: Floats) -> float:
+    unit, core, group = 0.0, targets.core, targets.group
+    for place, point in enumerate(members):
+        lanes[RADIUS, place], lanes[CORE, place], lanes[GROUP, place] = radius[point], core[point], group[point]
+        unit = max(unit, radius[point])
+    return unit or 1.0
+
+
+def encode_shells(cells: Cells, shells: Indices, targets: Targets) -> ShellCodes:
+    first_panel = np.cumsum([0, *-((shells[:, START] - shells[:, STOP]) // PANEL)])
+    panels = aligned_words(first_panel[-1] * PANEL * (words := -(-targets.points.shape[1] // 4)))
+    terms, starts = np.empty((first_panel[-1], 3, PANEL), np.float32), shells[:, START].copy()
+    codes = ShellCodes(starts, first_panel, panels.reshape(-1, words, PANEL), terms, np.empty(len(shells)))
+    threads.each(lambda some: _encode(cells, some.start, some.stop, targets, codes), threads.shares(len(shells), 16))
+    return codes
+
+
 @kernel
+def _encode(cells: Cells, first_shell: int, stop_shell: int, targets: Targets, codes: ShellCodes) -> None:
+    scratch = new_scratch(targets.points.shape[1])
+    for shell in range(first_shell, stop_shell):
+        start, stop, cell = cells.shells[shell]
+        room = _in_codes(scratch, codes, shell, codes.terms[codes.first_panel[shell] :])
+        members = np.arange(start, stop, dtype=np.int32)
+        codes.code_error[shell] = load_targets(cells, cell, members, targets, room, False).code_error
+
+
+@kernel
+def _in_codes(scratch: ProductScratch, codes: ShellCodes, shell: int, terms: Array) -> ProductScratch:
+    query_codes, query_terms, _, _, values, lanes, query_bases, offsets = scratch
+    panels = codes.panels[codes.first_panel[shell] :]
+    return ProductScratch(query_codes, query_terms, panels, terms, values, lanes, query_bases, offsets)
+
+
+@kernel
+def load_shell(
+    cells: Cells, shell: int, targets: Targets, codes: ShellCodes, scratch: ProductScratch, manhattan: bool
+) -> LoadedTargets:
+    start, stop, cell = cells.shells[shell]
+    members = np.arange(start, stop, dtype=np.int32)
+    if not len(codes.starts):
+        return load_targets(cells, cell, members, targets, scratch, manhattan)
+    own = np.searchsorted(codes.starts, start)
+    # A product writes its limits among the terms, and other threads may be at this shell too.
+    terms = codes.terms[codes.first_panel[own] : codes.first_panel[own + 1]].copy()
+    unit = _load_lanes(cells.radius, members, targets, scratch.lanes)
+    return LoadedTargets(
+        members, cells.centres, cell, unit, codes.code_error[own], _in_codes(scratch, codes, own, terms)
+    )
+
+
+@borrowing
 def multiply(
     loaded: LoadedTargets,
     targets: Targets,
@@ -165,9 +224,9 @@ def multiply(
             theirs = terms[panel, HALF_LIMIT, lane] - query_terms[place, COMMON]
             if not manhattan and value > query_terms[place, ALLOWED] and value > theirs:  # the limits have fallen
                 continue
-            is_ours, is_theirs = not _listed(neighbours, query, first_id + point), False
+            is_ours, is_theirs = not is_listed(neighbours, query, first_id + point), False
             if mutual and (manhattan or not value > theirs):
-                is_theirs = not _listed(their_neighbours, point, first_query_id + query)
+                is_theirs = not is_listed(their_neighbours, point, first_query_id + query)
             if not (is_ours or is_theirs):
                 continue
             weight = reduced_distance(query_points, query, points, point, manhattan)
@@ -201,7 +260,7 @@ def multiply(
                         measure(place, tile[place], panel, hits)
 
 
-@kernel
+@borrowing
 def _load_queries(loaded: LoadedTargets, points: Array, tile: Indices, manhattan: bool) -> None:
     centres, cell, unit, scratch = loaded.centres, loaded.cell, loaded.unit, loaded.scratch
     codes, terms, sums = scratch.query_codes.view(np.int8), scratch.query_terms, scratch.query_terms.view(np.int32)
@@ -233,11 +292,3 @@ def _alike_in_radius(lanes: Floats, first: int, radius: float, limit: float) -> 
         either_limit = maximum(load(lanes, LIMIT * SHELL_SIZE + first + lane), limit)
         hits |= less(maximum(step, 0.0 - step) - radius * ROUNDING_64, either_limit) << lane
     return hits
-
-
-@inlined
-def _listed(neighbours: Indices, row: int, neighbour: int) -> bool:
-    listed = False
-    for rank in range(neighbours.shape[1]):
-        listed |= neighbours[row, rank] == neighbour
-    return listed

@@ -7,7 +7,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.kernels.jit import inlined, kernel
-from disco_dist.kernels.simd import WIDTH
+from disco_dist.kernels.simd import WIDTH, extent
 
 LEAF_SIZE = WIDTH  # a leaf is searched as one packet of lanes
 FILLED_SIZE = 16 * LEAF_SIZE  # nodes up to this size are cut so as to fill their leaves
@@ -61,7 +61,7 @@ def _grow(columns: Floats, order: Indices, first: int, last: int, leaf_size: int
         start, stop = nodes[node, START], nodes[node, STOP]
         axis, longest = 0, 0.0
         for side in range(dimensions):
-            low, high = _extent(columns[side, start:stop])
+            low, high = extent(columns[side, start:stop])
             boxes[node, 0, side], boxes[node, 1, side] = low, high
             if high - low > longest:
                 axis, longest = side, high - low
@@ -97,22 +97,6 @@ def _filling_cut(keys: Floats, cut: float) -> float:
     if len(keys) <= 2 * LEAF_SIZE:
         wanted = min(max(below, len(keys) - LEAF_SIZE), LEAF_SIZE)
     return cut if wanted == below else float(np.partition(keys, wanted - 1)[wanted - 1])
-
-
-@inlined
-def _extent(values: Floats) -> tuple[float, float]:
-    # Floats sort like their bits with the negative ones flipped, and integer extremes use SIMD.
-    bits = values.view(np.int64)
-    low, high = np.iinfo(np.int64).max, np.iinfo(np.int64).min
-    for place in range(len(bits)):
-        key = _flip_negative(bits[place])
-        low, high = min(low, key), max(high, key)
-    return np.int64(_flip_negative(low)).view(np.float64), np.int64(_flip_negative(high)).view(np.float64)
-
-
-@inlined
-def _flip_negative(bits: int) -> int:
-    return bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)
 
 
 @inlined

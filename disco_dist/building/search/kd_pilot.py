@@ -1,0 +1,46 @@
+"""Whether k-d trees suit the data, in the dimensions where its shape does not tell."""
+
+import numpy as np
+
+from disco_dist.arrays import Floats
+from disco_dist.geometry import Geometry
+from disco_dist.inputs import PointSource
+from disco_dist.kernels.kd import kdtree
+from disco_dist.kernels.kd.kd_block import TreeBlock
+from disco_dist.kernels.lists import Lists
+
+KD_TREE_DIMENSIONS = 10  # above this, a k-d tree of one small dense cloud is slower than matrix products
+DOUBTFUL_DIMENSIONS, FEWEST_ROWS = range(8, 17), 50_000
+RANGES, RANGE_ROWS, QUERIES, NEIGHBOURS = 8, 2048, 256, 5
+GROWTH = 0.3  # the power of the number of points with which a search meets more leaves
+MOST_LEAVES = 150  # per search, beyond which matrix products are faster
+
+
+def suits_kd_trees(source: PointSource, geometry: Geometry) -> bool:
+    rows, dimensions = source.shape[0], geometry.dimensions(source.shape[1])
+    is_flat = dimensions <= KD_TREE_DIMENSIONS
+    if dimensions not in DOUBTFUL_DIMENSIONS or rows < FEWEST_ROWS or (is_flat and geometry.manhattan):
+        return is_flat
+    if len(sample := _sample(source, geometry)) < QUERIES:
+        return is_flat
+    return bool(_leaves_met(sample, geometry.manhattan) * (rows / len(sample)) ** GROWTH <= MOST_LEAVES)
+
+
+def _sample(source: PointSource, geometry: Geometry) -> Floats:
+    """The same rows however the input is chunked, since a build that is resumed must choose as before."""
+    starts = np.linspace(0, source.shape[0] - RANGE_ROWS, RANGES).astype(int).tolist()
+    sample = np.concatenate([source.read(start, start + RANGE_ROWS) for start in starts]).astype(np.float64)
+    sample = sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)]
+    return geometry.to_working(sample / np.abs(sample).max(initial=0), "exact")
+
+
+def _leaves_met(sample: Floats, manhattan: bool) -> float:
+    """By a point's ball of neighbours, on average."""
+    tree = TreeBlock(kdtree.build(sample)[0], 0, manhattan)
+    queries, lists = np.linspace(0, len(sample) - 1, QUERIES).astype(np.int32), Lists.empty(len(sample), NEIGHBOURS)
+    tree.improve_neighbours(tree.tree.columns, np.column_stack([queries, queries + 1]), lists)
+    boxes = np.repeat(tree.tree.columns.T[queries, None], 2, axis=1)
+    radii = lists.distances[queries, -1]
+    return float(
+        np.mean([(tree.gaps_to(box, np.inf) < radius).sum() for box, radius in zip(boxes, radii, strict=True)])
+    )
