@@ -51,7 +51,7 @@ def build(given: Input, options: Options) -> Tree:
     except BaseException:
         scratch.remove()
         raise
-    return Tree(built, prepared.client, scratch.remove, prepared.source.index, file_options(options))
+    return Tree(built, prepared.client, scratch.remove, prepared.source.index, options)
 
 
 def plan_tree(given: Input, options: Options, resources: Resources | None = None) -> Plan:
@@ -63,20 +63,32 @@ def plan_tree(given: Input, options: Options, resources: Resources | None = None
         staging.remove()
 
 
-def open_tree(store: Path, *, client: ClientOption = None) -> Tree:
-    """Open a tree that `build_tree(store=...)` or `--tree` stored. An unfinished or damaged one is refused."""
-    return Tree(open_stored(Location.of(store)), active_client(client))
+def open_tree(
+    store: Path, *, client: ClientOption = None, scratch: Path | None = None, memory_limit: str | int | None = None
+) -> Tree:
+    """Open a tree that `build_tree(store=...)` or `--tree` stored. An unfinished or damaged one is refused.
+
+    The options are those of `build_tree`, and apply to the scoring of a tree in pieces.
+    """
+    options = with_defaults({}, scratch=scratch, memory_limit=memory_limit)
+    return Tree(open_stored(Location.of(store)), active_client(client), options=options)
 
 
 def score(
-    X: Any, labels: Any, label_column: str | None, noise_label: object, options: Options, out: Path | None = None
+    X: Any,
+    labels: Any,
+    label_column: str | None,
+    noise_label: object,
+    options: Options,
+    out: Path | None = None,
+    keeps_parts: bool = False,
 ) -> Result:
     """Build a tree and score one labelling, with the labels and `out` checked before the costly work."""
     if out is not None:
         check_out(out, X, labels, options["store"])
     given, encoded = labelled_input(X, labels, label_column, noise_label, options)
     with build(given, options) as tree:
-        result = tree.score(encoded, out=out)
+        result = tree.score_checked(encoded, out, keeps_parts or out is not None)
         tree.discard()  # no caller draws a result that is not stored
     return result
 
@@ -130,5 +142,7 @@ def disco_samples(
     **options: Unpack[TreeOptions],
 ) -> Floats:
     """The DISCO score of each point, as float64 in input order. Arguments are those of `disco_score`."""
-    result = score(X, labels, label_column, noise_label, with_defaults(options, min_points=min_points))
+    result = score(
+        X, labels, label_column, noise_label, with_defaults(options, min_points=min_points), keeps_parts=True
+    )
     return np.asarray(result.samples)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -14,20 +14,18 @@ from disco_dist.arrays import Array, Floats
 from disco_dist.errors import InputError
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE, OMITTED
-from disco_dist.scoring.scores import PARTS, Scored
+from disco_dist.scoring.scores import PARTS
+from disco_dist.scoring.stored_scores import Projector
 from disco_dist.settings import whole_number
 from disco_dist.storage import pandas_index, result_store
 from disco_dist.storage.location import Location
 from disco_dist.storage.result_reader import StoredResult
+from disco_dist.storage.result_store import PROJECTION
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PROJECTION = "projection"
 CLUSTERS_IN_NOTEBOOK = 10
-
-# Returns a pair of coordinates per row, and their description.
-Projector = Callable[[], tuple[Any, Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -217,23 +215,13 @@ class Result:
 
 def store_result(
     location: Location,
-    scored: Scored,
-    projector: Projector,
+    fill: Callable[[result_store.ArrayWriter], Mapping[str, Any]],
     attributes: Mapping[str, Any],
-    columns: Mapping[str, result_store.Column],
     tables: Mapping[str, result_store.Columns],
     index: Any,
 ) -> Result:
-    parts = {name: partial(scored.part, name) for name in PARTS}
-    positions, description = projector()
     indexes = {} if index is None else {result_store.INDEX: pandas_index.to_table(index)}
-    stored = result_store.write(
-        location,
-        len(scored.scores),
-        {**parts, PROJECTION: positions.__getitem__, **columns},
-        {"clusters": scored.table(), **indexes, **tables},
-        {**attributes, PROJECTION: description},
-    )
+    stored = result_store.write(location, fill, {**tables, **indexes}, attributes)
     return _reading(stored, index)  # not opened anew: the lock is gone, and another run may have replaced it
 
 

@@ -1,21 +1,25 @@
 """A built tree: everything about the points that does not depend on labels."""
 
 import os
+import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import asdict
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, replace
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.building import budget
 from disco_dist.building.blocks import Blocks
 from disco_dist.building.built import Built
+from disco_dist.building.pieces import Piece, Pieces, gather, gather_cores
 from disco_dist.building.projection import LazyMap, project, stored_map
 from disco_dist.errors import InputError, RunError
-from disco_dist.execution.resources import own_threads
+from disco_dist.execution.resources import holding_a_worker, measure, own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels, without_rows
 from disco_dist.inputs.labels.label_readers import is_informative
@@ -23,11 +27,14 @@ from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE
 from disco_dist.kernels.tree.dendrogram import Dendrogram
 from disco_dist.once import computed_once
-from disco_dist.options import with_defaults
+from disco_dist.options import Options, with_defaults
 from disco_dist.result import Result, store_result
 from disco_dist.scoring.error_estimate import estimate_error
-from disco_dist.scoring.noise_bar import NoiseBar
-from disco_dist.scoring.scores import Scored
+from disco_dist.scoring.noise_bar import NoiseBar, sparsest_clustered
+from disco_dist.scoring.piecewise import ScoredPieces
+from disco_dist.scoring.room import find_room
+from disco_dist.scoring.scores import Scored, ScoredWhole
+from disco_dist.scoring.stored_scores import write_held, write_streamed
 from disco_dist.settings import Settings
 from disco_dist.storage import result_store
 from disco_dist.storage.groups import check_permission
@@ -44,6 +51,7 @@ FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".npz", ".json", ".html")
 
 # The map that a tree's results share, for as long as one of them lives.
 _maps: "WeakValueDictionary[Tree, LazyMap]" = WeakValueDictionary()
+_gathering = threading.Lock()
 
 
 class Tree:
@@ -58,11 +66,13 @@ class Tree:
         client: "Client | None" = None,
         release: Callable[[], Any] | None = None,
         index: Any = None,
-        files: FileOptions = FileOptions(),
+        options: Options | None = None,
     ) -> None:
-        exact_from = (built.manifest.errors or {}).get("exact_from")
-        self._files, self._noise_bar = files, NoiseBar(built.search, built.core, exact_from)
+        known = built.manifest.errors or {}
+        is_doubtful = built.blocks.approximate and not known.get("exact_lists")
+        self._noise_bar = NoiseBar(built.search, known.get("exact_from")) if is_doubtful else None
         self._built, self._client, self._release, self._index = built, client, release, index
+        self._options, self._whole = options or with_defaults({}), built.whole
 
     @property
     def blocks(self) -> Blocks:
@@ -95,35 +105,48 @@ class Tree:
     @property
     def core_distances(self) -> Floats:
         """In input order; NaN for an omitted row."""
-        view = self._built.core.view()
+        view: Floats = self._cores.view()
         view.flags.writeable = False
         return view
 
+    @computed_once
+    def _cores(self) -> Floats:
+        return self._whole.core if self._whole else gather_cores(self.blocks.records, self._pieces)
+
+    @property
+    def _pieces(self) -> Pieces:
+        found = self._built.pieces
+        assert found is not None
+        return found
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this process holds the dendrogram."""
+        return self._whole is not None
+
     @property
     def dendrogram(self) -> Dendrogram:
-        return self._built.dendrogram
+        return self.gather().dendrogram
+
+    def gather(self, memory_limit: str | int | None = None) -> Piece:
+        """Bring a dendrogram in pieces into this process, if it fits. Labellings are then scored here too."""
+        with _gathering:
+            if self._whole is None:
+                budget.check_whole(self.shape[0], measure(None, memory_limit or self._options["memory_limit"]))
+                self._whole = gather(self.blocks.records, self._pieces)
+            return self._whole
 
     @property
     def bytes_held(self) -> int:
         records = self.blocks.records
         in_memory = records.held.values() if isinstance(records, MemoryRecords) else ()
-        arrays: list[Any] = [
-            *self.dendrogram,
-            self._built.core,
-            *(array for record in in_memory for array in record.values()),
-        ]
-        return sum(array.nbytes for array in arrays)
+        arrays: list[Any] = [*self._whole.dendrogram, self._whole.core] if self._whole else []
+        return sum(array.nbytes for array in chain(arrays, *(record.values() for record in in_memory)))
 
     @computed_once
     def rows_by_position(self) -> Indices:
         """The input row of each point, in the order in which the blocks hold them."""
         return np.concatenate([self.blocks.rows(block) for block in self.blocks.numbers])
-
-    @computed_once
-    def _position_by_row(self) -> Indices:
-        position = np.full(self.shape[0], -1, np.int32)
-        position[self.rows_by_position] = np.arange(self.blocks.n_points, dtype=np.int32)
-        return position
 
     def runner(self) -> Runner:
         """For tasks over the tree's blocks: on the cluster if one is up and can see them, else on threads."""
@@ -157,15 +180,19 @@ class Tree:
         """
         if out is not None:
             check_out(out, labels)
+        options = self._options
         asked = with_defaults(
-            {}, encoding=encoding or self._files.encoding, file_order=file_order or self._files.file_order
+            {}, encoding=encoding or options["encoding"], file_order=file_order or options["file_order"]
         )
-        files = FileOptions(asked["encoding"], asked["file_order"])
+        files = FileOptions(asked["encoding"], asked["file_order"], client=self.runner().client)
         if not isinstance(labels, Labels):
             labels = read_labels(labels, column=label_column, noise_label=noise_label, files=files)
         self.check_labels(labels, file_order=files.file_order)
+        return self.score_checked(labels, out)
+
+    def score_checked(self, labels: Labels, out: Path | None, keeps_parts: bool = True) -> Result:
         with threads.allow(own_threads()):
-            scored = self.evaluate(self.without_omitted(labels))
+            scored = self.evaluate(labels, keeps_parts)
         return self.result(scored, out)
 
     def check_labels(self, labels: Labels, name: str = "labels", file_order: str | None = None) -> None:
@@ -184,27 +211,45 @@ class Tree:
             if name not in usable and value not in (None, "auto", built_with.get(name)):
                 raise InputError(f"{name}={value!r} cannot change a tree that is built; pass it to build_tree.")
 
-    def without_omitted(self, labels: Labels) -> Labels:
-        return without_rows(labels, np.isnan(self._built.core)) if self.blocks.n_points < self.shape[0] else labels
-
-    def evaluate(self, labels: Labels) -> Scored:
-        core, known = self._built.core, self._built.manifest.errors or {}
-        if (
-            self.blocks.approximate
-            and not known.get("exact_lists")
-            and len(labels.names)
-            and (labels.codes == NOISE).any()
-        ):
+    def evaluate(self, labels: Labels, keeps_parts: bool = True) -> Scored:
+        """A caller who wants only the summary and the table spares a tree in pieces the writing of the parts."""
+        if self._whole is None:
+            return self._evaluate_pieces(labels, keeps_parts)
+        dendrogram, core = self._whole
+        labels = replace(labels, codes=np.asarray(labels.codes))
+        if self.blocks.n_points < self.shape[0]:
+            labels = without_rows(labels, np.isnan(core))
+        if self._noise_bar and len(labels.names) and ((codes := np.asarray(labels.codes)) == NOISE).any():
             with self.runner() as runner:
-                core = self._noise_bar.corrected_cores(labels.codes, lambda: self._position_by_row, runner)
-        return Scored(self.dendrogram, core, labels)
+                corrected = self._noise_bar.corrections(partial(sparsest_clustered, codes, core), runner)
+            if len(corrected.rows):
+                core = core.copy()
+                core[corrected.rows] = corrected.cores
+        return ScoredWhole(Piece(dendrogram, core), labels)
+
+    def _evaluate_pieces(self, labels: Labels, keeps_parts: bool) -> ScoredPieces:
+        tree, pieces, options = self.blocks.records, self._pieces, self._options
+        at_once = budget.pieces_at_once(
+            max(*pieces.sizes, 2 * pieces.span_rows), measure(None, options["memory_limit"])
+        )
+        watched = np.array((self._built.manifest.errors or {}).get("rows", []), np.int64)
+        with holding_a_worker(client := self.runner().client):
+            room = find_room(tree, client, options["scratch"], at_once)
+            try:
+                scored = ScoredPieces(tree, pieces, labels, room, self._noise_bar, watched, keeps_parts)
+            except BaseException:
+                room.scratch.remove()
+                raise
+        if not keeps_parts:
+            room.scratch.remove()
+        return scored
 
     def result(
         self,
         scored: Scored,
         out: Path | None = None,
         *,
-        columns: Mapping[str, result_store.Column] | None = None,
+        columns: Mapping[str, Array] | None = None,
         tables: Mapping[str, Mapping[str, Array]] | None = None,
         attributes: Mapping[str, Any] | None = None,
     ) -> Result:
@@ -213,10 +258,10 @@ class Tree:
         summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
         summary["error"] = None if self.blocks.approximate else 0.0
         if manifest.errors:
-            summary["error"] = estimate_error(manifest.errors, scored.scores, self.blocks.n_points)
+            summary["error"] = estimate_error(manifest.errors, scored, self.blocks.n_points)
         projector = partial(project, self.blocks, self.shape[0], manifest.columns, self.runner)
         if manifest.map:
-            projector = partial(stored_map, self.blocks, manifest.map)
+            projector = partial(stored_map, self.blocks.records, self._built.pieces, manifest.map)
         described = {
             "summary": summary,
             "settings": manifest.settings | {"blocks": self.n_blocks},
@@ -225,7 +270,14 @@ class Tree:
         } | dict(attributes or {})
         index = next(filter(is_informative, (scored.labels.index, self._index)), None)
         if out is not None:
-            return store_result(Location.of(out), scored, projector, described, columns or {}, tables or {}, index)
+            fill = partial(write_held, scored, projector, columns or {})
+            with ExitStack() as stack:
+                if isinstance(scored, ScoredPieces):
+                    fill = partial(write_streamed, scored, self._built)
+                    stack.callback(scored.room.scratch.remove)
+                return store_result(
+                    Location.of(out), fill, described, {"clusters": scored.table(), **(tables or {})}, index
+                )
 
         def table(name: str) -> Mapping[str, Array]:
             return scored.table() if name == "clusters" else (tables or {}).get(name, {})

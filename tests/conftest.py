@@ -5,6 +5,8 @@ import uuid
 import fsspec
 import pytest
 
+from disco_dist.building import plan
+from disco_dist.inputs import limits
 from disco_dist.storage.records import StoredRecords
 from tests.support.processes import PROJECT, run
 from tests.support.scoring import Scoring, Tripwire
@@ -94,3 +96,10 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture
+def tiny_pieces(monkeypatch):
+    """Any tree of several blocks is in pieces of a block's size, and any stored labels are read in portions."""
+    monkeypatch.setattr(limits, "MOST_ROWS_HELD", 2)
+    monkeypatch.setattr(plan, "AMPLE_PIECE", 1)

@@ -12,7 +12,7 @@ import pytest
 from disco_dist import StoreError, build_tree, dbscan, export_points, open_result, open_tree, tune, write_report
 from disco_dist.inputs import read_labels
 from disco_dist.kernels.scoring import point_scores
-from disco_dist.scoring.scores import Scored
+from disco_dist.scoring.piece_scores import PieceScores
 from disco_dist.storage import result_store
 from tests import oracle
 from tests.support.groups import Page, groups
@@ -96,7 +96,7 @@ def test_results_keep_their_map_when_their_tree_is_closed(client, tmp_path):
 
 def test_writing_threads_share_one_pass_over_the_dendrogram(monkeypatch):
     # Python 3.11 still has a lock of its own there.
-    monkeypatch.setattr(vars(Scored)["_far_per_merge"], "lock", nullcontext(), raising=False)
+    monkeypatch.setattr(vars(PieceScores)["_far_per_merge"], "lock", nullcontext(), raising=False)
     tree, compute, passes, both = build_tree(POINTS), point_scores.far_per_merge, [], threading.Barrier(2)
     scored = tree.evaluate(read_labels(LABELS))
 

@@ -1,4 +1,4 @@
-"""From the blocks' subtrees and the edges between them to the dendrogram and core distances, in input order."""
+"""From the blocks' subtrees and the edges between them to a whole dendrogram and core distances, in input order."""
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,8 +15,6 @@ from disco_dist.execution.resources import own_threads
 from disco_dist.kernels import threads
 from disco_dist.kernels.tree.dendrogram import Dendrogram, arrange, copy_subtrees
 from disco_dist.kernels.tree.edges import Edges, by_weight, joined, look_up
-from disco_dist.storage.records import Records
-from disco_dist.storage.tree_store import DENDROGRAM
 
 
 @contextmanager
@@ -58,12 +56,3 @@ def _between_subtrees(blocks: Blocks, joining: Edges, firsts: Array) -> Edges:
     return Edges(
         look_up(subtree, edges.source), look_up(subtree, edges.target), blocks.geometry.to_distance(edges.weight)
     )
-
-
-def write_dendrogram(records: Records, dendrogram: Dendrogram, core: Floats) -> None:
-    records.write(DENDROGRAM, dendrogram._asdict() | {"core": core})
-
-
-def read_dendrogram(records: Records) -> tuple[Dendrogram, Floats]:
-    *fields, core = records.read(DENDROGRAM, *Dendrogram._fields, "core")
-    return Dendrogram(*fields), core

@@ -2,8 +2,8 @@
 
 Each point gets a bound: no edge of its own that the forest does not account for is lighter. Forest edges that the
 bounds vouch for are sure, and join the points into fragments. The rest stay open for the global rounds.
-Most sure edges are sealed too: nothing outside can come between their ends, so they are built into subtrees of the
-dendrogram here.
+Most sure edges are sealed too: nothing outside can come between their ends, so for a whole dendrogram they are built
+into subtrees here.
 """
 
 import numpy as np
@@ -44,19 +44,16 @@ def _build_forest(search: Search, block: int) -> None:
     else:
         one, other = (np.where((span.start <= end) & (end < span.stop), end - span.start, -1) for end in forest[:2])
         fate, fragment, floor = contract(one, other, forest.weight, bound)
-        if blocks.approximate:  # its bounds may be wrong, so a lighter edge can still turn up
+        # Approximate bounds may be wrong, so that a lighter edge still turns up. Pieces are built from edges alone.
+        if blocks.approximate or blocks.in_pieces:
             fate[fate == SEALED] = SURE
         sealed = take(Edges(one, other, forest.weight), fate == SEALED)
         sure, still_open = take(forest, fate == SURE), take(forest, fate == OPEN)
-    subtrees, subtree = dendrogram.subtrees(
-        sealed._replace(weight=blocks.geometry.to_distance(sealed.weight)), blocks.rows(block)
-    )
-    record |= subtrees._asdict() | {
-        "subtree": subtree,
-        "fragment": fragment,
-        "floor": floor,
-        "fragment_size": np.bincount(fragment),
-    }
+    if not blocks.in_pieces:
+        weights = blocks.geometry.to_distance(sealed.weight)
+        subtrees, subtree = dendrogram.subtrees(sealed._replace(weight=weights), blocks.rows(block))
+        record |= subtrees._asdict() | {"subtree": subtree}
+    record |= {"fragment": fragment, "floor": floor, "fragment_size": np.bincount(fragment)}
     for kind, edges in (("sure", sure), ("open", still_open)):
         record |= {f"{kind}_{field}": values for field, values in edges._asdict().items()}
     blocks.records.write(f"{FORESTS}/{block}", record)

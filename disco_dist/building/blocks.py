@@ -11,6 +11,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
+from disco_dist.kernels.grouping import group_by
 from disco_dist.kernels.lists import Lists
 from disco_dist.settings import Settings
 from disco_dist.storage.records import MemoryRecords, Records
@@ -25,6 +26,7 @@ class Blocks:
     dimensions: int
     starts: tuple[int, ...] = (0,)  # each block's first position, then the number of points
     audit_pass: int = 0  # of an approximate neighbour search; each has lists of its own
+    in_pieces: bool = False  # the dendrogram
 
     @property
     def numbers(self) -> range:
@@ -71,12 +73,15 @@ class Blocks:
     def lists(self, block: int) -> Lists:
         return Lists(*self.records.view(f"{self.lists_folder}/{block}", "distances", "neighbours"))
 
-    def gather(self, runner: Runner, title: str, positions: Array, *fields: "Field") -> list[Array]:
+    def gather(
+        self, runner: Runner, title: str, positions: Array, *fields: "Field", is_light: bool = False
+    ) -> list[Array]:
         """The entries at these positions of fields such as `Blocks.points`."""
-        block = self.block_of(positions)
-        asked = [(own, positions[block == own] - self.starts[own]) for own in np.unique(block).tolist()]
-        parts = runner.map(title, _gather, (self, fields), asked)
-        in_given_order = np.argsort(np.argsort(block, kind="stable"))
+        order, sizes = group_by(self.block_of(positions).astype(np.int32), len(self.numbers))
+        split = np.split(positions[order], np.cumsum(sizes)[:-1])
+        asked = [(own, split[own] - self.starts[own]) for own in np.flatnonzero(sizes).tolist()]
+        parts = runner.map(title, _gather, (self, fields), asked, light_bytes=self.n_points if is_light else None)
+        in_given_order = np.argsort(order)
         return [np.concatenate(field)[in_given_order] for field in zip(*parts, strict=True)]
 
 

@@ -1,6 +1,8 @@
 """Distributed Borůvka: join the blocks' fragments, with tasks searching for the edges that no forest vouches for."""
 
+from collections.abc import Callable
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,6 @@ from disco_dist.kernels.tree.edges import (
     OPEN,
     SURE,
     Edges,
-    by_weight,
     contract,
     joined,
     least_per_group,
@@ -31,6 +32,24 @@ ANSWERS = f"{WORK}/answers"
 JOINING = f"{WORK}/joining"
 # Up to these, all the searches take less time than a cluster needs to schedule the rounds, so one task runs them.
 FEW_FRAGMENTS, FEW_BLOCKS, FEW_POINTS = 3000, 16, 2_000_000
+
+
+class _Links(NamedTuple):
+    """Edges, and the fragments at their ends."""
+
+    source: Indices
+    target: Indices
+    weight: Floats
+    one: Indices
+    other: Indices
+
+    def take(self, chosen: Array) -> "_Links":
+        return _Links._make(field[chosen] for field in self)
+
+    def merged(self, others: "_Links") -> "_Links":
+        """By weight."""
+        both = _Links._make(np.concatenate([self[field], others[field]]) for field in range(len(self)))
+        return both.take(np.argsort(both.weight))
 
 
 def join_fragments(search: Search, runner: Runner) -> Edges:
@@ -57,31 +76,32 @@ def _run_rounds_alone(search: Search, name: str) -> None:
 
 def _run_rounds(search: Search, runner: Runner) -> Edges:
     blocks = search.blocks
-    fragment, first_fragment, fragment_floor, fragment_size = _number_fragments(blocks)
+    first_fragment, fragment_floor, fragment_size = _number_fragments(blocks)
     if len(fragment_floor) == 1:
         return no_edges()
     fragment_block = np.repeat(blocks.numbers, np.diff(first_fragment))
-    candidates = _open_edges(blocks, fragment, len(fragment_floor))
+    link = _linker(blocks, first_fragment, runner)
+    candidates = _open_edges(blocks, link, len(fragment_floor))
     component, floor = np.arange(len(fragment_floor), dtype=np.int32), fragment_floor
     answered = blocks.records.finished(ANSWERS)
     accepted: list[Edges] = []
 
-    def ends(edges: Edges) -> tuple[Indices, Indices]:
-        return component[fragment[edges.source]], component[fragment[edges.target]]
+    def ends(links: _Links) -> tuple[Indices, Indices]:
+        return component[links.one], component[links.other]
 
-    def lightest(edges: Edges) -> Floats:
-        return least_per_group(np.tile(edges.weight, 2), np.concatenate(ends(edges)), len(floor))
+    def lightest(links: _Links) -> Floats:
+        return least_per_group(np.tile(links.weight, 2), np.concatenate(ends(links)), len(floor))
 
     for number in count():
         fate, merged, floor = contract(*ends(candidates), candidates.weight, floor)
         if number and len(floor) == len(merged):
             raise RunError("a Borůvka round merged nothing; please report this, with the data if you can.")
         component = merged[component]
-        accepted.append(take(candidates, fate >= SURE))
+        accepted.append(take(Edges(*candidates[:3]), fate >= SURE))
         if len(floor) == 1:
             break
-        candidates = take(candidates, fate == OPEN)
-        candidates = take(candidates, np.not_equal(*ends(candidates)))
+        candidates = candidates.take(fate == OPEN)
+        candidates = candidates.take(np.not_equal(*ends(candidates)))
         limits = lightest(candidates)
         # Every other component merges, so the costliest can sit out.
         sizes = np.bincount(component, fragment_size)
@@ -95,33 +115,47 @@ def _run_rounds(search: Search, runner: Runner) -> Edges:
             asking = np.unique(fragment_block[fragment_floor < limits[component]]).tolist()
             found = search.lightest_edges(round_, asking, runner)
             blocks.records.write(f"{ANSWERS}/{number}", found._asdict())
-        candidates = by_weight(joined([candidates, found]))
+        candidates = candidates.merged(link(found))
         floor = np.where(limits == IDLE, floor, lightest(candidates))
         if blocks.approximate:  # a find may be lighter than an edge accepted earlier
             accepted.append(found)
     return joined(accepted)
 
 
-def _number_fragments(blocks: Blocks) -> tuple[Indices, Array, Floats, Array]:
-    """Each point's fragment, each block's first fragment, and each fragment's least bound and size."""
+def _number_fragments(blocks: Blocks) -> tuple[Array, Floats, Array]:
+    """Each block's first fragment, and each fragment's least bound and size."""
     floors, sizes = zip(
         *(blocks.records.read(f"{FORESTS}/{block}", "floor", "fragment_size") for block in blocks.numbers), strict=True
     )
-    first_fragment = np.cumsum([0, *map(len, floors)])
-    return (
-        numbered_throughout(blocks, "fragment", first_fragment),
-        first_fragment,
-        np.concatenate(floors),
-        np.concatenate(sizes),
-    )
+    return np.cumsum([0, *map(len, floors)]), np.concatenate(floors), np.concatenate(sizes)
 
 
-def _open_edges(blocks: Blocks, fragment: Indices, n_fragments: int) -> Edges:
+def _linker(blocks: Blocks, first_fragment: Array, runner: Runner) -> Callable[[Edges], _Links]:
+    """Tasks look up the fragments, unless this process has room for a number per point."""
+    held = None if blocks.in_pieces else numbered_throughout(blocks, "fragment", first_fragment)
+
+    def link(edges: Edges) -> _Links:
+        ends = np.concatenate([edges.source, edges.target])
+        if held is not None:
+            ends = held[ends]
+        elif len(ends):
+            (own,) = blocks.gather(runner, TITLE, ends, _fragments, is_light=True)
+            ends = (own + first_fragment[blocks.block_of(ends)]).astype(np.int32)
+        return _Links(*edges, ends[: len(edges.weight)], ends[len(edges.weight) :])
+
+    return link
+
+
+def _fragments(blocks: Blocks, block: int) -> Indices:
+    return blocks.records.view(f"{FORESTS}/{block}", "fragment")[0]
+
+
+def _open_edges(blocks: Blocks, link: Callable[[Edges], _Links], n_fragments: int) -> _Links:
     """Ascending. Thinned to a forest as they arrive, so that this process never holds the whole graph."""
-    held: list[Edges] = []
+    forest, waiting, n_waiting = link(no_edges()), [], 0
     for block in blocks.numbers:
-        held.append(read_edges(blocks, block, "open"))
-        if block == blocks.numbers[-1] or sum(len(edges.weight) for edges in held) > 2 * n_fragments:
-            edges = by_weight(joined(held))
-            held = [take(edges, spanning(fragment[edges.source], fragment[edges.target], n_fragments))]
-    return held[0]
+        waiting.append(read_edges(blocks, block, "open"))
+        if (n_waiting := n_waiting + len(waiting[-1].weight)) > n_fragments or block == blocks.numbers[-1]:
+            forest, waiting, n_waiting = forest.merged(link(joined(waiting))), [], 0
+            forest = forest.take(spanning(forest.one, forest.other, n_fragments))
+    return forest

@@ -12,7 +12,9 @@ MB = 10**6
 IDLE_PROCESS = 330 * MB
 USABLE_SHARE = 0.78  # Dask pauses a worker at 80% of its limit
 CACHE_SHARE = 0.2
-COORDINATOR_BYTES_PER_ROW = 105  # the dendrogram, and the scoring of one labelling
+COORDINATOR_BYTES_PER_ROW = 105  # a whole dendrogram, and the scoring of one labelling
+BORDER_BYTES_PER_ROW = 64  # without it, where blocks meet at most of their points
+PIECE_BYTES_PER_ROW = 300  # of the size aimed at, which a block's share may double
 
 
 class RowCosts(NamedTuple):
@@ -61,14 +63,24 @@ class TaskBudget(NamedTuple):
             )
 
 
-def coordinator_bytes(rows: int, resources: Resources) -> int:
-    need = IDLE_PROCESS + rows * COORDINATOR_BYTES_PER_ROW
+def coordinator_bytes(rows: int, resources: Resources, bytes_per_row: int, what: str) -> int:
+    need = IDLE_PROCESS + rows * bytes_per_row
     if need > resources.coordinator_memory:
         raise InputError(
-            f"the dendrogram of {rows:,} points needs {size(need)} in this process, but its budget is "
+            f"{what} of {rows:,} points needs {size(need)} in this process, but its budget is "
             f"{size(resources.coordinator_memory)}; run it with more memory."
         )
     return need
+
+
+def check_whole(rows: int, resources: Resources) -> None:
+    coordinator_bytes(rows, resources, COORDINATOR_BYTES_PER_ROW, "the whole dendrogram")
+
+
+def pieces_at_once(largest: int, resources: Resources) -> int:
+    """On threads."""
+    usable = USABLE_SHARE * resources.memory - IDLE_PROCESS
+    return int(max(1, min(resources.threads, usable // (largest * PIECE_BYTES_PER_ROW // 2))))
 
 
 def passing_bytes(sample_bytes: int, dimensions: int) -> int:

@@ -1,34 +1,33 @@
 """A tree as far as it is built, and opening a stored one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import accumulate
 
-import numpy as np
-
-from disco_dist.arrays import Floats
-from disco_dist.building import assembly
 from disco_dist.building.blocks import Blocks
+from disco_dist.building.pieces import Piece, Pieces
 from disco_dist.building.plan import Plan, stored_search
 from disco_dist.building.search.interface import Search
 from disco_dist.geometry import Geometry
-from disco_dist.kernels.tree.dendrogram import Dendrogram
 from disco_dist.settings import Settings
 from disco_dist.storage import tree_store
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import Records, StoredRecords
-from disco_dist.storage.tree_store import Manifest
+from disco_dist.storage.tree_store import DENDROGRAM, Manifest
 
 
 @dataclass(frozen=True)
 class Built:
     search: Search
     manifest: Manifest
-    dendrogram: Dendrogram = field(default_factory=lambda: Dendrogram(np.empty(0), *np.empty((3, 0), np.int32)))
-    core: Floats = field(default_factory=lambda: np.empty(0))  # in input order and the user's units
+    whole: Piece | None = None  # None if the dendrogram is in pieces, or not yet built
 
     @property
     def blocks(self) -> Blocks:
         return self.search.blocks
+
+    @property
+    def pieces(self) -> Pieces | None:
+        return None if self.manifest.pieces is None else Pieces(**self.manifest.pieces)
 
     @classmethod
     def begun(cls, records: Records, manifest: Manifest, plan: Plan) -> "Built":
@@ -39,7 +38,7 @@ def open_stored(location: Location) -> Built:
     manifest = tree_store.verified_manifest(location)
     blocks = _blocks(StoredRecords(location, manifest.build["id"]), manifest)
     search = stored_search(blocks)
-    return Built(search, manifest, *assembly.read_dendrogram(blocks.records))
+    return Built(search, manifest, None if manifest.pieces else Piece.read(blocks.records, DENDROGRAM))
 
 
 def _blocks(records: Records, manifest: Manifest) -> Blocks:

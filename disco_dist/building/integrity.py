@@ -2,26 +2,29 @@
 
 import zarr
 
-from disco_dist.building.search.interface import Search
+from disco_dist.building.built import Built
 from disco_dist.errors import DamagedError
 from disco_dist.execution.runner import Runner
 from disco_dist.storage.groups import read_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import Records
-from disco_dist.storage.tree_store import BLOCKS, DENDROGRAM, MAP
+from disco_dist.storage.tree_store import BLOCKS, DENDROGRAM, MAP, PIECES, ROUTES
 
 
-def check_tree(search: Search, location: Location, runner: Runner, has_map: bool = False) -> None:
-    blocks = search.blocks
-    folders = [BLOCKS, blocks.lists_folder, *[search.index_folder] * blocks.approximate]
-    for folder in folders:
-        read_attributes(location / folder)
+def check_tree(built: Built, location: Location, runner: Runner) -> None:
+    blocks, pieces = built.blocks, built.pieces
+    per_block = [BLOCKS, blocks.lists_folder, *[built.search.index_folder] * blocks.approximate]
+    counts = dict.fromkeys(per_block, len(blocks.numbers))
     stored = blocks.records, location
-    _check_record(stored, DENDROGRAM)  # here, since no worker has room for it
-    if has_map:
-        read_attributes(location / MAP)
-        _check_record(stored, f"{MAP}/0")
-    names = [f"{folder}/{block}" for folder in folders for block in blocks.numbers]
+    if pieces is None:
+        _check_record(stored, DENDROGRAM)  # here, since no worker has room for it
+    else:
+        counts |= {PIECES: len(pieces.parent), ROUTES: len(pieces.spans)}
+    if built.manifest.map:
+        counts[MAP] = counts.get(ROUTES, 1)
+    for folder in counts:
+        read_attributes(location / folder)
+    names = [f"{folder}/{number}" for folder, count in counts.items() for number in range(count)]
     runner.map("Checking the tree", _check_record, stored, names)
 
 

@@ -17,11 +17,11 @@ from disco_dist.storage.records import WORK
 from disco_dist.storage.tree_store import BLOCKS
 
 SPANS = f"{WORK}/spans"
-PIECES = f"{WORK}/pieces"
+SORTED = f"{WORK}/sorted"
 
 
 class _Share(NamedTuple):
-    """A block: part of a region, whose rows are the pieces that the spans wrote, end to end."""
+    """A block: part of a region, whose rows are those that the spans sent it, end to end."""
 
     block: int
     region: int
@@ -37,8 +37,8 @@ def partition(search: Search, source: PointSource, scan: Scan, layout: Layout, r
         records.write(CUTS, search.fit_regions(scan.sample, layout.regions))
     if "sizes" not in finished:
         _shuffle(search, source, scan, layout, runner)
-    (piece_sizes,) = records.read(f"{PARTITION}/sizes", "sizes")
-    shares = _shares(piece_sizes.sum(axis=0), layout.block_size)
+    (sizes,) = records.read(f"{PARTITION}/sizes", "sizes")
+    shares = _shares(sizes.sum(axis=0), layout.block_size)
     search = search.with_blocks(starts=(0, *accumulate(share.stop - share.start for share in shares)))
     if "outline" not in finished:
         indexed = records.finished(search.index_folder)
@@ -51,7 +51,7 @@ def partition(search: Search, source: PointSource, scan: Scan, layout: Layout, r
             light_bytes=byte_count(source) if search.is_local else None,
         )
         records.write(OUTLINE, _outline(search) | {"region": np.array([share.region for share in shares])})
-    records.remove(PIECES)
+    records.remove(SORTED)
     return search
 
 
@@ -75,10 +75,8 @@ def _shuffle_span(shared: tuple[Search, PointSource], numbered: tuple[int, slice
     if not (finite := magnitude < np.inf).all():
         points, rows = points[finite], rows[finite]
     points = search.blocks.geometry.to_working(points, search.blocks.settings.method)
-    pieces = search.split_by_region(points, rows)
-    sizes = np.array([len(piece["rows"]) for piece in pieces])
-    for region in np.flatnonzero(sizes):
-        records.write(f"{PIECES}/{region}-{number}", pieces[region])
+    points, rows, sizes = search.sort_by_region(points, rows)
+    records.write_parts(f"{SORTED}/{number}", {"points": points, "rows": rows}, np.stack([sizes, sizes]))
     records.write(f"{SPANS}/{number}", {"sizes": sizes, "digest": np.array([digest], np.uint64)})
 
 
@@ -95,13 +93,16 @@ def _shares(region_sizes: Array, block_size: int) -> list[_Share]:
 def _index_block(search: Search, share: _Share) -> None:
     records = search.blocks.records
     sizes = records.view(f"{PARTITION}/sizes", "sizes")[0][:, share.region]
-    pieces = []
+    parts = []
     for number, (first, size) in enumerate(zip(np.cumsum(sizes) - sizes, sizes, strict=True)):
         wanted = slice(max(share.start - first, 0), min(share.stop - first, size))
         if wanted.start < wanted.stop:
-            pieces.append((f"{PIECES}/{share.region}-{number}", wanted))
-    points, index = search.index_block(share.block, *search.join_pieces(pieces))
-    records.write(f"{BLOCKS}/{share.block}", points)
+            sent = records.read_part(f"{SORTED}/{number}", share.region, "points", "rows")
+            parts.append([field[wanted] for field in sent])
+    points, rows = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    del parts, sent
+    record, index = search.index_block(share.block, points, rows)
+    records.write(f"{BLOCKS}/{share.block}", record)
     records.write(f"{search.index_folder}/{share.block}", index)
 
 

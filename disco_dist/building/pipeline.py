@@ -7,12 +7,13 @@ from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Literal
 
-from disco_dist.building import assembly, boruvka, partition, preflight, resume
+from disco_dist.building import assembly, boruvka, cutting, partition, preflight, resume
 from disco_dist.building.approximate import audit
 from disco_dist.building.block_forests import BLOCK_FORESTS
 from disco_dist.building.built import Built
 from disco_dist.building.neighbours import NEIGHBOURS
 from disco_dist.building.per_block import run_in_turn, run_per_block
+from disco_dist.building.pieces import Piece
 from disco_dist.building.plan import Layout
 from disco_dist.building.prepare import Input, Prepared, prepare
 from disco_dist.building.scan import Scan, scan
@@ -41,7 +42,9 @@ def run_stages(prepared: Prepared, destination: Destination, runner: Runner, las
     if begun.manifest.complete:
         return begun
 
-    search = partition.partition(begun.search, source, scanned, Layout(**begun.manifest.build["layout"]), runner)
+    layout = Layout(**begun.manifest.build["layout"])
+    search = partition.partition(begun.search, source, scanned, layout, runner)
+    search = search.with_blocks(in_pieces=layout.piece_size > 0 and len(search.blocks.numbers) > 1)
     if last == "partition":
         return replace(begun, search=search)
 
@@ -58,15 +61,20 @@ def run_stages(prepared: Prepared, destination: Destination, runner: Runner, las
         return replace(begun, search=search)
 
     run_per_block(search, runner, *[NEIGHBOURS] * search.is_local, BLOCK_FORESTS)
-    with assembly.cores_by_row(search.blocks, source.shape[0]) as core:  # meanwhile, since this process mostly waits
+    blocks, whole, pieces = search.blocks, None, None
+    if blocks.in_pieces:
         joining = boruvka.join_fragments(search, runner)
-        dendrogram = assembly.assemble(search.blocks, joining, source.shape[0])
+        pieces = asdict(cutting.build_pieces(blocks, joining, layout.piece_size, source.shape[0], runner))
+    else:
+        with assembly.cores_by_row(blocks, source.shape[0]) as core:  # meanwhile, since this process mostly waits
+            dendrogram = assembly.assemble(blocks, boruvka.join_fragments(search, runner), source.shape[0])
+        whole = Piece(dendrogram, core.result())
 
     sizes = [stop - start for start, stop in pairwise(search.blocks.starts)]
-    manifest = replace(begun.manifest, block_sizes=sizes, effort=search.blocks.audit_pass)
+    manifest = replace(begun.manifest, block_sizes=sizes, effort=blocks.audit_pass, pieces=pieces)
     if findings is not None:
         manifest = replace(manifest, audit=findings.shown, errors=audit.known_errors(search.blocks, findings, runner))
-    return destination.finish(Built(search, manifest, dendrogram, core.result()), runner)
+    return destination.finish(Built(search, manifest, whole), runner)
 
 
 def run(

@@ -4,10 +4,19 @@ docs/accuracy.md has the measurements behind the choice of method.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from disco_dist.building.blocks import Blocks
-from disco_dist.building.budget import IDLE_PROCESS, MB, TaskBudget, coordinator_bytes, passing_bytes
+from disco_dist.building.budget import (
+    BORDER_BYTES_PER_ROW,
+    COORDINATOR_BYTES_PER_ROW,
+    IDLE_PROCESS,
+    MB,
+    PIECE_BYTES_PER_ROW,
+    TaskBudget,
+    coordinator_bytes,
+    passing_bytes,
+)
 from disco_dist.building.search.cells import CellSearch
 from disco_dist.building.search.interface import Search
 from disco_dist.building.search.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
@@ -16,7 +25,7 @@ from disco_dist.building.search.neighbour_descent import DescentSearch
 from disco_dist.errors import InputError
 from disco_dist.execution.resources import Resources
 from disco_dist.geometry import Geometry
-from disco_dist.inputs import PointSource
+from disco_dist.inputs import PointSource, limits
 from disco_dist.inputs.messages import counted
 from disco_dist.settings import Settings
 
@@ -25,7 +34,9 @@ MANHATTAN_SLOWDOWN = 12  # it has no matrix product
 
 SMALLEST_BLOCK = 2_000  # unless the user asks for less
 MOST_BLOCKS = 4096
+AMPLE_PIECE = 1_000_000
 SAMPLE_BYTES = 64 * MB
+PIECE_SCRATCH_PER_ROW = 70
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,7 @@ class Layout:
     regions: int
     sample_size: int
     span_rows: int  # input rows per reading task
+    piece_size: int = 0  # the points in a piece of the dendrogram, roughly; 0 if it is whole
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,7 @@ class Plan:
             "n_columns": self.shape[1],
             "blocks": self.layout.regions,
             "block_size": self.layout.block_size,
+            "piece_size": self.layout.piece_size,
             "workers": self.resources.workers,
             "threads": self.resources.threads,
             "memory_per_process": self.process_memory,
@@ -100,7 +113,7 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
     search = choose_search(source, settings)
     method, width = search.method, search.list_width_for(settings.min_points, dimensions)
     costs = search.row_costs(dimensions, geometry.working_dtype(source.dtype, method).itemsize, width)
-    coordinator, budget = coordinator_bytes(rows, resources), TaskBudget(resources, costs)
+    budget = TaskBudget(resources, costs)
 
     fitting, asked = budget.largest_block, block_size is not None
     if block_size is None:
@@ -116,7 +129,16 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
         at_once = min(at_once, layout.regions)
 
     working, scratch_bytes = at_once * block_size * costs.task, rows * costs.scratch
-    cache_bytes = int(min(budget.usable - working, scratch_bytes))
+    coordinator = IDLE_PROCESS + rows * COORDINATOR_BYTES_PER_ROW
+    if layout.regions > 1 and (rows > limits.MOST_ROWS_HELD or coordinator > resources.coordinator_memory):
+        largest = fitting * costs.task // PIECE_BYTES_PER_ROW // (at_once // budget.least_at_once)
+        layout = replace(layout, piece_size=max(block_size, min(AMPLE_PIECE, largest)))
+        working = max(working, at_once * layout.piece_size * PIECE_BYTES_PER_ROW)
+        scratch_bytes += rows * PIECE_SCRATCH_PER_ROW
+        coordinator = coordinator_bytes(
+            rows, resources, BORDER_BYTES_PER_ROW * (not search.is_local), "joining the blocks"
+        )
+    cache_bytes = int(max(0, min(budget.usable - working, scratch_bytes)))
     return Plan(
         method,
         search,
@@ -144,6 +166,6 @@ def _layout(source: PointSource, block_size: int, row_bytes: int, fitting: int, 
     # Whole waves, or the last blocks would run while other threads stand idle.
     if side_by_side < regions <= MOST_BLOCKS - side_by_side:
         regions += -regions % side_by_side
-    # Each span writes a piece per region, so many small ones would mean very many files.
+    # Each block reads from every span, so many small ones would mean very many reads.
     span = min(fitting, max(block_size, rows // 16, 1000))
     return Layout(block_size, regions, sample_size, max(1, span // source.chunk_rows) * source.chunk_rows)

@@ -44,7 +44,7 @@ class Prepared:
 
 
 def file_options(options: Options) -> FileOptions:
-    return FileOptions(options["encoding"], options["file_order"])
+    return FileOptions(options["encoding"], options["file_order"], client=active_client(options["client"]))
 
 
 def prepare(

@@ -4,20 +4,28 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.building.blocks import Blocks
+from disco_dist.building.pieces import Pieces
 from disco_dist.errors import DamagedError, InputError
+from disco_dist.execution import progress
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
 from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
 from disco_dist.kernels import threads
+from disco_dist.kernels.grouping import group_by
+from disco_dist.kernels.tree.edges import look_up
+from disco_dist.storage.records import WORK, Records
+from disco_dist.storage.shuffle import Shuffle
 from disco_dist.storage.tree_store import MAP
 
+TITLE = "Mapping points"
+NOWHERE = np.full((1, 2), np.nan, np.float32)
 FEWEST_DIMENSIONS_TO_STORE = 11
 SAMPLE_ROWS = 20_000
 SAMPLE_VALUES = 2_000_000
@@ -65,29 +73,71 @@ def project(
     open_runner: Callable[[], AbstractContextManager[Runner]],
 ) -> tuple[Array, dict[str, Any]]:
     """A float32 pair per input row, NaN where omitted, and the description that docs/results.md specifies."""
-    with open_runner() as runner:
-        sample = np.concatenate(runner.map("Choosing the map", _sample, blocks, blocks.numbers))
-        view, description = _choose_view(blocks, sample, columns)
-        positions = np.full((n_rows, 2), np.nan, np.float32)
+    with open_runner() as runner, progress.phase(TITLE):
+        view, description = _choose_view(blocks, _sample_blocks(blocks, runner), columns)
+        positions = NOWHERE.repeat(n_rows, axis=0)
         # In rounds, so that the tasks' results are never a second copy of the whole.
         blocks_per_round = max(1, ROWS_PER_ROUND * len(blocks.numbers) // blocks.n_points)
         for some in threads.slices(len(blocks.numbers), blocks_per_round):
-            for rows, placed in runner.map("Mapping points", _place, view, blocks.numbers[some]):
+            for rows, placed in runner.map(TITLE, _place, view, blocks.numbers[some]):
                 positions[rows] = placed
     return positions, description
 
 
-def store_map(blocks: Blocks, n_rows: int, runner: Runner) -> dict[str, Any] | None:
+def spread(
+    blocks: Blocks, pieces: Pieces, records: Records, columns: Sequence[str] | None, runner: Runner
+) -> tuple[Callable[[int], Array], dict[str, Any]]:
+    """Like `project`, but the positions stay in `records`, from which any task can fetch those of a span."""
+    shuffle = Shuffle(records, f"{WORK}/positions", ("rows", "positions"), len(blocks.numbers))
+    with progress.phase(TITLE):
+        view, description = _choose_view(blocks, _sample_blocks(blocks, runner), columns)
+        runner.map(TITLE, _send_positions, (view, pieces, shuffle), blocks.numbers)
+    return partial(_receive_positions, pieces, shuffle), description
+
+
+def _send_positions(shared: tuple[_View, Pieces, Shuffle], block: int) -> None:
+    view, pieces, shuffle = shared
+    rows, placed = _place(view, block)
+    order, sizes = group_by(rows // pieces.span_rows, len(pieces.spans))
+    shuffle.send(block, [look_up(rows, order), np.take(placed, order, axis=0)], sizes)
+
+
+def _receive_positions(pieces: Pieces, shuffle: Shuffle, span: int) -> Array:
+    (rows, placed), whole = shuffle.receive(span), pieces.spans[span]
+    positions = NOWHERE.repeat(whole.stop - whole.start, axis=0)
+    positions.view(np.int64)[rows - whole.start, 0] = placed.view(np.int64)[:, 0]  # a pair at a time
+    return positions
+
+
+def store_map(blocks: Blocks, n_rows: int, pieces: Pieces | None, runner: Runner) -> dict[str, Any] | None:
     """With the tree, where the points far outweigh their map, so that no result reads them. Returns the description."""
     if blocks.dimensions < FEWEST_DIMENSIONS_TO_STORE:
         return None
-    positions, description = project(blocks, n_rows, None, lambda: nullcontext(runner))
-    blocks.records.write(f"{MAP}/0", {"positions": positions})
+    if pieces is None:
+        positions, description = project(blocks, n_rows, None, lambda: nullcontext(runner))
+        blocks.records.write(f"{MAP}/0", {"positions": positions})
+    else:
+        of_span, description = spread(blocks, pieces, blocks.records, None, runner)
+        runner.map("Storing the map", _store_span, (blocks.records, of_span), range(len(pieces.spans)))
     return description
 
 
-def stored_map(blocks: Blocks, description: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
-    return blocks.records.read(f"{MAP}/0", "positions")[0], description
+def _store_span(shared: tuple[Records, Callable[[int], Array]], span: int) -> None:
+    shared[0].write(f"{MAP}/{span}", {"positions": shared[1](span)})
+
+
+def stored_span(records: Records, span: int) -> Array:
+    return records.read(f"{MAP}/{span}", "positions")[0]
+
+
+def stored_map(records: Records, pieces: Pieces | None, description: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
+    return np.concatenate(
+        [stored_span(records, span) for span in range(len(pieces.spans) if pieces else 1)]
+    ), description
+
+
+def _sample_blocks(blocks: Blocks, runner: Runner) -> Floats:
+    return np.concatenate(runner.map(TITLE, _sample, blocks, blocks.numbers))
 
 
 def _coordinates(geometry: Geometry, working: Array) -> Floats:

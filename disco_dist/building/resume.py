@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from disco_dist.building import assembly, integrity
+from disco_dist.building import integrity
 from disco_dist.building.built import Built, open_stored
 from disco_dist.building.plan import Plan
 from disco_dist.building.projection import store_map
@@ -67,15 +67,16 @@ class StoredTree:
             return Built.begun(StoredRecords(location, earlier.build["id"]), described, plan)
         built = open_stored(location)
         if self.overwrite:  # damage that showed only while scoring would fail every run, and never be mended
-            integrity.check_tree(built.search, location, runner, has_map=bool(earlier.map))
+            integrity.check_tree(built, location, runner)
         logger.info("Reusing the tree in %s", location)
         return replace(built, manifest=described)
 
     def finish(self, built: Built, runner: Runner) -> Built:
-        assembly.write_dendrogram(built.blocks.records, built.dendrogram, built.core)
+        if built.whole is not None:
+            built.whole.write(built.blocks.records, tree_store.DENDROGRAM)
         if self._earlier_is_used:  # the stages that were left need not have read it all
-            integrity.check_tree(built.search, self.location, runner)
-        manifest = replace(built.manifest, map=store_map(built.blocks, len(built.core), runner))
+            integrity.check_tree(built, self.location, runner)
+        manifest = replace(built.manifest, map=store_map(built.blocks, built.manifest.shape[0], built.pieces, runner))
         return replace(built, manifest=tree_store.seal(self.location, manifest))
 
     def start_over(self, damage: DamagedError) -> None:

@@ -40,7 +40,8 @@ def of_plan(plan: Plan) -> str:
         "Blocks": f"{plan.layout.regions:,}, of at most {plan.layout.block_size:,} points",
         "Runs on": f"{where}{resources.threads} thread{'s' * (resources.threads > 1)}",
         "Memory": f"{size(plan.process_memory)} per process for tasks, of a budget of {size(resources.memory)}",
-        "Coordinator": f"{size(plan.coordinator_memory)} for the dendrogram and scores",
+        "Coordinator": size(plan.coordinator_memory)
+        + (", with the dendrogram in pieces" if plan.layout.piece_size else " for the dendrogram and scores"),
         "Scratch disk": size(plan.scratch_bytes) + (", held in memory unless there is a --tree" * plan.fits_in_memory),
     }
     return "\n".join(f"{name:<13}{value}" for name, value in lines.items())

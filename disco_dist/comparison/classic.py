@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from disco_dist.building.blocks import Blocks
 from disco_dist.comparison.dispersion import calinski_harabasz
 from disco_dist.comparison.members import Value, staged
@@ -26,7 +28,7 @@ class Classic:
     def check_cost(self, name: str, labels: Labels) -> None:
         if "dunn" not in self.indices or self.allow_quadratic or len(labels.names) < 2:
             return
-        if (count := int((labels.codes >= 0).sum())) > QUADRATIC_LIMIT:
+        if (count := int((np.asarray(labels.codes) >= 0).sum())) > QUADRATIC_LIMIT:
             raise InputError(
                 f"{name} has {count:,} clustered points, so Dunn would measure {count**2:.1e} "
                 f"distances; past {QUADRATIC_LIMIT:,} points, pass allow_quadratic=True (--allow-quadratic) to go "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, Unpack
 
@@ -130,8 +131,15 @@ def compare(
         else:
             blocks, runner = tree.blocks, stack.enter_context(_runner_for(tree, settled["client"]))
         scoring_tree = tree if "disco" in indices else None
-        at_once = _labellings_at_once(blocks, options.get("memory_limit"))
-        remaining, rows = _without_omitted(islice(every, len(candidates.names)), blocks), []
+        at_once = (
+            1
+            if scoring_tree and not scoring_tree.is_whole
+            else _labellings_at_once(blocks, options.get("memory_limit"))
+        )
+        remaining: Iterator[Labels] = islice(every, len(candidates.names))
+        if classic.indices or true_labels:
+            remaining = _gathered(remaining, blocks)
+        rows = []
         while batch := list(islice(remaining, LABELLINGS_PER_THREAD * at_once)):
             # On this process's threads, because the dendrogram is here.
             with Runner(at_once=at_once) as local:
@@ -185,21 +193,24 @@ def _labellings_at_once(blocks: Blocks, memory_limit: str | int | None) -> int:
     return budget.side_by_side(blocks.n_points, measure(None, memory_limit))[0]
 
 
-def _without_omitted(candidates: Iterable[Labels], blocks: Blocks) -> Iterator[Labels]:
+def _gathered(candidates: Iterable[Labels], blocks: Blocks) -> Iterator[Labels]:
+    """With all their codes in memory, and the omitted rows marked."""
     omitted = None
     for labels in candidates:
         if omitted is None and len(labels.codes) > blocks.n_points:
             omitted = np.ones(len(labels.codes), bool)
             for block in blocks.numbers:
                 omitted[blocks.rows(block)] = False
-        yield labels if omitted is None else without_rows(labels, omitted)
+        yield replace(labels, codes=np.asarray(labels.codes)) if omitted is None else without_rows(labels, omitted)
 
 
 def _score(shared: tuple[Tree | None, list[Labels]], labels: Labels) -> dict[str, Any]:
     tree, true_labels = shared
-    row = ranked_table.counts(labels)
-    if tree is not None:
-        row["disco"] = tree.evaluate(labels).summary()["score"]
+    if tree is None:
+        row = ranked_table.counts(labels)
+    else:
+        summary = tree.evaluate(labels, keeps_parts=False).summary()
+        row = {name: summary[name] for name in ranked_table.COUNTS} | {"disco": summary["score"]}
     for truth in true_labels:
         row["ari"] = ranked_table.adjusted_rand_index(truth, labels)
     return row

@@ -12,9 +12,11 @@ from disco_dist.inputs import Labels
 from disco_dist.inputs.messages import counted
 from disco_dist.kernels.codes import NOISE, OMITTED
 
+COUNTS = ("n_clusters", "n_noise", "noise_share", "largest_cluster_share")
+
 
 def counts(labels: Labels) -> dict[str, Any]:
-    tally = np.bincount(labels.codes - OMITTED, minlength=2)
+    tally = np.bincount(np.asarray(labels.codes) - OMITTED, minlength=2)
     n_points = int(tally[1:].sum())
     return {
         "n_clusters": len(labels.names),
@@ -28,8 +30,8 @@ def adjusted_rand_index(truth: Labels, labels: Labels) -> float:
     """Noise counts as one more group, on both sides."""
     from sklearn.metrics import adjusted_rand_score  # slow to import
 
-    kept = labels.codes != OMITTED
-    return float(adjusted_rand_score(truth.codes[kept], labels.codes[kept]))
+    kept = np.asarray(labels.codes) != OMITTED
+    return float(adjusted_rand_score(np.asarray(truth.codes)[kept], labels.codes[kept]))
 
 
 def classic_columns(found: Mapping[str, Value], n_noise: int) -> dict[str, Any]:
@@ -55,7 +57,7 @@ def ranked(names: Sequence[str], rows: Sequence[Mapping[str, Any]], indices: Seq
     measure = "disco" if "disco" in indices else indices[0]
     frame["rank"] = frame[measure].rank(ascending=False, method="min", na_option="bottom").astype(int)
     measured = [column for index in indices for column in (index, f"{index}_se")]
-    order = ["rank", *measured, "ari", "n_clusters", "n_noise", "noise_share", "largest_cluster_share", "notes"]
+    order = ["rank", *measured, "ari", *COUNTS, "notes"]
     frame = frame[[column for column in order if column in frame]].sort_values("rank", kind="stable")
     frame.attrs["ranked_by"] = measure
     return frame

@@ -11,7 +11,7 @@ from dask.utils import format_bytes, parse_bytes
 from disco_dist.deploy.cluster import choose_cluster, configured, join
 from disco_dist.deploy.cluster_config import ClusterConfig
 from disco_dist.errors import InputError, RunError
-from disco_dist.execution.memory import machine_memory
+from disco_dist.execution.memory import machine_memory, parse_limit
 from disco_dist.execution.resources import Resources, WorkerSize, measure, of_workers, worker_sizes
 
 
@@ -28,7 +28,9 @@ def expected_resources(
         return measure(None, memory_limit)
     with configured(config):
         try:
-            return of_workers(_WORKERS[config.type](config))
+            return of_workers(
+                _WORKERS[config.type](config), None if memory_limit is None else parse_limit(memory_limit)
+            )
         except InputError:
             raise
         except (TypeError, ValueError) as error:

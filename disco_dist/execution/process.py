@@ -16,8 +16,9 @@ from cachetools import LRUCache
 from threadpoolctl import ThreadpoolController
 
 from disco_dist.arrays import Array
-from disco_dist.errors import RunError
+from disco_dist.errors import InputError, RunError
 from disco_dist.execution import compile_notice  # noqa: F401  # listens in every process that runs tasks
+from disco_dist.execution.resources import current_worker
 from disco_dist.execution.retries import retried
 from disco_dist.kernels import threads
 from disco_dist.version import __version__
@@ -76,6 +77,10 @@ def execute(
     try:
         with threads.allow(context.threads, run.stop), _one_blas_thread():
             results = [retried(partial(attempt, item), run.stop.wait) for item in items]
+    except (InputError, RunError) as error:
+        if current_worker():  # a cause that cannot be unpickled would make it arrive as a bare Exception
+            error.__cause__ = error.__context__ = None
+        raise
     finally:
         _current.reset(before)
         with _lock:

@@ -96,7 +96,9 @@ def measure(client: "Client | None", memory_limit: str | int | None = None) -> R
 def of_workers(workers: Sequence[WorkerSize], limit: int | None = None) -> Resources:
     memory = min(worker.memory or machine_memory() // len(workers) for worker in workers)
     threads = max(worker.threads for worker in workers)
-    return Resources(len(workers), threads, min(memory, limit or memory), machine_memory())
+    return Resources(
+        len(workers), threads, min(memory, limit or memory), min(machine_memory(), limit or machine_memory())
+    )
 
 
 def worker_sizes(client: "Client") -> list[WorkerSize]:

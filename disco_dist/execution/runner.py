@@ -1,5 +1,6 @@
 """Run one task per item, on Dask's threads or on a `distributed` cluster."""
 
+import asyncio
 import math
 import time
 import uuid
@@ -57,6 +58,12 @@ class Runner:
         if self.client is not None:
             with suppress(Exception):  # a cluster that is gone must not hide the run's own error
                 self.client.run(process.end_and_wait, ended, on_error="ignore")
+
+    def all_agree(self, check: Callable[[], bool]) -> bool:
+        """Whether it holds on every worker, such as that a file is there."""
+        if self.client is None:
+            return True
+        return all(answer is True for answer in self.client.run(_off_the_loop, check, on_error="return").values())
 
     def bundles(self, items: Iterable[Item], light_bytes: int | None) -> list[list[Item]]:
         """The items dealt out to tasks: one each, unless they are mere passes over `light_bytes` of data in all."""
@@ -126,6 +133,11 @@ class Runner:
             cancel()
             self._end_tasks()
             raise
+
+
+async def _off_the_loop(check: Callable[[], bool]) -> bool:
+    """A worker whose event loop waited for storage would miss its heartbeats."""
+    return await asyncio.to_thread(check)
 
 
 def _collect(client: "Client", futures: list[Any], advance: Callable[[], None]) -> list[Any]:

@@ -1,9 +1,10 @@
-"""The largest input that is accepted."""
+"""The largest input that is accepted, and the largest that one process holds."""
 
 from disco_dist.errors import InputError
 
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 65_536
+MOST_ROWS_HELD = 4_000_000  # past this, labels and dendrograms stay on disk and pass through tasks
 
 
 def check_row_limit(n_rows: int, name: str) -> None:

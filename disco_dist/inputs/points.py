@@ -1,6 +1,5 @@
 """Opening points of any form as a source that tasks can read by ranges of rows."""
 
-import itertools
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -79,11 +78,15 @@ def open_points(
     opened = table_if_structured(opened)
     if isinstance(opened, Table):
         from disco_dist.inputs.tables.table_points import feature_positions  # Only tables need Arrow.
+        from disco_dist.inputs.tables.table_staging import table_matrix
 
         positions = feature_positions(opened, columns, excluded, label_columns, labellings)
         if on_globe and len(positions) == 2:
             positions = _latitude_first(opened, positions, are_named=columns is not None)
-        points = _table_points(opened, positions, scratch, for_workers, may_translate)
+        matrix = table_matrix(
+            opened, positions, scratch, files.client if for_workers else None, may_translate, for_workers
+        )
+        points = MatrixPoints.of_floats(matrix, tuple(opened.column_names[position] for position in positions))
         points = replace(points, index=opened.index, row_order=opened.row_order)
     else:
         label_columns += [str(column_position(opened, column)) for column in excluded or ()]
@@ -116,24 +119,6 @@ def _latitude_first(table: Table, positions: list[int], are_named: bool) -> list
             f"name the latitude first, as in --columns {second},{first}."
         )
     return positions[::-1] if is_latitude_and_longitude(second, first) else positions
-
-
-def _table_points(
-    table: Table, positions: Sequence[int], scratch: Callable[[], Location], for_workers: bool, may_translate: bool
-) -> MatrixPoints:
-    from disco_dist.inputs.tables.table_points import feature_blocks
-
-    names = tuple(table.column_names[position] for position in positions)
-    blocks = feature_blocks(table, positions, may_translate)
-    if for_workers or not table.is_in_memory:
-        return MatrixPoints.of_floats(stage(table.name, blocks, scratch()), names)
-    first = next(blocks)
-    points = np.empty((table.n_rows or 0, first.shape[1]), first.dtype)
-    start = 0
-    for block in itertools.chain([first], blocks):
-        points[start : start + len(block)] = block
-        start += len(block)
-    return MatrixPoints.of_floats(MemoryMatrix(table.name, points), names)
 
 
 def _columns_holding(matrix: Matrix, labellings: Iterable[Labels], known: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from disco_dist.arrays import Array, Indices
+from disco_dist.inputs.labels.portions import PortionedCodes
 
 
 class RowOrder(NamedTuple):
@@ -54,7 +55,7 @@ class PointSource(Protocol):
 class Labels:
     """A labelling, with clusters numbered from 0 in the sorted order of the user's own labels."""
 
-    codes: Indices  # per row: a cluster's number, NOISE or OMITTED
+    codes: Indices | PortionedCodes  # per row: a cluster's number, NOISE or OMITTED
     names: Array  # per cluster: the user's label
     noise_name: object = -1
     index: Any = None  # of the pandas object that held them

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.kernels.jit import kernel, summing
+from disco_dist.kernels.grouping import group_by
+from disco_dist.kernels.jit import summing
 from disco_dist.kernels.lists import insert
 
 
@@ -73,19 +74,9 @@ def _region_of(points: Array, cuts: Cuts) -> Indices:
     return region
 
 
-@kernel
 def sort_by_region(points: Array, cuts: Cuts) -> tuple[Indices, Array]:
     """The rows in the order of their regions, and the size of each region."""
-    region = _region_of(points, cuts)
-    sizes = np.zeros(len(cuts.threshold) + 1, np.int64)
-    for own in region:
-        sizes[own] += 1
-    filled = np.cumsum(sizes) - sizes
-    order = np.empty(len(points), np.int32)
-    for row, own in enumerate(region):
-        order[filled[own]] = row
-        filled[own] += 1
-    return order, sizes
+    return group_by(_region_of(points, cuts), len(cuts.threshold) + 1)
 
 
 @summing

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,38 +13,66 @@ from disco_dist.building.search.interface import Search
 from disco_dist.execution.runner import Runner
 
 TITLE = "Noise bar"
-FIRST_BATCH, GROWTH = 2, 8  # the top one is usually exact already, and each may need other blocks
+FIRST_COUNT, GROWTH = 2, 8  # the top one is usually exact already, and each may need other blocks
+
+
+class Cores(NamedTuple):
+    rows: Array
+    cores: Floats
+
+    @classmethod
+    def none(cls) -> "Cores":
+        return cls(np.empty(0, np.int64), np.empty(0))
+
+    def largest(self, count: int) -> "Cores":
+        top = np.argpartition(-self.cores, count - 1)[:count] if count < len(self.cores) else slice(None)
+        return Cores(self.rows[top], self.cores[top])
+
+
+def sparsest_clustered(codes: Indices, core: Floats, count: int) -> Cores:
+    return Cores(rows := np.flatnonzero(codes >= 0), core[rows]).largest(count)
 
 
 class NoiseBar:
     """Reads only the blocks that the sparsest clustered points reach, and remembers what it has found there."""
 
-    def __init__(self, search: Search, core: Floats, exact_from: float | None) -> None:
-        self._search, self._core, self._exact_from = search, core, exact_from or np.inf
+    def __init__(self, search: Search, exact_from: float | None) -> None:
+        self._search, self._exact_from = search, exact_from or np.inf
         self._exact: dict[int, float] = {}
         self._lock = threading.Lock()
 
-    def corrected_cores(self, codes: Indices, position: Callable[[], Indices], runner: Runner) -> Floats:
-        """Approximate core distances only err upward, so recompute from the top down until the top one is exact."""
-        core, doubtful = self._core.copy(), np.flatnonzero(codes >= 0)
-        bar, batch = 0.0, FIRST_BATCH
-        if core[doubtful].max(initial=0) >= self._exact_from:
-            return core
-        while len(doubtful := doubtful[core[doubtful] > bar]):
-            doubtful = doubtful[np.argpartition(-core[doubtful], min(batch, len(doubtful) - 1))]
-            rows, doubtful = doubtful[:batch], doubtful[batch:]
-            core[rows] = self._exact_cores(rows, position, runner)
-            bar, batch = max(bar, core[rows].max()), GROWTH * batch
-        return core
+    def corrections(self, sparsest: Callable[[int], Cores], runner: Runner) -> Cores:
+        """Approximate core distances only err upward, so recompute from the top down until the top one is exact.
 
-    def _exact_cores(self, rows: Array, position: Callable[[], Indices], runner: Runner) -> list[float]:
+        `sparsest` gives that many of the clustered rows with the largest core distances.
+        """
+        found: dict[int, float] = {}
+        count, bar = FIRST_COUNT, 0.0
+        while (top := sparsest(count)).cores.max() < self._exact_from:
+            found |= self._exact_cores(Cores(*(values[top.cores > bar] for values in top)), runner)
+            bar = max(found.values(), default=0.0)
+            if len(top.rows) < count or top.cores.min() <= bar:
+                break
+            count *= GROWTH
+        return Cores(np.array(list(found), np.int64), np.array(list(found.values())))
+
+    def _exact_cores(self, listed: Cores, runner: Runner) -> dict[int, float]:
         blocks = self._search.blocks
         with self._lock:
-            new = rows[[row not in self._exact for row in rows.tolist()]]
-            if len(new):
-                positions, rank = position()[new], blocks.settings.min_points
-                (limits,) = blocks.gather(runner, TITLE, positions, Blocks.core)
-                least = exact_lists(self._search, runner, TITLE, positions, limits, rank).distances
-                cores = np.minimum(self._core[new], blocks.geometry.to_distance(least[:, -1]))
-                self._exact.update(zip(new.tolist(), cores.tolist(), strict=True))
-            return [self._exact[row] for row in rows.tolist()]
+            is_new = np.array([row not in self._exact for row in listed.rows.tolist()], bool)
+            if is_new.any():
+                rows, positions, limits = map(
+                    np.concatenate,
+                    zip(*runner.map(TITLE, _find_rows, (blocks, listed.rows[is_new]), blocks.numbers), strict=True),
+                )
+                least = exact_lists(self._search, runner, TITLE, positions, limits, blocks.settings.min_points)
+                cores = blocks.geometry.to_distance(np.minimum(limits, least.distances[:, -1]))
+                self._exact.update(zip(rows.tolist(), cores.tolist(), strict=True))
+            return {row: self._exact[row] for row in listed.rows.tolist()}
+
+
+def _find_rows(shared: tuple[Blocks, Array], block: int) -> tuple[Array, Array, Floats]:
+    """Those that are in this block, their positions, and their reduced core distances."""
+    blocks, wanted = shared
+    places = np.flatnonzero(np.isin(rows := blocks.rows(block), wanted))
+    return rows[places], blocks.starts[block] + places, blocks.core(block)[places] if len(places) else np.empty(0)

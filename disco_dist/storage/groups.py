@@ -84,10 +84,10 @@ def own_attributes(
             raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.")
     if attributes is None or attributes.get(KIND) != kind:
         raise StoreError(f"{location} holds something other than a disco-dist {kind}; it was left as it is.")
-    if attributes.get("format_version") != version:
+    if attributes.get("format_version") not in range(1, version + 1):
         raise StoreError(
-            f"{location} has format version {attributes.get('format_version')!r}, and this release reads {version}; "
-            "upgrade disco-dist."
+            f"{location} has format version {attributes.get('format_version')!r}, and this release reads up to "
+            f"{version}; upgrade disco-dist."
         )
     return attributes
 

@@ -1,5 +1,6 @@
 """Arrays kept as plain bytes in a file, with a checksum."""
 
+import math
 import mmap
 import os
 import threading
@@ -22,6 +23,12 @@ class Spec(NamedTuple):
     checksum: str
     offset: int = 0
 
+    def rows(self, first: int, count: int, checksum: int = 0) -> "Spec":
+        if first + count > self.shape[0]:
+            raise ValueError("past the end")
+        offset = self.offset + first * math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
+        return Spec(self.dtype, [count, *self.shape[1:]], f"{checksum:016x}", offset)
+
 
 def as_bytes(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
@@ -31,8 +38,23 @@ def describe(array: Array, offset: int = 0) -> Spec:
     return Spec(array.dtype.str, list(array.shape), xxhash.xxh3_64_hexdigest(as_bytes(array)), offset)
 
 
+def index_parts(array: Array, sizes: Array) -> Array:
+    """For each consecutive part of these sizes, the arguments of `Spec.rows`."""
+    index = np.full((len(sizes), 3), xxhash.xxh3_64_intdigest(b""), np.uint64)
+    index[:, 0], index[:, 1] = np.cumsum(sizes) - sizes, sizes
+    for part in np.flatnonzero(sizes).tolist():
+        first, count, _ = index[part].tolist()
+        index[part, 2] = xxhash.xxh3_64_intdigest(as_bytes(array[first : first + count]))
+    return index
+
+
 def read(file: Location, spec: Spec) -> Array:
     """Raises ValueError if the bytes are not those that were written."""
+    _verify(array := read_unchecked(file, spec), spec)
+    return array
+
+
+def read_unchecked(file: Location, spec: Spec) -> Array:
     array = np.empty(spec.shape, spec.dtype)
     if array.size and file.is_local:
         with open(file.path, "rb") as opened:
@@ -41,7 +63,6 @@ def read(file: Location, spec: Spec) -> Array:
                 raise ValueError("truncated")
     elif array.size:
         as_bytes(array)[:] = file.fs.cat_file(file.path, start=spec.offset, end=spec.offset + array.nbytes)
-    _verify(array, spec)
     return array
 
 

@@ -1,11 +1,12 @@
 """Named bundles of arrays, through which the stages meet. A record is either whole or absent."""
 
 import json
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
 import zarr
 from zarr.storage import MemoryStore, StorePath
 
@@ -23,6 +24,7 @@ from disco_dist.storage.raw_arrays import Spec
 
 WORK = "work"  # checkpoints, which end with the build
 CHECKPOINT = ".arrays"
+PART_INDEX = "part_index"
 HEADER_BYTES = 4096
 ALIGNMENT = 64
 UNREADABLE = (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError)
@@ -35,6 +37,11 @@ class Records(Protocol):
 
     def view(self, name: str, *fields: str) -> tuple[Array, ...]:
         """Like `read`, but cheap to repeat. The arrays are shared: do not write to them, or keep many."""
+
+    def write_parts(self, name: str, arrays: Mapping[str, Array], sizes: Array) -> None:
+        """A record whose parts can be read alone. `sizes` has a row per array, with the length of each part."""
+
+    def read_part(self, name: str, part: int, *fields: str) -> tuple[Array, ...]: ...
 
     def has(self, name: str) -> bool: ...
 
@@ -58,6 +65,14 @@ class MemoryRecords:
         return tuple(self.held[name][field] for field in fields)
 
     view = read
+
+    def write_parts(self, name: str, arrays: Mapping[str, Array], sizes: Array) -> None:
+        self.write(name, {**arrays, PART_INDEX: np.cumsum(np.pad(sizes, ((0, 0), (1, 0))), axis=1)})
+
+    def read_part(self, name: str, part: int, *fields: str) -> tuple[Array, ...]:
+        held = self.held[name]
+        starts = dict(zip(held, held[PART_INDEX], strict=False))
+        return tuple(held[field][slice(*starts[field][part : part + 2])] for field in fields)
 
     def has(self, name: str) -> bool:
         return name in self.held
@@ -134,12 +149,31 @@ class StoredRecords:
             return self._fetch(raw_arrays.mapped, name, fields)
         return process.cached((self, name, fields), lambda: self.read(name, *fields))
 
-    def _fetch(self, get: Callable[[Location, Spec], Array], name: str, fields: tuple[str, ...]) -> tuple[Array, ...]:
+    def write_parts(self, name: str, arrays: Mapping[str, Array], sizes: Array) -> None:
+        index = [raw_arrays.index_parts(array, own) for array, own in zip(arrays.values(), sizes, strict=True)]
+        self.write(name, {**arrays, PART_INDEX: np.stack(index, axis=1)})
+
+    def read_part(self, name: str, part: int, *fields: str) -> tuple[Array, ...]:
+        with self._reading(name):
+            specs = {field: Spec(**spec) for field, spec in self._specs(name).items()}
+            file = self.root / f"{name}{CHECKPOINT}"
+            # Unchecked, since a wrong entry fails the checksum of the part that it leads to.
+            entries = dict(
+                zip(specs, raw_arrays.read_unchecked(file, specs[PART_INDEX].rows(part, 1))[0].tolist(), strict=False)
+            )
+            return tuple(raw_arrays.read(file, specs[field].rows(*entries[field])) for field in fields)
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
         try:
-            specs = self._specs(name)
-            return tuple(get(self._file(name, field, specs), Spec(**specs[field])) for field in fields)
+            yield
         except UNREADABLE as error:
             raise DamagedError(f"{self.root} is damaged: {name} is missing, corrupt, or from another build.") from error
+
+    def _fetch(self, get: Callable[[Location, Spec], Array], name: str, fields: tuple[str, ...]) -> tuple[Array, ...]:
+        with self._reading(name):
+            specs = self._specs(name)
+            return tuple(get(self._file(name, field, specs), Spec(**specs[field])) for field in fields)
 
     def _file(self, name: str, field: str, specs: Any) -> Location:
         if self._is_checkpoint(name):

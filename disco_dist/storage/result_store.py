@@ -2,8 +2,10 @@
 
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,6 @@ from zarr.codecs import BloscCodec
 
 from disco_dist.arrays import Array
 from disco_dist.errors import DamagedError, StoreError
-from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.storage.groups import (
     KIND,
@@ -34,10 +35,10 @@ FORMAT_VERSION = 1
 CHUNK_ROWS = 1 << 18
 INCOMING = "incoming"
 HEADER = {KIND: "result", "format_version": FORMAT_VERSION}
-INDEX = "pandas_index"
+INDEX, PROJECTION = "pandas_index", "projection"
 ALWAYS = {"scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "far", "projection", "clusters"}
+EVERY_CHUNK: Any = {"write_empty_chunks": True}  # so that an absent one is known to be lost
 
-Column = Callable[[slice], Array]
 Columns = Mapping[str, Array]
 
 
@@ -70,14 +71,38 @@ def _attributes_if_readable(location: Location) -> dict[str, Any] | None:
     return None
 
 
+@dataclass(frozen=True)
+class ArrayWriter:
+    """For the arrays of an incoming result, which have a value per input row. Tasks may carry it."""
+
+    incoming: Location
+    id: str
+
+    def create(self, n_rows: int, chunk_rows: int, examples: Columns) -> None:
+        for name, example in examples.items():
+            _create(self.incoming / name, n_rows, example, chunk_rows)
+
+    def is_current(self) -> bool:
+        return (_attributes_if_readable(self.incoming) or {}).get("id") == self.id
+
+    def write(self, pieces: Iterable[tuple[slice, Columns]]) -> None:
+        """Whole chunks only."""
+        opened = cache(lambda name: _open(self.incoming / name))
+        for rows, arrays in pieces:
+            for name, values in arrays.items():
+                threads.stop_if_asked()
+                if not self.is_current():  # this task has outlived its run
+                    raise StoreError(f"another run is writing to {self.incoming}.")
+                opened(name)[rows] = values
+
+
 def write(
     location: Location,
-    n_rows: int,
-    columns: Mapping[str, Column],
+    fill: Callable[[ArrayWriter], Mapping[str, Any]],
     tables: Mapping[str, Columns],
     attributes: Mapping[str, Any],
 ) -> StoredResult:
-    """Stream each column, a value per input row, in blocks. Tables are small and become subgroups."""
+    """`fill` makes the arrays, and returns the description of the map. Tables are small and become subgroups."""
     check_writable(location)
     with exclusive(location):
         if _attributes_if_readable(location) is None:
@@ -85,21 +110,17 @@ def write(
         _commit(location)
         incoming = location / INCOMING
         try:
-            arrays = {name: _create(incoming / name, n_rows, column(slice(0, 1))) for name, column in columns.items()}
-
-            def write_block(_: None, rows: slice) -> None:
-                for name, column in columns.items():
-                    arrays[name][rows] = column(rows)
-
-            # On this process's threads, because the dendrogram is here.
-            with Runner() as runner:
-                runner.map("Writing scores", write_block, None, threads.slices(n_rows, CHUNK_ROWS))
+            write_attributes(incoming, {"id": (writer := ArrayWriter(incoming, uuid.uuid4().hex)).id})
+            description = fill(writer)
             for name, table in tables.items():
                 for field, values in table.items():
                     _create(incoming / name / field, len(values), values)[...] = values
                 write_attributes(incoming / name, {"columns": list(table)})
-            listing = {"members": [*columns, *tables], "n_files": _count_chunks(incoming, [*columns, *tables])}
-            written = {**attributes, **HEADER, **listing, "id": uuid.uuid4().hex, "complete": True}
+            members = sorted(visible_entries(incoming) - {METADATA})
+            # From the shapes, since a listing over NFS may lag behind what workers have written.
+            n_chunks = sum(_open(incoming / name).nchunks for name in members if name not in tables)
+            listing = {"members": members, "n_files": n_chunks + _count_chunks(incoming, list(tables))}
+            written = {**attributes, PROJECTION: description, **HEADER, **listing, "id": writer.id, "complete": True}
             write_attributes(incoming, written)
         except BaseException:
             remove(incoming)
@@ -108,16 +129,21 @@ def write(
     return StoredResult(location, written)
 
 
-def _create(location: Location, length: int, example: Array) -> Any:
+def _create(location: Location, length: int, example: Array, chunk_rows: int = CHUNK_ROWS) -> Any:
     return zarr.create_array(
         location.zarr_store(),
         shape=(length, *example.shape[1:]),
         dtype=example.dtype,
-        chunks=(max(1, min(length, CHUNK_ROWS)), *example.shape[1:]),
+        chunks=(max(1, min(length, chunk_rows)), *example.shape[1:]),
         fill_value=np.nan if example.dtype.kind == "f" else None,
         compressors=BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"),
-        config={"write_empty_chunks": True},
+        config=EVERY_CHUNK,
     )
+
+
+def _open(location: Location) -> Any:
+    array = zarr.open_array(location.zarr_store(), mode="r+", zarr_format=3)
+    return zarr.Array(zarr.AsyncArray(array.metadata, array.store_path, EVERY_CHUNK))
 
 
 def _count_chunks(location: Location, members: list[str]) -> int:

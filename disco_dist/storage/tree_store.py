@@ -13,9 +13,10 @@ from disco_dist.storage.groups import KIND, METADATA, entries, is_barely_begun, 
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import CHECKPOINT, WORK
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no pieces
 STAGING = "staging"  # input that had to be rewritten as Zarr
 DENDROGRAM = "dendrogram"
+PIECES, ROUTES = "pieces", "routes"  # in its place, in a large tree
 BLOCKS = "blocks"
 CELLS = "cells"
 MAP = "map"
@@ -23,7 +24,7 @@ NEIGHBOURS = "neighbours"  # followed by -EFFORT
 
 _TELLING_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
 _OWN_FILE = re.compile(
-    rf"{_TELLING_FILE.pattern}|({CELLS}|{MAP}|{NEIGHBOURS}-\d+)/\d+/.+|{STAGING}/[0-9a-f]+/.+"
+    rf"{_TELLING_FILE.pattern}|({CELLS}|{MAP}|{PIECES}|{ROUTES}|{NEIGHBOURS}-\d+)/\d+/.+|{STAGING}/[0-9a-f]+/.+"
     rf"|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
 )
 
@@ -42,6 +43,7 @@ class Manifest:
     audit: dict[str, Any] | None = None
     errors: dict[str, Any] | None = None  # of an approximate tree: what a score's error is estimated from
     map: dict[str, Any] | None = None  # its description, if the points' map is stored
+    pieces: dict[str, Any] | None = None  # how they are joined, if the dendrogram is not whole
     stored_bytes: dict[str, int] = field(default_factory=dict)
     complete: bool = False
 
@@ -80,12 +82,14 @@ def _has_own_layout(location: Location) -> bool:
 
 def was_finished(location: Location) -> bool:
     """As far as can be told without the manifest."""
-    return (location / DENDROGRAM).exists()
+    return any(part.exists() for part in (location / DENDROGRAM, location / ROUTES / METADATA))
 
 
 def _lasting_folders(location: Location) -> list[str]:
     return sorted(
-        name for name in entries(location) if name.split("-")[0] in (DENDROGRAM, BLOCKS, CELLS, MAP, NEIGHBOURS)
+        name
+        for name in entries(location)
+        if name.split("-")[0] in (DENDROGRAM, PIECES, ROUTES, BLOCKS, CELLS, MAP, NEIGHBOURS)
     )
 
 

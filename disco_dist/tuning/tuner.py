@@ -171,6 +171,7 @@ def _tune_tree(tree: Tree, request: Request, memory: MemoryOptions, out: Path | 
 
     if (most := max(request.kmeans_clusters, default=0)) > tree.blocks.n_points:
         raise InputError(f"kmeans_clusters goes up to {most:,}, but there are only {tree.blocks.n_points:,} points.")
+    tree.gather(memory.get("memory_limit"))
     scored = sweep(tree, request, memory)
     ranking, labels = scored.best_first(), scored.leading_labels
     if not ranking[0].evaluation.eligible:
@@ -181,7 +182,7 @@ def _tune_tree(tree: Tree, request: Request, memory: MemoryOptions, out: Path | 
     result = tree.result(
         evaluate(tree, labels),
         out,
-        columns={"labels": labels.__getitem__},
+        columns={"labels": labels},
         tables={"candidates": table},
         attributes={"tuning": summary},
     )

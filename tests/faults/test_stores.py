@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from disco_dist import StoreError, disco_samples, open_result, open_tree
-from disco_dist.building import assembly
+from disco_dist.building.pieces import Piece
 from tests.support.processes import finish, wait_until
 from tests.support.scoring import LABELS, POINTS, Scoring
 
@@ -30,7 +30,7 @@ def finished(finished_once, tmp_path):
 
 @pytest.fixture
 def unfinished(scoring):
-    with patch.object(assembly, "write_dendrogram", side_effect=KeyboardInterrupt):
+    with patch.object(Piece, "write", side_effect=KeyboardInterrupt):
         scoring.invoke(status=1)
     return scoring
 

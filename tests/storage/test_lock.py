@@ -14,7 +14,7 @@ import pytest
 import zarr
 
 from disco_dist import build_tree
-from disco_dist.building import assembly
+from disco_dist.building.pieces import Piece
 from disco_dist.deploy import history
 from disco_dist.errors import RunError, StoreError
 from disco_dist.execution import watch
@@ -166,7 +166,7 @@ def test_a_suspended_run_goes_on_if_nobody_took_its_store(store, monkeypatch):
 
 
 def test_a_run_that_wakes_to_a_lost_lease_changes_nothing_more(store, monkeypatch):
-    left, write_dendrogram = {}, assembly.write_dendrogram
+    left, write_dendrogram = {}, Piece.write
 
     def after_a_long_sleep(*arguments):
         left.update(claim=take_over(store), contents=contents(store))
@@ -175,7 +175,7 @@ def test_a_run_that_wakes_to_a_lost_lease_changes_nothing_more(store, monkeypatc
         write_dendrogram(*arguments)
 
     monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", PATIENCE)
-    monkeypatch.setattr(assembly, "write_dendrogram", after_a_long_sleep)
+    monkeypatch.setattr(Piece, "write", after_a_long_sleep)
     with ThreadPoolExecutor(1) as off_the_main_thread, pytest.raises(RunError, match="Lost the lease"):
         off_the_main_thread.submit(build_tree, POINTS, store=store).result()
     assert contents(store) == left["contents"]

@@ -1,7 +1,7 @@
 """What the stages, MDCUT and the audit may ask of a way to search. The plan chooses one, and no one else asks which."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -94,22 +94,13 @@ class Search(ABC):
         """The record CUTS."""
         return regions.fit(sample, count, along_axes=self.is_local)._asdict()
 
-    def split_by_region(self, points: Array, rows: Indices) -> list[dict[str, Array]]:
-        """For each region a record, whose field `rows` says which they are."""
+    def sort_by_region(self, points: Array, rows: Indices) -> tuple[Array, Indices, Array]:
+        """Also returns the size of each region."""
         cuts = regions.Cuts(*self.blocks.records.view(CUTS, *regions.Cuts._fields))
         if not len(cuts.threshold):
-            return [{"points": points, "rows": rows}]
+            return points, rows, np.array([len(rows)])
         order, sizes = regions.sort_by_region(points, cuts)
-        ends = np.cumsum(sizes)[:-1]
-        pieces = np.split(np.take(points, order, axis=0), ends), np.split(np.take(rows, order), ends)
-        return [{"points": points, "rows": rows} for points, rows in zip(*pieces, strict=True)]
-
-    def join_pieces(self, pieces: Sequence[tuple[str, slice]]) -> tuple[Array, Indices]:
-        """The points and rows of these parts of records from `split_by_region`."""
-        read = self.blocks.records.read
-        parts = [[field[wanted] for field in read(name, "points", "rows")] for name, wanted in pieces]
-        points, rows = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        return points, rows
+        return np.take(points, order, axis=0), np.take(rows, order), sizes
 
     @abstractmethod
     def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:

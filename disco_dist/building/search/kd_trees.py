@@ -1,8 +1,9 @@
 """Exact search in few dimensions: a k-d tree per block."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from itertools import chain
 
 import numpy as np
 
@@ -61,15 +62,24 @@ class KdTreeSearch(Search):
     def _boxes(self) -> Floats:
         return self.blocks.records.view(OUTLINE, "shapes")[0]
 
+    def _others_by_gap(self, block: int) -> Iterator[tuple[int, float]]:
+        """Nearest first, with the gap between the boxes, so that a search can stop at the first that is too far."""
+        boxes = self._boxes()
+        steps = np.maximum(boxes[:, 0] - boxes[block, 1], boxes[block, 0] - boxes[:, 1]).clip(0)
+        gaps = (steps if self.blocks.geometry.manhattan else steps**2).sum(axis=1) * (1 - 1e-12)
+        return ((int(other), gaps[other]) for other in np.argsort(gaps, kind="stable") if other != block)
+
     def neighbour_lists(self, block: int) -> Lists:
         own, span = self.index(block), self.blocks.span(block)
         lists, leaves = Lists.empty(span.stop - span.start, self.list_width), own.leaf_ranges()
         own.improve_neighbours(own.tree.columns, leaves, lists)
         radii, boxes = None, self._boxes()
-        for other in self.others_by_distance(block):
+        for other, gap in self._others_by_gap(block):
             if radii is None:
                 radii = np.maximum.reduceat(lists.distances[:, -1], leaves[:, 0])
                 farthest = radii.max()
+            if gap >= farthest:
+                break
             if (reaching := own.gaps_to(boxes[other], farthest) < radii).any():
                 self.index(other).improve_neighbours(own.tree.columns, leaves[reaching], lists)
                 radii = None
@@ -77,12 +87,14 @@ class KdTreeSearch(Search):
 
     def forest(self, block: int) -> Forest:
         """The block's own spanning tree has every inner edge that the global one needs."""
-        own, core, others = self.index(block), self.blocks.core(block), self.others_by_distance(block)
+        own, core, others = self.index(block), self.blocks.core(block), len(self.blocks.numbers) - 1
         (neighbours,) = self.blocks.records.view(f"{self.blocks.lists_folder}/{block}", "neighbours")
         tree = kd_forest.spanning_tree(own.tree, core, neighbours, own.first_id, own.manhattan)
         gaps, boxes = np.full(len(own.tree.leaves), np.inf), self._boxes()
-        for other in others:
-            np.minimum(gaps, own.gaps_to(boxes[other], gaps.max()), out=gaps)
+        for other, gap in self._others_by_gap(block):
+            if gap >= (widest := gaps.max()):
+                break
+            np.minimum(gaps, own.gaps_to(boxes[other], widest), out=gaps)
         return Forest(
             Edges(tree.source + own.first_id, tree.target + own.first_id, tree.weight),
             np.maximum(core, np.repeat(gaps, np.diff(own.leaf_ranges())[:, 0])),
@@ -108,7 +120,7 @@ class KdTreeSearch(Search):
         own = self.index(block)
         queries = Side(own.tree.columns, np.zeros(len(asking)), groups.group[self.blocks.span(block)])
         bound, limits = np.where(asking, 0.0, np.inf), np.full(self.blocks.n_points, limit)
-        return self._search_blocks(own, queries, bound, limits, [block, *self.others_by_distance(block)], load)
+        return self._search_blocks(own, queries, bound, limits, chain([(block, 0.0)], self._others_by_gap(block)), load)
 
     def _search_blocks(
         self,
@@ -116,14 +128,15 @@ class KdTreeSearch(Search):
         queries: Side,
         bound: Floats,
         limits: Floats,
-        targets: list[int],
+        targets: Iterable[tuple[int, float]],
         load: Callable[[int], "_Targets"],
     ) -> Edges:
         """From the points whose bound is below their component's limit, edges that beat it."""
         leaves, boxes, found = own.leaf_ranges(), self._boxes(), no_edges(len(bound))
         radii = kd_search.leaf_limits(leaves, bound, queries.component, limits)
-        farthest = radii.max()
-        for other in targets:
+        for other, gap in targets:
+            if gap >= (farthest := radii.max()):
+                break
             if (reaching := own.gaps_to(boxes[other], farthest) < radii).any():
                 target = load(other)
                 target.index.find_outsiders(
@@ -136,6 +149,8 @@ class KdTreeSearch(Search):
                     limits,
                     found,
                 )
+                if farthest == np.inf or gap > 0:  # past the adjacent blocks, the lowered limits end the search soon
+                    radii = kd_search.leaf_limits(leaves, bound, queries.component, limits)
         asked = np.flatnonzero(found.target >= 0).astype(np.int32)
         return Edges(asked + own.first_id, found.target[asked], found.weight[asked])
 
@@ -161,10 +176,12 @@ def _search_bundle(shared: tuple[KdTreeSearch, Round], named: tuple[str, list[in
     (search, round_), (name, bundle) = shared, named
     # Blocks share neighbours. Only small blocks are bundled, so holding some of them takes little memory.
     load = lru_cache(MOST_BLOCKS_HELD if len(bundle) > 1 else 0)(partial(_in_round, search, round_))
-    parts = []
+    parts, announced = [], round_.limits()
+    limits = announced.copy()
     for block in bundle:
-        own, limits, others = load(block), round_.limits(), search.others_by_distance(block)
+        own, others = load(block), search._others_by_gap(block)
         found = search._search_blocks(own.index, own.side, round_.bounds(block), limits, others, load)
-        best = lightest_per_group(found, own.side.component[found.source - own.index.first_id], len(limits))
-        parts.append(take(best, best.target >= 0))
+        components, group = np.unique(own.side.component[found.source - own.index.first_id], return_inverse=True)
+        parts.append(lightest_per_group(found, group.astype(np.int32), len(components)))
+        limits[components] = announced[components]  # so that ties do not depend on the bundles
     search.blocks.records.write(name, joined(parts)._asdict())

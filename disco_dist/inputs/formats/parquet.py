@@ -2,9 +2,10 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 
 from disco_dist.errors import InputError
 from disco_dist.inputs.messages import listing, reading
-from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, rows_per_batch
+from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, TablePortion, rows_per_batch
 from disco_dist.storage.location import Location
 
 # With a buffer per column, a file written as one huge row group streams like any other.
@@ -22,6 +23,7 @@ _BUFFER_BYTES_IN_ALL = 2**26
 _MOST_BUFFER_BYTES = 2**22
 _MOST_COLUMNS_AT_ONCE = 128
 _LARGE_ROW_GROUP_BYTES = 2**28
+_VALUES_PER_PORTION = 2**22
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -32,6 +34,8 @@ class _Part:
     n_rows: int
     values_per_row: int
     keys: dict[str, str]  # from folders named KEY=VALUE
+    group_rows: Sequence[int]
+    groups: range  # that are read
 
     @property
     def column_names(self) -> list[str]:
@@ -64,7 +68,8 @@ def _inspect(location: Location, keys: dict[str, str]) -> _Part:
             group = file.metadata.row_group(0)
             n_values = sum(group.column(index).num_values for index in range(group.num_columns))
             values_per_row = n_values // max(1, group.num_rows)
-        return _Part(location, file.schema_arrow, file.metadata.num_rows, values_per_row, keys)
+        sizes = [file.metadata.row_group(index).num_rows for index in range(file.num_row_groups)]
+        return _Part(location, file.schema_arrow, sum(sizes), values_per_row, keys, sizes, range(len(sizes)))
 
 
 def _table(name: str, parts: list[_Part]) -> Table:
@@ -81,12 +86,29 @@ def _table(name: str, parts: list[_Part]) -> Table:
         schema = pa.unify_schemas([part.schema for part in parts], promote_options="permissive")
         index = (parts[0].schema.pandas_metadata or {}).get("index_columns", [])
 
-    def batches(positions: Sequence[int]) -> Iterator[Batch]:
-        for part in parts:
-            yield from _read(part, [column_names[position] for position in positions], schema)
-
+    portions = [
+        TablePortion(partial(_batches, [portion], column_names, schema), portion.n_rows)
+        for part in parts
+        for portion in _portions(part)
+    ]
     index_names = [column for column in index if isinstance(column, str)]
-    return Table(name, column_names, batches, sum(part_rows), index_names, part_rows=part_rows)
+    batches, portions = partial(_batches, parts, column_names, schema), portions * (len(portions) > 1)
+    return Table(name, column_names, batches, sum(part_rows), index_names, part_rows=part_rows, portions=portions)
+
+
+def _portions(part: _Part) -> Iterator[_Part]:
+    """Runs of row groups, so that one large file spreads over tasks too."""
+    first = n_rows = 0
+    for group, size in enumerate(part.group_rows):
+        n_rows += size
+        if n_rows and (n_rows * part.values_per_row >= _VALUES_PER_PORTION or group == len(part.group_rows) - 1):
+            yield replace(part, n_rows=n_rows, group_rows=(), groups=range(first, group + 1))
+            first, n_rows = group + 1, 0
+
+
+def _batches(parts: list[_Part], column_names: list[str], schema: Any, positions: Sequence[int]) -> Iterator[Batch]:
+    for part in parts:
+        yield from _read(part, [column_names[position] for position in positions], schema)
 
 
 def _read(part: _Part, names: list[str], schema: Any) -> Iterator[Batch]:
@@ -94,10 +116,13 @@ def _read(part: _Part, names: list[str], schema: Any) -> Iterator[Batch]:
     # At least one column is read, because it tells how many rows share the folder's keys.
     stored = [name for name in names if name in in_file] or part.schema.names[:1]
     with _opened(part.location, len(stored)) as file:
-        groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
+        groups = (file.metadata.row_group(index) for index in part.groups)
         is_large = any(group.total_byte_size > _LARGE_ROW_GROUP_BYTES for group in groups)
         read = _by_way_of_disk if is_large and len(stored) > _MOST_COLUMNS_AT_ONCE else _directly
-        for columns in read(file, stored, rows_per_batch(part.values_per_row)):
+        for columns in read(
+            partial(file.iter_batches, rows_per_batch(part.values_per_row), list(part.groups), use_threads=False),
+            stored,
+        ):
             n_rows = len(columns[stored[0]])
             yield [
                 columns[name].cast(schema.field(name).type)
@@ -107,20 +132,18 @@ def _read(part: _Part, names: list[str], schema: Any) -> Iterator[Batch]:
             ]
 
 
-def _directly(file: Any, names: list[str], batch_rows: int) -> Iterator[dict[str, ArrowArray]]:
-    for batch in file.iter_batches(batch_rows, columns=names, use_threads=False):
+def _directly(batches: Callable[..., Any], names: list[str]) -> Iterator[dict[str, ArrowArray]]:
+    for batch in batches(columns=names):
         yield dict(zip(batch.column_names, batch.columns, strict=True))
 
 
-def _by_way_of_disk(file: Any, names: list[str], batch_rows: int) -> Iterator[dict[str, ArrowArray]]:
+def _by_way_of_disk(batches: Callable[..., Any], names: list[str]) -> Iterator[dict[str, ArrowArray]]:
     """Decode some columns at a time. Each open column holds megabytes of pages, however small the batch."""
     with tempfile.TemporaryFile() as spill:
         pieces = []  # per group of columns: where each of its batches starts
         for first in range(0, len(names), _MOST_COLUMNS_AT_ONCE):
             group = []
-            for batch in file.iter_batches(
-                batch_rows, columns=names[first : first + _MOST_COLUMNS_AT_ONCE], use_threads=False
-            ):
+            for batch in batches(columns=names[first : first + _MOST_COLUMNS_AT_ONCE]):
                 start = spill.tell()
                 with pa.ipc.new_stream(spill, batch.schema) as writer:
                     writer.write_batch(batch)

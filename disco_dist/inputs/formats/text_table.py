@@ -18,7 +18,7 @@ from disco_dist.inputs.formats.text_layout import SPACES, Row, TextLayout, find_
 from disco_dist.inputs.limits import check_column_limit
 from disco_dist.inputs.messages import counted, quoted, reading
 from disco_dist.inputs.tables.arrow_values import texts_of
-from disco_dist.inputs.tables.table import Batch, FileOptions, Table
+from disco_dist.inputs.tables.table import Batch, FileOptions, Table, TablePortion
 from disco_dist.inputs.tables.text_values import is_number
 from disco_dist.storage.location import Location
 
@@ -53,6 +53,7 @@ def open_text(name: str, parts: Sequence[Location], options: FileOptions) -> Tab
         is_text=True,
         has_decimal_comma=layout.has_decimal_comma,
         doubt=layout.doubt,
+        portions=[TablePortion(replace(body, parts=[part]).batches) for part in parts if len(parts) > 1],
     )
 
 

@@ -1,11 +1,13 @@
 """The distinct values of a block of labels, and which of them each row has."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
+from disco_dist.inputs.limits import check_row_limit
 from disco_dist.inputs.matrices.floats import LARGEST_EXACT_INTEGER
 
 
@@ -27,6 +29,22 @@ def factorize(block: Array, name: str) -> Factors:
     if kind in "OSUTMm":
         return _factorize_objects(block, name)
     raise InputError(f"{name} holds values of type {block.dtype}; labels must be whole numbers or text.")
+
+
+def concatenate(blocks: Iterable[Factors], name: str, expected_rows: int | None) -> Factors:
+    """Each block's distinct values, one after another, and each row's position among them."""
+    codes = np.empty(expected_rows or 0, dtype=np.int32)
+    values: list[Array] = []
+    n_rows = n_values = 0
+    for block in blocks:
+        stop = n_rows + len(block.indices)
+        check_row_limit(stop, name)
+        if stop > len(codes):
+            codes.resize(stop, refcheck=False)
+        np.add(block.indices, np.int32(n_values), out=codes[n_rows:stop], casting="unsafe")
+        values.append(block.values)
+        n_rows, n_values = stop, n_values + len(block.values)
+    return Factors(codes[:n_rows], np.concatenate(values) if values else np.empty(0))
 
 
 def _factorize_integers(block: Array) -> Factors:

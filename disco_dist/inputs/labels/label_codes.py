@@ -1,15 +1,13 @@
-"""Numbering the clusters of a labelling, in one pass over it and with one int32 of memory per row."""
+"""Numbering the clusters of a labelling."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from disco_dist.arrays import Array, Indices, Mask
 from disco_dist.errors import InputError
-from disco_dist.inputs.labels.factorize import Factors
 from disco_dist.inputs.labels.label_values import interpret, noise_value, warn_of_lookalikes
-from disco_dist.inputs.limits import check_row_limit
+from disco_dist.inputs.labels.portions import PortionedCodes, portions_of
 from disco_dist.inputs.messages import counted, quoted
 from disco_dist.inputs.types import Labels
 from disco_dist.kernels.codes import NOISE, OMITTED
@@ -18,38 +16,39 @@ from disco_dist.kernels.codes import NOISE, OMITTED
 _ROWS_PER_LOOKUP = 2**16
 
 
-def encode(blocks: Iterable[Factors], name: str, noise_label: object, n_rows: int | None, is_text: bool) -> Labels:
-    codes, values = _concatenate(blocks, name, n_rows)
+def encode(codes: Indices | PortionedCodes, values: Array, name: str, noise_label: object, is_text: bool) -> Labels:
+    """`codes` are positions in `values`, and are changed."""
     if len(codes) == 0:
         raise InputError(f"{name} has no rows.")
-    first_line = str(values[codes[0]]).strip() if is_text else None
+    first_line = str(values[codes[np.zeros(1, int)][0]]).strip() if is_text else None
     if noise_value(noise_label) == -1:
         _refuse_wrapped_noise(values, name)
 
     meanings = interpret(values, noise_label, is_text)
     if meanings.is_missing.any():
-        rows = np.flatnonzero(meanings.is_missing[codes])
+        count, row, _ = _rows_with(codes, meanings.is_missing)
         raise InputError(
-            f"{name} has {counted(len(rows), 'missing label')}, the first in row {rows[0]:,}; "
+            f"{name} has {counted(count, 'missing label')}, the first in row {row:,}; "
             "label every point, or pass --noise-label nan if these are noise."
         )
     if meanings.is_fractional.any():
-        row = int(np.argmax(meanings.is_fractional[codes]))
-        raise InputError(
-            f"{name} has {quoted(values[codes[row]])} in row {row:,}; labels must be whole numbers or text."
-        )
+        _, row, value = _rows_with(codes, meanings.is_fractional)
+        raise InputError(f"{name} has {quoted(values[value])} in row {row:,}; labels must be whole numbers or text.")
     names = np.unique(meanings.names[~meanings.is_noise])
     warn_of_lookalikes(names, name)
     numbers = np.searchsorted(names, meanings.names).astype(np.int32)
     numbers[meanings.is_noise] = NOISE
-    _look_up_in_place(codes, numbers)
+    if isinstance(codes, PortionedCodes):
+        codes = codes.through(numbers)
+    else:
+        _look_up_in_place(codes, numbers)
     noise_name = noise_value(noise_label)
     return Labels(codes, names, noise_label if noise_name is None else noise_name, first_line=first_line)
 
 
 def without_rows(labels: Labels, omitted: Mask) -> Labels:
     """Mark rows as OMITTED. Clusters that are left empty vanish, and the others are renumbered."""
-    codes = labels.codes.copy()
+    codes = np.array(labels.codes)
     codes[omitted] = OMITTED
     # Two spare slots at the end let the negative codes index these tables too.
     survives = np.zeros(len(labels.names) + 2, dtype=bool)
@@ -60,20 +59,15 @@ def without_rows(labels: Labels, omitted: Mask) -> Labels:
     return replace(labels, codes=codes, names=labels.names[survives[:-2]])
 
 
-def _concatenate(blocks: Iterable[Factors], name: str, expected_rows: int | None) -> tuple[Indices, Array]:
-    """Each block's distinct values, one after another, and each row's position among them."""
-    codes = np.empty(expected_rows or 0, dtype=np.int32)
-    values: list[Array] = []
-    n_rows = n_values = 0
-    for block in blocks:
-        stop = n_rows + len(block.indices)
-        check_row_limit(stop, name)
-        if stop > len(codes):
-            codes.resize(stop, refcheck=False)
-        np.add(block.indices, np.int32(n_values), out=codes[n_rows:stop], casting="unsafe")
-        values.append(block.values)
-        n_rows, n_values = stop, n_values + len(block.values)
-    return codes[:n_rows], np.concatenate(values) if values else np.empty(0)
+def _rows_with(codes: Indices | PortionedCodes, is_wanted: Mask) -> tuple[int, int, int]:
+    """How many rows have one of these values, the first of them, and its value."""
+    count, first = 0, (0, 0)
+    for portion in portions_of(codes, _ROWS_PER_LOOKUP):
+        rows = np.flatnonzero(is_wanted[own := portion.codes()])
+        if len(rows) and not count:
+            first = portion.rows.start + int(rows[0]), int(own[rows[0]])
+        count += len(rows)
+    return count, *first
 
 
 def _look_up_in_place(codes: Indices, table: Indices) -> None:

@@ -3,26 +3,42 @@
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
+from disco_dist.arrays import Array, Indices
 from disco_dist.errors import InputError
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs import limits
 from disco_dist.inputs.forms import is_path, open_input, table_if_structured
-from disco_dist.inputs.labels.factorize import factorize
+from disco_dist.inputs.labels.factorize import Factors, concatenate, factorize
 from disco_dist.inputs.labels.label_codes import encode
+from disco_dist.inputs.labels.portions import Portion, PortionedCodes, scan_portions
 from disco_dist.inputs.limits import check_row_limit
 from disco_dist.inputs.matrices.bundle import Bundle
-from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, column_position
+from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, blocks_by_range, column_position
 from disco_dist.inputs.messages import counted, listing, quoted
-from disco_dist.inputs.tables.table import FileOptions, Table, as_names
+from disco_dist.inputs.tables.table import Batches, FileOptions, Table, as_names
 from disco_dist.inputs.types import Labels, RowOrder
+from disco_dist.kernels import threads
 from disco_dist.storage.location import Location
 
 logger = logging.getLogger(__name__)
 
 _FEWEST_ROW_NAMES = 5
+
+
+class _Reading(NamedTuple):
+    noise_label: object
+    files: FileOptions
+
+    def scan(self, portions: Sequence[Portion]) -> tuple[PortionedCodes, Array]:
+        with Runner(self.files.client) as runner:
+            return scan_portions(portions, runner)
 
 
 def read_labels(
@@ -39,7 +55,7 @@ def read_labels(
     noise_label
         The label that means noise, as a number or as text. NaN makes missing labels noise, and None nothing.
     """
-    column = None if column is None else str(column)
+    column, reading = None if column is None else str(column), _Reading(noise_label, files)
     opened = open_input(labels, "labels", replace(files, wanted_names=as_names(column) or []))
     if isinstance(opened, Bundle):
         opened, column = _member_and_column(opened, column)
@@ -48,11 +64,11 @@ def read_labels(
         from disco_dist.inputs.tables.columns import choose_labels  # Only tables need Arrow.
 
         _check_rows(opened)
-        read = _from_table(opened, choose_labels(opened) if column is None else opened.position(column), noise_label)
+        read = _from_table(opened, choose_labels(opened) if column is None else opened.position(column), reading)
     elif column is None:
-        read = _from_vector(opened, noise_label, ", or choose a column with --label-column")
+        read = _from_vector(opened, reading, ", or choose a column with --label-column")
     else:
-        read = _from_matrix(opened, column_position(opened, column), noise_label)
+        read = _from_matrix(opened, column_position(opened, column), reading)
     if _names_rows(read):
         logger.warning("%s gives every point a cluster of its own, as row names would.", opened.name)
     return read
@@ -69,7 +85,7 @@ def read_labellings(
 
     A labelling is named by its key or column. One that has a file to itself takes the file's name.
     """
-    columns = as_names(columns)
+    columns, reading = as_names(columns), _Reading(noise_label, files)
     if isinstance(source, Mapping):
         keys = {str(key): key for key in source}
         for name in columns or keys:
@@ -90,17 +106,17 @@ def read_labellings(
         members = columns or opened.labellings()
         if len(members) > 1 or columns:
             for member in members:
-                yield member, _from_vector(opened.member(member), noise_label)
+                yield member, _from_vector(opened.member(member), reading)
             return
         opened, own_name = opened.member(members[0]), own_name or members[0]
     opened = table_if_structured(opened)
     if isinstance(opened, Table):
-        yield from _table_labellings(opened, columns, own_name, noise_label)
+        yield from _table_labellings(opened, columns, own_name, reading)
     elif columns is None and (_width(opened) == 1 or opened.shape[0] == 1):
-        yield own_name or "labels", _from_vector(opened, noise_label)
+        yield own_name or "labels", _from_vector(opened, reading)
     else:
         for position in [column_position(opened, name) for name in columns] if columns else range(_width(opened)):
-            yield str(position), _from_matrix(opened, position, noise_label)
+            yield str(position), _from_matrix(opened, position, reading)
 
 
 def check_pairing(
@@ -147,7 +163,7 @@ def _is_reordering(one: Any, other: Any) -> bool:
 
 
 def _table_labellings(
-    table: Table, columns: Sequence[str] | None, own_name: str | None, noise_label: object
+    table: Table, columns: Sequence[str] | None, own_name: str | None, reading: _Reading
 ) -> Iterator[tuple[str, Labels]]:
     from disco_dist.inputs.tables.columns import choose_labellings
 
@@ -155,7 +171,7 @@ def _table_labellings(
     positions = [table.position(name) for name in columns] if columns else choose_labellings(table)
     latest, n_found = None, 0  # one behind, since a file names its only labelling
     for position in positions:
-        labels = _from_table(table, position, noise_label)
+        labels = _from_table(table, position, reading)
         if not columns and len(positions) > 1 and _names_rows(labels):
             logger.warning("Left out of the labellings, as ids: %s.", table.describe(position))
             continue
@@ -191,26 +207,53 @@ def _check_rows(table: Table) -> None:
         raise InputError(f"{table.name} has no rows.")
 
 
-def _from_vector(matrix: Matrix, noise_label: object, advice: str = "") -> Labels:
+def _from_vector(matrix: Matrix, reading: _Reading, advice: str = "") -> Labels:
     if _width(matrix) > 1 and matrix.shape[0] == 1:  # as MATLAB saves a vector
         check_row_limit(matrix.shape[1], matrix.name)
         matrix = MemoryMatrix(matrix.name, next(matrix.blocks()).T)
     if _width(matrix) > 1:
         raise InputError(f"{matrix.name} has shape {matrix.shape}; pass one label per point{advice}.")
-    return _from_matrix(matrix, 0, noise_label)
+    return _from_matrix(matrix, 0, reading)
 
 
-def _from_matrix(matrix: Matrix, position: int, noise_label: object) -> Labels:
+def _from_matrix(matrix: Matrix, position: int, reading: _Reading) -> Labels:
     name = matrix.name if _width(matrix) == 1 else f"column {position} of {matrix.name}"
-    check_row_limit(matrix.shape[0], name)
-    blocks = (factorize(block if block.ndim == 1 else block[:, position], name) for block in matrix.blocks())
-    return encode(blocks, name, noise_label, matrix.shape[0], is_text=False)
+    check_row_limit(n_rows := matrix.shape[0], name)
+    if n_rows > limits.MOST_ROWS_HELD and isinstance(matrix, SeekableMatrix) and matrix.is_portable:
+        ranges = threads.slices(n_rows, matrix.chunk_rows * -(-limits.MOST_ROWS_HELD // 2 // matrix.chunk_rows))
+        portions = [Portion(rows, partial(_read_range, matrix, rows, position, name)) for rows in ranges]
+        return encode(*reading.scan(portions), name, reading.noise_label, is_text=False)
+    blocks = _factorize_column(matrix.blocks(), position, name)
+    codes, values = concatenate(blocks, name, n_rows)
+    return encode(codes, values, name, reading.noise_label, is_text=False)
 
 
-def _from_table(table: Table, position: int, noise_label: object) -> Labels:
+def _read_range(matrix: SeekableMatrix, rows: slice, position: int, name: str) -> Iterator[Factors]:
+    return _factorize_column(blocks_by_range(matrix, rows), position, name)
+
+
+def _factorize_column(blocks: Iterable[Array], position: int, name: str) -> Iterator[Factors]:
+    return (factorize(block if block.ndim == 1 else block[:, position], name) for block in blocks)
+
+
+def _from_table(table: Table, position: int, reading: _Reading) -> Labels:
+    name = table.name if len(table.column_names) == 1 else table.describe(position)
+    codes: Indices | PortionedCodes
+    if (table.n_rows or 0) > limits.MOST_ROWS_HELD and table.portions:
+        ends = accumulate(portion.n_rows or 0 for portion in table.portions)
+        codes, values = reading.scan(
+            [
+                Portion(slice(end - (portion.n_rows or 0), end), partial(_read_column, portion.batches, position, name))
+                for portion, end in zip(table.portions, ends, strict=True)
+            ]
+        )
+    else:
+        codes, values = concatenate(_read_column(table.batches, position, name), name, table.n_rows)
+    labels = encode(codes, values, name, reading.noise_label, table.is_text)
+    return replace(labels, index=table.index, row_order=table.row_order)
+
+
+def _read_column(batches: Batches, position: int, name: str) -> Iterator[Factors]:
     from disco_dist.inputs.tables.arrow_values import factors_of
 
-    name = table.name if len(table.column_names) == 1 else table.describe(position)
-    blocks = (factors_of(column, name) for (column,) in table.batches([position]))
-    labels = encode(blocks, name, noise_label, table.n_rows, table.is_text)
-    return replace(labels, index=table.index, row_order=table.row_order)
+    return (factors_of(column, name) for (column,) in batches([position]))

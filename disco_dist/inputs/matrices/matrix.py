@@ -59,10 +59,11 @@ def column_position(matrix: Matrix, column: str) -> int:
     return int(column)
 
 
-def blocks_by_range(matrix: SeekableMatrix) -> Iterator[Array]:
+def blocks_by_range(matrix: SeekableMatrix, rows: slice = slice(None)) -> Iterator[Array]:
+    first, stop, _ = rows.indices(matrix.shape[0])
     step = matrix.chunk_rows * max(1, rows_per_block(matrix.shape) // matrix.chunk_rows)
-    for start in range(0, matrix.shape[0], step):
-        yield matrix.read(start, min(start + step, matrix.shape[0]))
+    for start in range(first, stop, step):
+        yield matrix.read(start, min(start + step, stop))
 
 
 @dataclass(frozen=True)

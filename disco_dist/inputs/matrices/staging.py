@@ -1,6 +1,9 @@
 """Copying points into a scratch Zarr array, from which any task can read any rows."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -9,8 +12,36 @@ import zarr
 from disco_dist.arrays import Array
 from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix
 from disco_dist.inputs.limits import check_row_limit
-from disco_dist.inputs.matrices.matrix import rows_per_block
+from disco_dist.inputs.matrices.matrix import blocks_by_range, rows_per_block
 from disco_dist.storage.location import Location
+
+
+@dataclass(frozen=True)
+class StackedMatrix:
+    """Staged arrays, end to end."""
+
+    name: str
+    parts: Sequence[ZarrMatrix]
+    starts: Sequence[int]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    is_portable = True
+    chunk_rows = 1
+
+    @classmethod
+    def of(cls, name: str, parts: Sequence[ZarrMatrix], sizes: Sequence[int]) -> "StackedMatrix":
+        return cls(name, parts, [0, *accumulate(sizes)], (sum(sizes), parts[0].shape[1]), parts[0].dtype)
+
+    def read(self, start: int, stop: int) -> Array:
+        rows = np.empty((stop - start, self.shape[1]), self.dtype)
+        for part in range(bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop)):
+            offset = self.starts[part]
+            first, last = max(start, offset), min(stop, self.starts[part + 1])
+            rows[first - start : last - start] = self.parts[part].read(first - offset, last - offset)
+        return rows
+
+    def blocks(self) -> Iterator[Array]:
+        return blocks_by_range(self)
 
 
 def create_staged(location: Location, shape: tuple[int, int], dtype: np.dtype[Any]) -> ZarrMatrix:

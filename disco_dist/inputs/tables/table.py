@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from disco_dist.errors import InputError
 from disco_dist.inputs.messages import listing, quoted
@@ -11,6 +11,7 @@ from disco_dist.inputs.types import RowOrder
 
 ArrowArray = Any
 Batch = list[ArrowArray]
+Batches = Callable[[Sequence[int]], Iterator[Batch]]  # the columns at these positions, in batches of rows
 
 # Enough that the cost of a call per column and batch stays small for wide tables.
 VALUES_PER_BATCH = 2**22
@@ -24,13 +25,19 @@ class FileOptions:
     encoding: str = "utf-8"
     file_order: str | None = None
     wanted_names: Sequence[str] = ()  # of columns, which helps to find a header
+    client: Any = None  # whose workers may read them
+
+
+class TablePortion(NamedTuple):
+    batches: Batches  # it pickles to a reference
+    n_rows: int | None = None
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
     column_names: Sequence[str]
-    batches: Callable[[Sequence[int]], Iterator[Batch]]  # the columns at these positions, in batches of rows
+    batches: Batches
     n_rows: int | None = None  # where it is known without reading
     index_names: Sequence[str] = ()  # columns that hold a data frame's index
     index: Any = None  # of a pandas object
@@ -41,6 +48,7 @@ class Table:
     doubt: str = ""  # why the first row may be no point
     part_rows: Sequence[int] = ()  # per file, where known without reading
     row_order: RowOrder | None = None
+    portions: Sequence[TablePortion] = ()  # its rows again, if there are several parts that tasks can read
 
     def matches(self, wanted: str) -> list[int]:
         """The columns of exactly this name or, failing that, of this name in another case or at this position."""

@@ -14,7 +14,7 @@ from disco_dist.inputs.limits import check_column_limit, check_row_limit
 from disco_dist.inputs.matrices.floats import column_to_floats, may_lose_digits, origin_of
 from disco_dist.inputs.tables.arrow_values import numbers_of, plain
 from disco_dist.inputs.tables.columns import choose_features
-from disco_dist.inputs.tables.table import ArrowArray, Table, rows_per_batch
+from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, rows_per_batch
 from disco_dist.inputs.tables.vectors import holds_vectors, vectors_of, width_of
 from disco_dist.inputs.types import Labels
 
@@ -69,32 +69,54 @@ def feature_positions(
     return positions
 
 
-def feature_blocks(table: Table, positions: Sequence[int], may_translate: bool) -> Iterator[Array]:
-    """At least one row, in blocks of one width and dtype."""
-    batches = ([plain(column) for column in batch] for batch in table.batches(positions))
-    first = next(batches, None)
-    if first is None:
-        raise InputError(f"{table.name} has no rows.")
-    features = [
-        _Feature(table.describe(at), width_of(column) if holds_vectors(column) else None, None if may_translate else 0)
-        for at, column in zip(positions, first, strict=True)
-    ]
-    edges = np.cumsum([0, *(feature.width for feature in features)])
-    check_column_limit(int(edges[-1]), table.name)
-    if edges[-1] == 0:
-        raise InputError(f"{features[0].name} holds an empty vector in its first row.")
-    dtype = np.float32 if all(_fits_float32(column.type) for column in first) else np.float64
+@dataclass(frozen=True)
+class TableConversion:
+    """From batches of a table's feature columns to blocks of points, of one width and dtype."""
 
-    # Spark's sparse vectors take far more room as rows than in their batch.
-    first_row, step = 0, rows_per_batch(int(edges[-1]))
-    for batch in itertools.chain([first], batches):
-        for offset in range(0, len(batch[0]), step):
-            block = np.empty((min(step, len(batch[0]) - offset), edges[-1]), dtype)
-            for feature, column, start in zip(features, batch, edges, strict=False):
-                values = feature.convert(column.slice(offset, step), first_row, table.has_decimal_comma)
-                block[:, start : start + feature.width] = values
-            first_row += len(block)
-            yield block
+    positions: Sequence[int]
+    features: list[_Feature]
+    dtype: type[np.floating]
+    has_decimal_comma: bool
+
+    @classmethod
+    def begin(
+        cls, table: Table, positions: Sequence[int], may_translate: bool
+    ) -> "tuple[TableConversion, Iterator[Array]]":
+        """Also returns the blocks of the whole table, which has at least one row."""
+        batches = table.batches(positions)
+        if (first := next(batches, None)) is None:
+            raise InputError(f"{table.name} has no rows.")
+        columns, origin = [plain(column) for column in first], None if may_translate else 0
+        features = [
+            _Feature(table.describe(at), width_of(column), 0)
+            if holds_vectors(column)
+            else _Feature(table.describe(at), None, origin)
+            for at, column in zip(positions, columns, strict=True)
+        ]
+        check_column_limit(width := sum(feature.width for feature in features), table.name)
+        if width == 0:
+            raise InputError(f"{features[0].name} holds an empty vector in its first row.")
+        dtype = np.float32 if all(_fits_float32(column.type) for column in columns) else np.float64
+        conversion = cls(positions, features, dtype, table.has_decimal_comma)
+        return conversion, conversion.blocks(itertools.chain([first], batches))
+
+    @property
+    def is_settled(self) -> bool:
+        """Every column has shown a value, so that later rows can be converted in any order."""
+        return all(feature.origin is not None for feature in self.features)
+
+    def blocks(self, batches: Iterable[Batch]) -> Iterator[Array]:
+        edges = np.cumsum([0, *(feature.width for feature in self.features)])
+        # Spark's sparse vectors take far more room as rows than in their batch.
+        first_row, step = 0, rows_per_batch(int(edges[-1]))
+        for batch in ([plain(column) for column in batch] for batch in batches):
+            for offset in range(0, len(batch[0]), step):
+                block = np.empty((min(step, len(batch[0]) - offset), edges[-1]), self.dtype)
+                for feature, column, start in zip(self.features, batch, edges, strict=False):
+                    values = feature.convert(column.slice(offset, step), first_row, self.has_decimal_comma)
+                    block[:, start : start + feature.width] = values
+                first_row += len(block)
+                yield block
 
 
 def _fits_float32(kind: Any) -> bool:

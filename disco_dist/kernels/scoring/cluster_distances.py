@@ -4,6 +4,8 @@ The cost is O(n log² n) at worst, whatever the number of clusters. Sums only ev
 far outlier cannot cancel the rest.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
@@ -13,6 +15,18 @@ from disco_dist.kernels.scoring.li_chao import Offers, empty_lines, inherit, kee
 from disco_dist.kernels.tree.dendrogram import Dendrogram
 
 MOST_MERGES_TO_HALVE = 4_000_000  # a second thread needs offers of its own, which larger trees have no room for
+
+
+class Elsewhere(NamedTuple):
+    """Per cluster, its members in other pieces. The hole is the dendrogram's last row and first leaf."""
+
+    members: Array
+    in_hole: Array
+    to_others: Floats  # the summed distance to those not in the hole, which is the same from any point here
+
+    @classmethod
+    def nothing(cls, n_clusters: int) -> "Elsewhere":
+        return cls(np.zeros(n_clusters, np.int64), np.zeros(n_clusters, np.int64), np.zeros(n_clusters))
 
 
 @kernel
@@ -73,14 +87,14 @@ def _induce(head: Indices, merge_slot: Indices, slots: Indices, forks: Indices, 
     return int(stack[0]) if depth else -1
 
 
-def mean_distances(tree: Dendrogram, members: Indices, starts: Array) -> tuple[Floats, Offers]:
+def mean_distances(tree: Dendrogram, members: Indices, starts: Array, elsewhere: Elsewhere) -> tuple[Floats, Offers]:
     """Per row, the mean distance to the rest of its cluster; per slot, that to the nearest other cluster."""
     head, own_mean = path_heads(tree.merge_slot), np.full(len(tree.row_slot), np.nan)
 
     def walk(clusters: slice) -> Offers:
         shape = 2, len(tree.height)
         offers = Offers(np.full(shape, np.inf), np.full(shape, -1, np.int32))
-        _walk_clusters(tree, head, members, starts, clusters.start, clusters.stop, own_mean, offers)
+        _walk_clusters(tree, head, members, starts, elsewhere, clusters.start, clusters.stop, own_mean, offers)
         return offers
 
     n_clusters = len(starts) - 1
@@ -98,6 +112,7 @@ def _walk_clusters(
     head: Indices,
     members: Indices,
     starts: Array,
+    elsewhere: Elsewhere,
     first_cluster: int,
     stop_cluster: int,
     own_mean: Floats,
@@ -108,20 +123,31 @@ def _walk_clusters(
     to_larger, larger_cluster = offers.distance[0], offers.cluster[0]
     to_smaller, smaller_cluster = offers.distance[1], offers.cluster[1]
     lines = empty_lines(height)
-    largest = np.diff(starts[first_cluster : stop_cluster + 1]).max()
+    largest = np.diff(starts[first_cluster : stop_cluster + 1]).max() + 1
+    all_slots = np.empty(largest, np.int32)
     forks, stack = np.empty((largest, 3), np.int32), np.empty(largest, np.int32)
     # The walk takes the smaller side first, so at most log2(n) others wait.
     waiting, waiting_outside = np.empty((64, 4), np.int64), np.empty(64)
     for cluster in range(first_cluster, stop_cluster):
         rows = members[starts[cluster] : starts[cluster + 1]]
-        slots, size = tree.row_slot[rows], len(rows)
-        fork, first, count, top = _induce(head, merge_slot, slots, forks, stack), 0, size, -1
-        outside, depth = 0.0, 0  # the sum of distances to the members that are not under this fork
+        size, in_hole = len(rows) + elsewhere.members[cluster], elsewhere.in_hole[cluster]
+        outside = elsewhere.to_others[cluster]  # the sum of distances to the members that are not under this fork
+        holes = int(in_hole > 0)  # the hole is one more leaf, which weighs more
+        slots, extra = all_slots[: holes + len(rows)], in_hole - holes
+        if not len(slots):
+            for side in range(2):
+                if outside / size < offers.distance[side, 0]:
+                    offers.distance[side, 0], offers.cluster[side, 0] = outside / size, cluster
+            continue
+        slots[0] = tree.row_slot[-1]
+        for place, row in enumerate(rows):
+            slots[holes + place] = tree.row_slot[np.uint32(row)]
+        fork, first, count, top, depth = _induce(head, merge_slot, slots, forks, stack), 0, len(slots), -1, 0
         while True:
             # Whatever hangs off the way up to the fork above holds no member, and meets `count` of them there.
             slot = merge_slot[forks[fork, 0]] if fork >= 0 else slots[first]
             while slot >> 1 != top:
-                merge, base, slope = slot >> 1, outside / size, count / size
+                merge, base, slope = slot >> 1, outside / size, (count + extra * (first == 0)) / size
                 if slot & 1 and base + slope * height[merge] < to_larger[merge]:
                     to_larger[merge], larger_cluster[merge] = base + slope * height[merge], cluster
                 start, stop = max(head[merge], top + 1), merge + 1 - (slot & 1)
@@ -134,13 +160,13 @@ def _walk_clusters(
                 if near[2] > far[2]:
                     near, far = far, near
                 waiting[depth, 0], waiting[depth, 1], waiting[depth, 2], waiting[depth, 3] = far[0], far[1], far[2], top
-                waiting_outside[depth] = outside + height[top] * near[2]
+                waiting_outside[depth] = outside + height[top] * (near[2] + extra * (near[1] == 0))
                 depth += 1
                 fork, first, count = near
-                outside += height[top] * far[2]
+                outside += height[top] * (far[2] + extra * (far[1] == 0))
                 continue
-            if size > 1:
-                own_mean[rows[first]] = outside / (size - 1)
+            if size > 1 and first >= holes:
+                own_mean[rows[first - holes]] = outside / (size - 1)
             if not depth:
                 break
             depth -= 1
@@ -150,12 +176,13 @@ def _walk_clusters(
 
 
 @kernel
-def offer_nearest_noise(tree: Dendrogram, noise_rows: Array, offers: Offers) -> None:
-    """With a single cluster, its rival is the nearest noise point."""
+def offer_nearest_noise(tree: Dendrogram, noise_rows: Array, above: float, offers: Offers) -> None:
+    """With a single cluster, its rival is the nearest noise point. One lies `above` from every row."""
     offers.distance[:], offers.cluster[:] = np.inf, -1
     for row in noise_rows:
         slot = tree.row_slot[row]
         while slot >= 0 and offers.distance[1 - (slot & 1), slot >> 1] == np.inf:
             offers.distance[1 - (slot & 1), slot >> 1] = tree.height[slot >> 1]
             slot = tree.merge_slot[slot >> 1]
+    offers.distance[:, :1] = np.minimum(offers.distance[:, :1], above)
     inherit(offers, tree.merge_slot)

@@ -22,6 +22,14 @@ class Tally(NamedTuple):
     below_zero: Array
 
 
+class Votes(NamedTuple):
+    """How many members of a cluster have a rival. Clusters ascend, and a pair may come more than once."""
+
+    cluster: Indices
+    rival: Indices
+    count: Indices  # type: ignore[assignment]
+
+
 @inlined
 def contrast(larger_is_good: float, smaller_is_good: float) -> float:
     scale = max(larger_is_good, smaller_is_good)
@@ -85,34 +93,66 @@ def tally(codes: Indices, point_scores: Floats, n_clusters: int) -> Tally:
 
 
 @kernel
-def main_rivals(members: Indices, starts: Array, rival: Indices) -> Indices:
-    """Per cluster, the rival that most of its members have, or -1."""
-    main = np.full(len(starts) - 1, -1, np.int32)
-    votes = np.zeros(len(starts), np.int32)
-    for cluster in range(len(main)):
-        rivals, most = rival[members[starts[cluster] : starts[cluster + 1]]], 0
-        for candidate in rivals:
-            votes[candidate] += 1
-            if votes[candidate] > most:
-                main[cluster], most = candidate, votes[candidate]
-        for candidate in rivals:
-            votes[candidate] = 0
+def count_votes(members: Indices, starts: Array, rival: Indices) -> Votes:
+    votes = Votes(np.empty_like(members), np.empty_like(members), np.empty_like(members))
+    entry, filled = np.full(len(starts), -1, np.int64), 0  # per rival, its latest
+    for cluster in range(len(starts) - 1):
+        first = filled
+        for member in members[starts[cluster] : starts[cluster + 1]]:
+            chosen = rival[member]
+            if entry[chosen] < first:
+                votes.cluster[filled], votes.rival[filled], votes.count[filled] = cluster, chosen, 0
+                entry[chosen], filled = filled, filled + 1
+            votes.count[entry[chosen]] += 1
+    return Votes(votes.cluster[:filled], votes.rival[:filled], votes.count[:filled])
+
+
+@kernel
+def main_rivals(votes: Votes, n_clusters: int, n_rivals: int) -> Indices:
+    """Per cluster, the first of the rivals that most of its members have, or -1."""
+    main, total = np.full(n_clusters, -1, np.int32), np.zeros(n_rivals + 1, np.int64)
+    first = most = 0
+    for vote, cluster in enumerate(votes.cluster):
+        if cluster != votes.cluster[first]:
+            for earlier in range(first, vote):
+                total[votes.rival[earlier]] = 0
+            first, most = vote, 0
+        rival = votes.rival[vote]
+        total[rival] += votes.count[vote]
+        if total[rival] > most or (total[rival] == most and rival < main[cluster]):
+            main[cluster], most = rival, total[rival]
     return main
 
 
 @kernel
-def far_per_merge(tree: Dendrogram, codes: Indices, cluster_core: Floats) -> Floats:
-    """The `far` of a noise point that hangs from each merge."""
+def to_hole(tree: Dendrogram, codes: Indices, n_clusters: int) -> tuple[Array, Floats, Floats]:
+    """Per cluster, with noise last: its size, and the sum and the least of its distances to the last row."""
+    joining = tree.height.copy()
+    for merge in range((tree.row_slot[-1] >> 1) + 1, len(joining)):  # past the first path, which is the hole's
+        joining[merge] = joining[tree.merge_slot[merge] >> 1]
+    size, total = np.zeros(n_clusters + 1, np.int64), np.zeros(n_clusters + 1)
+    least = np.full(n_clusters + 1, np.inf)
+    for row in range(len(codes) - 1):
+        code, height = codes[row], joining[tree.row_slot[row] >> 1]
+        size[code], total[code], least[code] = size[code] + 1, total[code] + height, min(least[code], height)
+    return size, total, least
+
+
+@kernel
+def far_per_merge(tree: Dendrogram, codes: Indices, cluster_core: Floats, hole_core: float, above: float) -> Floats:
+    """The `far` of a noise point that hangs from each merge. The last two are as in the piece's surroundings."""
     value = np.full(len(tree.height), -1.0)  # first the largest cluster core distance under each merge
+    if hole_core >= 0:
+        value[tree.row_slot[-1] >> 1] = hole_core
     for row in range(len(codes)):
         if codes[row] >= 0 and tree.row_slot[row] >= 0:
             merge = tree.row_slot[row] >> 1
             value[merge] = max(value[merge], cluster_core[codes[row]])
     for merge in range(len(value) - 1, 0, -1):
-        above = tree.merge_slot[merge] >> 1
-        value[above] = max(value[above], value[merge])
+        parent = tree.merge_slot[merge] >> 1
+        value[parent] = max(value[parent], value[merge])
     for merge in range(len(value)):
         # Counting a cluster again above where it was met is harmless: the contrast only rises with height.
         here = contrast(tree.height[merge], value[merge]) if value[merge] >= 0 else np.inf
-        value[merge] = min(here, value[tree.merge_slot[merge] >> 1]) if merge else here
+        value[merge] = min(here, value[tree.merge_slot[merge] >> 1] if merge else above)
     return value

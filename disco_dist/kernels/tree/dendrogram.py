@@ -38,15 +38,36 @@ class Subtrees(NamedTuple):
     leaf_row: Indices
 
 
-def subtrees(ascending: Edges, rows: Indices) -> tuple[Subtrees, Indices]:
+def subtrees(ascending: Edges, rows: Indices, leader: int = -1) -> tuple[Subtrees, Indices]:
     """The dendrograms of a forest whose point p is input row `rows[p]`, and the subtree of each point."""
-    sizes, height, merge_slot, places = arrange(ascending, np.ones(len(rows), np.int32))
+    sizes, height, merge_slot, places = arrange(ascending, np.ones(len(rows), np.int32), leader)
     leaf_slot, leaf_row, subtree = _by_leaf(places, rows, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
     return Subtrees(sizes, height, merge_slot, leaf_slot, leaf_row), subtree
 
 
-def arrange(ascending: Edges, sizes: Indices) -> tuple[Indices, Floats, Indices, Indices]:
+def from_edges(ascending: Edges, rows: Indices, n_rows: int, leader: int = -1) -> Dendrogram:
+    """Of a connected graph whose point p is row `rows[p]`."""
+    whole, _ = subtrees(ascending, rows, leader)
+    row_slot = np.full(n_rows, -1, np.int32)
+    row_slot[whole.leaf_row] = whole.leaf_slot
+    return Dendrogram(whole.height, whole.merge_slot, row_slot, whole.leaf_row)
+
+
+@kernel
+def edges_of(tree: Dendrogram) -> Edges:
+    """Per merge an edge between rows, which together have this dendrogram."""
+    first_row = np.empty(2 * len(tree.height), np.int32)  # under each slot
+    for row in tree.order[: len(first_row)]:
+        first_row[tree.row_slot[row]] = row
+    for merge in range(len(tree.height) - 1, 0, -1):
+        first_row[tree.merge_slot[merge]] = first_row[2 * merge]
+    return Edges(first_row[::2].copy(), first_row[1::2].copy(), tree.height)
+
+
+def arrange(ascending: Edges, sizes: Indices, leader: int = -1) -> tuple[Indices, Floats, Indices, Indices]:
     """Merge parts that have `sizes` leaves each, leaving room for their own merges.
+
+    The side that has the part `leader` always counts as the larger, so that its way to the root is the first path.
 
     Returns the sizes of the trees that result, the height and slot per merge, and each part's place: the NUMBER of
     its first merge, its FIRST_LEAF and its SLOT.
@@ -54,7 +75,7 @@ def arrange(ascending: Edges, sizes: Indices) -> tuple[Indices, Floats, Indices,
     # NumPy asks for huge pages and Numba does not, which matters for arrays that are accessed at random.
     count = len(sizes)
     children, merge_height = np.empty((count, 4), np.int32), np.empty(count)
-    n_merges = _kruskal(ascending, sizes, np.empty((count, 2), np.int32), children, merge_height)
+    n_merges = _kruskal(ascending, sizes, leader, np.empty((count, 2), np.int32), children, merge_height)
     del ascending
     total = int(sizes.sum()) - (count - n_merges)
     height, merge_slot = np.empty(total), np.empty(total, np.int32)
@@ -63,7 +84,7 @@ def arrange(ascending: Edges, sizes: Indices) -> tuple[Indices, Floats, Indices,
 
 
 @kernel
-def _kruskal(ascending: Edges, sizes: Indices, top: Indices, children: Indices, height: Floats) -> int:
+def _kruskal(ascending: Edges, sizes: Indices, leader: int, top: Indices, children: Indices, height: Floats) -> int:
     """Fill in each merge's larger child, smaller child and their sizes, lowest first. Returns how many there are.
 
     A child below `len(sizes)` is a part, and the merges count on from there.
@@ -76,7 +97,7 @@ def _kruskal(ascending: Edges, sizes: Indices, top: Indices, children: Indices, 
         one, other = np.uint32(find(parent, ascending.source[edge])), np.uint32(find(parent, ascending.target[edge]))
         if one == other:
             continue
-        larger = one if top[one, 1] >= top[other, 1] else other
+        larger = one if ((top[one, 1] >= top[other, 1]) | (one == leader)) & (other != leader) else other
         smaller = np.uint32(one ^ other ^ larger)
         children[merge, 0], children[merge, 1] = top[larger, 0], top[smaller, 0]
         children[merge, 2], children[merge, 3] = top[larger, 1], top[smaller, 1]

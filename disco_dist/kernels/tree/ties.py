@@ -4,7 +4,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Indices
 from disco_dist.kernels.jit import kernel
-from disco_dist.kernels.tree.dendrogram import Dendrogram, subtrees
+from disco_dist.kernels.tree.dendrogram import Dendrogram, from_edges
 from disco_dist.kernels.tree.edges import Edges
 
 POINT_BITS = 32
@@ -14,10 +14,7 @@ POINT_MASK = 2**POINT_BITS - 1
 def untied(tree: Dendrogram) -> Dendrogram:
     """The same heights between all rows. Groups that meet at one height join largest first, then by first row."""
     rows = np.flatnonzero(tree.row_slot >= 0).astype(np.int32) if len(tree.height) else tree.order
-    whole, _ = subtrees(_ordered_edges(tree, tree.row_slot[rows]), rows)
-    row_slot = np.full_like(tree.row_slot, -1)
-    row_slot[whole.leaf_row] = whole.leaf_slot
-    return Dendrogram(whole.height, whole.merge_slot, row_slot, whole.leaf_row)
+    return from_edges(_ordered_edges(tree, tree.row_slot[rows]), rows, len(tree.row_slot))
 
 
 @kernel

@@ -1,0 +1,71 @@
+"""Converting a table to a matrix of floats that any task can read."""
+
+import itertools
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from disco_dist.errors import InputError
+from disco_dist.execution.resources import own_threads
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs.formats.zarr_arrays import ZarrMatrix
+from disco_dist.inputs.limits import check_row_limit
+from disco_dist.inputs.matrices.matrix import MemoryMatrix, SeekableMatrix
+from disco_dist.inputs.matrices.staging import StackedMatrix, stage
+from disco_dist.inputs.tables.table import Table, TablePortion
+from disco_dist.inputs.tables.table_points import TableConversion
+from disco_dist.storage.groups import write_attributes
+from disco_dist.storage.location import Location
+
+MOST_THREADS = 4  # each holds its batches, and no plan has counted them yet
+
+
+def table_matrix(
+    table: Table,
+    positions: Sequence[int],
+    scratch: Callable[[], Location],
+    client: Any,
+    may_translate: bool,
+    for_workers: bool,
+) -> SeekableMatrix:
+    conversion, blocks = TableConversion.begin(table, positions, may_translate)
+    first = next(blocks)
+    blocks = itertools.chain([first], blocks)
+    if table.is_in_memory and not for_workers:
+        points, start = np.empty((table.n_rows or 0, first.shape[1]), first.dtype), 0
+        for block in blocks:
+            points[start : start + len(block)] = block
+            start += len(block)
+        return MemoryMatrix(table.name, points)
+    location = scratch()
+    if table.portions and conversion.is_settled:
+        write_attributes(location / "parts", {})
+        # Workers may not see the table, and a bad value's message needs its row. Reading it here settles both.
+        with (
+            suppress(InputError),
+            Runner(client, at_once=None if client else min(own_threads(), MOST_THREADS)) as runner,
+        ):
+            if runner.all_agree((location / "parts").exists):
+                return _stage_by_tasks(table, conversion, location / "parts", runner)
+    return stage(table.name, blocks, location / "whole")
+
+
+def _stage_by_tasks(table: Table, conversion: TableConversion, location: Location, runner: Runner) -> StackedMatrix:
+    staged = runner.map("Converting points", _stage_portion, (table.name, conversion, location), table.portions)
+    matrices, sizes = zip(*filter(None, staged), strict=True)
+    check_row_limit(sum(sizes), table.name)
+    return StackedMatrix.of(table.name, matrices, sizes)
+
+
+def _stage_portion(
+    shared: tuple[str, TableConversion, Location], portion: TablePortion
+) -> tuple[ZarrMatrix, int] | None:
+    name, conversion, folder = shared
+    location = folder / uuid.uuid4().hex  # the task may run twice
+    blocks = conversion.blocks(portion.batches(conversion.positions))
+    if (first := next(blocks, None)) is None:
+        return None
+    return (matrix := stage(name, itertools.chain([first], blocks), location)), matrix.shape[0]

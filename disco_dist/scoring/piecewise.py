@@ -1,0 +1,110 @@
+"""Score one labelling on a dendrogram in pieces. This process holds a few numbers per cluster, and none per point."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats
+from disco_dist.building.pieces import Pieces
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs import Labels
+from disco_dist.inputs.labels.portions import portions_of, where_readable
+from disco_dist.kernels.scoring.cluster_distances import Elsewhere
+from disco_dist.kernels.scoring.point_scores import Tally
+from disco_dist.once import computed_once
+from disco_dist.scoring import piece_tasks
+from disco_dist.scoring.noise_bar import Cores, NoiseBar
+from disco_dist.scoring.piece_scores import Surroundings
+from disco_dist.scoring.piece_tasks import EMPTY_CLUSTERS, Labelling
+from disco_dist.scoring.room import ScoringRoom
+from disco_dist.scoring.scores import PARTS, Scored
+from disco_dist.scoring.surroundings import Outlook
+from disco_dist.storage.records import Records
+
+
+class ScoredPieces(Scored):
+    """Its parts stay in the room until they are written or gathered."""
+
+    def __init__(
+        self,
+        tree: Records,
+        pieces: Pieces,
+        labels: Labels,
+        room: ScoringRoom,
+        noise_bar: NoiseBar | None,
+        watched_rows: Array,
+        keeps_parts: bool,
+    ) -> None:
+        self.room, records, portions = room, room.records, portions_of(labels.codes, pieces.span_rows)
+        self.labelling = Labelling(tree, pieces, records, len(labels.names), len(portions))
+        self._places = range(len(pieces.occupied))
+        with room.runner() as runner:
+            where_readable(runner, "Routing labels", piece_tasks.route_codes, self.labelling, portions)
+            outlook = self._survey(runner)
+            if noise_bar and outlook.size[0] and outlook.size[1:].any():
+                corrected = noise_bar.corrections(lambda count: self._sparsest_clustered(count, runner), runner)
+                if len(corrected.rows):
+                    self.labelling = replace(self.labelling, corrected=corrected)
+                    outlook = self._survey(runner)
+
+            empty = np.flatnonzero(outlook.size[1:] == 0)
+            records.write(EMPTY_CLUSTERS, {"clusters": empty})
+            kept = np.append(1 + np.flatnonzero(outlook.size[1:]), 0)  # with noise last
+            labels = replace(labels, names=np.delete(labels.names, empty))
+            super().__init__(labels, pieces.n_rows, outlook.largest_core[kept], outlook.sparsest_row[kept])
+            nothing = Surroundings(Elsewhere.nothing(0), np.empty(0), self.n_clusters, self.bar)
+            asked = [
+                (place, Surroundings(*nothing[:4], *(values[piece].item() for values in outlook[3:])))
+                for place, piece in enumerate(pieces.occupied)
+            ]
+            shared = self.labelling, watched_rows, keeps_parts
+            self._spreads = runner.map("Scoring", piece_tasks.score_piece, shared, asked)
+            tallies = runner.map("Summing scores", piece_tasks.tally_range, self.labelling, self._ranges)
+        total, below_zero, rivals = (np.concatenate(field)[kept] for field in zip(*tallies, strict=True))
+        self._tally = Tally(outlook.size[kept], total, below_zero)
+        self._rivals = piece_tasks.renumbered(rivals[:-1], empty)
+
+    @property
+    def _ranges(self) -> range:
+        return range(len(self.labelling.ranges) - 1)
+
+    def _survey(self, runner: Runner) -> Outlook:
+        """With noise first."""
+        runner.map("Counting clusters", piece_tasks.take_census, self.labelling, self._places)
+        found = runner.map("Joining pieces", piece_tasks.survey_range, self.labelling, self._ranges)
+        size, largest, sparsest, hole_core, far_above, noise_in_hole, noise_above = zip(*found, strict=True)
+        return Outlook(
+            np.concatenate(size),
+            np.concatenate(largest),
+            np.concatenate(sparsest),
+            np.max(hole_core, axis=0),
+            np.min(far_above, axis=0),
+            noise_in_hole[0],
+            noise_above[0],
+        )
+
+    def _sparsest_clustered(self, count: int, runner: Runner) -> Cores:
+        found = runner.map("Sparsest points", piece_tasks.find_sparsest, (self.labelling, count), self._places)
+        return Cores(*map(np.concatenate, zip(*found, strict=True))).largest(count)
+
+    def main_rivals(self) -> Array:
+        return self._rivals
+
+    def spread(self, rows: Array) -> tuple[float, Floats]:
+        magnitudes, watched, scores = zip(*self._spreads, strict=True)
+        score_of = dict(zip(np.concatenate(watched).tolist(), np.concatenate(scores), strict=True))
+        return sum(magnitudes) / int(self._tally.size.sum()), np.array([score_of[row] for row in rows.tolist()])
+
+    def part(self, name: str, rows: slice = slice(None)) -> Array:
+        return np.asarray(self._gathered[name][rows])
+
+    @computed_once
+    def _gathered(self) -> dict[str, Array]:
+        whole: dict[str, Array] = {}
+        for span, rows in enumerate(self.labelling.pieces.spans):
+            parts = piece_tasks.parts_of_span(self.labelling, span, self.bar)
+            whole = whole or {name: np.empty(self.n_rows, parts[name].dtype) for name in PARTS}
+            for name in PARTS:
+                whole[name][rows] = parts[name]
+        self.room.scratch.remove()
+        return whole

@@ -1,0 +1,64 @@
+"""Filling the per-point arrays of a stored result."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+from disco_dist.arrays import Array
+from disco_dist.building import projection
+from disco_dist.building.built import Built
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels import threads
+from disco_dist.scoring.piece_tasks import Labelling, parts_of_span
+from disco_dist.scoring.piecewise import ScoredPieces
+from disco_dist.scoring.scores import PARTS, Scored
+from disco_dist.storage.result_store import CHUNK_ROWS, PROJECTION, ArrayWriter
+
+TITLE = "Writing scores"
+
+# Returns a pair of coordinates per row, and their description.
+Projector = Callable[[], tuple[Any, Mapping[str, Any]]]
+
+
+def write_held(
+    scored: Scored, projector: Projector, more: Mapping[str, Array], writer: ArrayWriter
+) -> Mapping[str, Any]:
+    """On this process's threads, because the scores are here. Returns the description of the map."""
+    positions, description = projector()
+    held = {PROJECTION: positions, **more}
+
+    def arrays(rows: slice) -> dict[str, Array]:
+        return {name: scored.part(name, rows) for name in PARTS} | {name: held[name][rows] for name in held}
+
+    writer.create(scored.n_rows, CHUNK_ROWS, arrays(slice(0, 1)))
+    chunks = threads.slices(scored.n_rows, CHUNK_ROWS)
+    with Runner() as runner:
+        runner.map(TITLE, _write_chunks, (writer, arrays), runner.share_out(chunks))
+    return description
+
+
+def _write_chunks(shared: tuple[ArrayWriter, Callable[[slice], dict[str, Array]]], chunks: list[slice]) -> None:
+    writer, arrays = shared
+    writer.write((rows, arrays(rows)) for rows in chunks)
+
+
+def write_streamed(scored: ScoredPieces, built: Built, writer: ArrayWriter) -> Mapping[str, Any]:
+    """By tasks, unless only this process can see the result's place."""
+    labelling, pieces = scored.labelling, scored.labelling.pieces
+    writer.create(pieces.n_rows, min(CHUNK_ROWS, pieces.span_rows), PARTS | {PROJECTION: projection.NOWHERE})
+    with scored.room.runner() as runner:
+        if description := built.manifest.map:
+            positions: Callable[[int], Array] = partial(projection.stored_span, labelling.tree)
+        else:
+            positions, description = projection.spread(
+                built.blocks, pieces, labelling.records, built.manifest.columns, runner
+            )
+        with nullcontext(runner) if runner.all_agree(writer.is_current) else Runner(at_once=1) as writing:
+            writing.map(TITLE, _write_span, (labelling, scored.bar, positions, writer), range(len(pieces.spans)))
+    return description
+
+
+def _write_span(shared: tuple[Labelling, float, Callable[[int], Array], ArrayWriter], span: int) -> None:
+    labelling, bar, positions, writer = shared
+    writer.write([(labelling.pieces.spans[span], parts_of_span(labelling, span, bar) | {PROJECTION: positions(span)})])
