@@ -7,7 +7,7 @@ import numpy as np
 from disco_dist.arrays import Array, Indices
 from disco_dist.building.block_forests import read_edges
 from disco_dist.building.blocks import Blocks
-from disco_dist.building.pieces import Piece, Pieces
+from disco_dist.building.pieces import Piece, Pieces, sizes_by_span, task_bytes
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.grouping import group_by
@@ -65,7 +65,9 @@ def build_pieces(blocks: Blocks, joining: Edges, piece_size: int, n_rows: int, r
         ("Routing rows", _write_routes, ROUTES, spans),
     ):
         finished = records.finished(folder)
-        runner.map(title, task, cutting, [item for item in items if str(item) not in finished])
+        runner.map(
+            title, task, cutting, [item for item in items if str(item) not in finished], light_bytes=task_bytes(n_rows)
+        )
     sizes, ceiling = zip(*(records.read(f"{EXTENTS}/{piece}", "size", "ceiling") for piece in numbers), strict=True)
     return Pieces(
         parent.tolist(),
@@ -81,7 +83,10 @@ def _choose_cuts(cutting: _Cutting, joining: Edges, runner: Runner) -> None:
     positions, ends = np.unique(np.concatenate([joining.source, joining.target]), return_inverse=True)
     source, target = np.split(ends.astype(np.int32), 2)
     cutting.records.write(TERMINALS, {"positions": positions})
-    links, samples = zip(*runner.map("Choosing pieces", _survey_block, cutting, cutting.blocks.numbers), strict=True)
+    found = runner.map(
+        "Choosing pieces", _survey_block, cutting, cutting.blocks.numbers, light_bytes=task_bytes(cutting.n_rows)
+    )
+    links, samples = zip(*found, strict=True)
     links = (Edges(source, target, joining.weight), *links)
     block = np.repeat([NO_BLOCK] * len(links) + [*cutting.blocks.numbers], [len(e.weight) for e in links + samples])
     events = joined(links + samples)
@@ -148,10 +153,6 @@ def _build_piece(cutting: _Cutting, piece: int) -> None:
     Piece(tree, np.append(to_distance(core[order]), np.nan)).write(records, f"{PIECES}/{piece}", rows=rows)
     cutting.to_spans(len(parent)).send(piece, [rows], sizes_by_span(rows, cutting.n_rows, cutting.span_rows))
     records.write(f"{EXTENTS}/{piece}", {"size": np.array([len(rows)]), "ceiling": to_distance(ceiling)})
-
-
-def sizes_by_span(ascending_rows: Indices, n_rows: int, span_rows: int) -> Array:
-    return np.diff(np.searchsorted(ascending_rows, np.append(np.arange(0, n_rows, span_rows), n_rows).astype(np.int32)))
 
 
 def _receive_piece(cutting: _Cutting, piece: int) -> tuple[Indices, Array, Edges]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Floats, Indices
+from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.kernels.tree.dendrogram import Dendrogram, edges_of, from_edges
 from disco_dist.kernels.tree.edges import Edges, by_weight, joined
@@ -49,6 +49,15 @@ class Pieces:
     @property
     def spans(self) -> list[slice]:
         return threads.slices(self.n_rows, self.span_rows)
+
+
+def task_bytes(n_rows: int) -> int:
+    """The `light_bytes` of a pass over the pieces, which gives each task some millions of rows."""
+    return 3 * n_rows
+
+
+def sizes_by_span(ascending_rows: Indices, n_rows: int, span_rows: int) -> Array:
+    return np.diff(np.searchsorted(ascending_rows, np.append(np.arange(0, n_rows, span_rows), n_rows).astype(np.int32)))
 
 
 def rows_of(records: Records, piece: int) -> Indices:

@@ -11,7 +11,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.building.blocks import Blocks
-from disco_dist.building.pieces import Pieces
+from disco_dist.building.pieces import Pieces, task_bytes
 from disco_dist.errors import DamagedError, InputError
 from disco_dist.execution import progress
 from disco_dist.execution.runner import Runner
@@ -91,7 +91,9 @@ def spread(
     shuffle = Shuffle(records, f"{WORK}/positions", ("rows", "positions"), len(blocks.numbers))
     with progress.phase(TITLE):
         view, description = _choose_view(blocks, _sample_blocks(blocks, runner), columns)
-        runner.map(TITLE, _send_positions, (view, pieces, shuffle), blocks.numbers)
+        runner.map(
+            TITLE, _send_positions, (view, pieces, shuffle), blocks.numbers, light_bytes=task_bytes(pieces.n_rows)
+        )
     return partial(_receive_positions, pieces, shuffle), description
 
 
@@ -137,7 +139,9 @@ def stored_map(records: Records, pieces: Pieces | None, description: dict[str, A
 
 
 def _sample_blocks(blocks: Blocks, runner: Runner) -> Floats:
-    return np.concatenate(runner.map(TITLE, _sample, blocks, blocks.numbers))
+    return np.concatenate(
+        runner.map(TITLE, _sample, blocks, blocks.numbers, light_bytes=blocks.n_points * blocks.dimensions)
+    )
 
 
 def _coordinates(geometry: Geometry, working: Array) -> Floats:

@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 
 DASK_DEFAULTS = {
     # Dask's own setting makes malloc return every large array to the system, and the page faults cost a sixth of a run.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 4 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 16 << 20,
     "distributed.worker.profile.enabled": False,  # it cannot see into compiled kernels
     # Every process would otherwise wake some fifty times a second, on cores that the tasks need.
     "distributed.admin.tick.interval": "500ms",

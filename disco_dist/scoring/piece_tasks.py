@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.building.cutting import sizes_by_span
-from disco_dist.building.pieces import Piece, Pieces, routes, rows_of
+from disco_dist.building.pieces import Piece, Pieces, routes, rows_of, sizes_by_span
 from disco_dist.inputs.labels.portions import Portion
 from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.kernels.grouping import group_by

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
-from disco_dist.building.pieces import Pieces
+from disco_dist.building.pieces import Pieces, task_bytes
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
 from disco_dist.inputs.labels.portions import portions_of, where_readable
@@ -58,7 +58,9 @@ class ScoredPieces(Scored):
                 for place, piece in enumerate(pieces.occupied)
             ]
             shared = self.labelling, watched_rows, keeps_parts
-            self._spreads = runner.map("Scoring", piece_tasks.score_piece, shared, asked)
+            self._spreads = runner.map(
+                "Scoring", piece_tasks.score_piece, shared, asked, light_bytes=task_bytes(pieces.n_rows)
+            )
             tallies = runner.map("Summing scores", piece_tasks.tally_range, self.labelling, self._ranges)
         total, below_zero, rivals = (np.concatenate(field)[kept] for field in zip(*tallies, strict=True))
         self._tally = Tally(outlook.size[kept], total, below_zero)
@@ -70,7 +72,13 @@ class ScoredPieces(Scored):
 
     def _survey(self, runner: Runner) -> Outlook:
         """With noise first."""
-        runner.map("Counting clusters", piece_tasks.take_census, self.labelling, self._places)
+        runner.map(
+            "Counting clusters",
+            piece_tasks.take_census,
+            self.labelling,
+            self._places,
+            light_bytes=self.labelling.pieces.n_rows,
+        )
         found = runner.map("Joining pieces", piece_tasks.survey_range, self.labelling, self._ranges)
         size, largest, sparsest, hole_core, far_above, noise_in_hole, noise_above = zip(*found, strict=True)
         return Outlook(

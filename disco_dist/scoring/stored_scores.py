@@ -8,6 +8,7 @@ from typing import Any
 from disco_dist.arrays import Array
 from disco_dist.building import projection
 from disco_dist.building.built import Built
+from disco_dist.building.pieces import task_bytes
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.scoring.piece_tasks import Labelling, parts_of_span
@@ -55,7 +56,13 @@ def write_streamed(scored: ScoredPieces, built: Built, writer: ArrayWriter) -> M
                 built.blocks, pieces, labelling.records, built.manifest.columns, runner
             )
         with nullcontext(runner) if runner.all_agree(writer.is_current) else Runner(at_once=1) as writing:
-            writing.map(TITLE, _write_span, (labelling, scored.bar, positions, writer), range(len(pieces.spans)))
+            writing.map(
+                TITLE,
+                _write_span,
+                (labelling, scored.bar, positions, writer),
+                range(len(pieces.spans)),
+                light_bytes=task_bytes(pieces.n_rows),
+            )
     return description
 
 

@@ -24,6 +24,13 @@ STAGES = {
     "dendrogram": ("dendrogram/", 2),
     "writing scores": ("incoming/", 2),
 }
+PIECE_STAGES = {
+    "choosing pieces": ("work/piece-cuts", 1),
+    "cutting blocks": ("work/to-pieces/", 3),
+    "building pieces": (r"pieces/\d+/core", 3),
+    "routing rows": ("routes/", 2),
+    "scoring pieces": ("work/tallies/", 2),
+}
 # The record that a task writes last, and so the one that says that it is finished.
 TASK_ENDS = (
     "work/partition/",
@@ -34,6 +41,9 @@ TASK_ENDS = (
     "work/answers/",
     "work/joining",
     "dendrogram",
+    "work/piece-cuts",
+    "work/extents/",
+    "routes/",
 )
 
 
@@ -45,7 +55,7 @@ def repeated_tasks(records):
 
 
 def interrupt(scoring, tripwire, stage, fault, *flags):
-    pattern, count = STAGES[stage]
+    pattern, count = (STAGES | PIECE_STAGES)[stage]
     with tripwire.start(*scoring.arguments, *flags, fault=fault, pattern=pattern, count=count) as process:
         result = finish(process)  # This also waits for every worker to be gone.
     assert tripwire.tripped, f"{fault} never struck in {stage}: {result.stderr}"
@@ -60,6 +70,16 @@ def test_a_run_killed_in_every_stage_in_turn_does_no_task_twice(scoring, tripwir
                 open_tree(scoring.tree)
     with pytest.raises(StoreError, match="unfinished"):
         open_result(scoring.out)
+    scoring.invoke()
+    assert repeated_tasks(tripwire.journal + written) == []
+    scoring.assert_uninterrupted_scores()
+
+
+@pytest.mark.usefixtures("tiny_pieces")
+def test_a_run_killed_among_the_pieces_goes_on_from_there(scoring, tripwire, written, tmp_path):
+    for stage in [*PIECE_STAGES, "writing scores"]:
+        assert interrupt(scoring, tripwire, stage, "SIGKILL", "--scratch", tmp_path).returncode == -signal.SIGKILL
+    assert not open_tree(scoring.tree).is_whole
     scoring.invoke()
     assert repeated_tasks(tripwire.journal + written) == []
     scoring.assert_uninterrupted_scores()

@@ -12,6 +12,7 @@ import zarr
 from click.testing import CliRunner
 
 from disco_dist import disco_samples, open_result
+from disco_dist.building import plan
 from disco_dist.cli.main import main
 from disco_dist.storage.location import Location
 from disco_dist.workloads import blobs
@@ -83,7 +84,8 @@ class Tripwire:
     def start(self, *arguments, fault, pattern, count=1):
         for name in ("touches", "tripped"):
             (self.folder / name).unlink(missing_ok=True)
-        wire = json.dumps({"folder": str(self.folder), "fault": fault, "pattern": pattern, "count": count})
+        wire = {"folder": str(self.folder), "fault": fault, "pattern": pattern, "count": count}
+        wire = json.dumps(wire | {"tiny_pieces": plan.AMPLE_PIECE == 1})  # as the fixture of that name has it
         command = [sys.executable, "-m", "tests.support.tripwire", *arguments]
         with background(*command, env=environment(TRIPWIRE=wire), cwd=PROJECT) as process:
             yield process

@@ -14,13 +14,17 @@ from pathlib import Path
 
 import zarr
 
+from disco_dist.building import plan
 from disco_dist.cli.main import main
 from disco_dist.execution.compile_notice import current_worker
+from disco_dist.inputs import limits
 from disco_dist.kernels import threads
 from disco_dist.storage.records import StoredRecords
 
 WIRE = json.loads(os.environ["TRIPWIRE"])
 FOLDER = Path(WIRE["folder"])
+if WIRE["tiny_pieces"]:
+    limits.MOST_ROWS_HELD, plan.AMPLE_PIECE = 2, 1
 
 
 def note(file, line):

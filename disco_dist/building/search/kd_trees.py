@@ -22,6 +22,7 @@ from disco_dist.storage.records import WORK
 
 FINDS = f"{WORK}/finds"
 MOST_BLOCKS_HELD = 8  # each keeps files open
+MOST_POINTS_HELD = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class KdTreeSearch(Search):
     def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
         # Only the rims search. The finds come back as records, since Dask takes longer to fetch a result.
         blocks = self.blocks
-        bundles = runner.bundles(asking, light_bytes=8 * blocks.dimensions * blocks.n_points)
+        bundles = runner.bundles(asking, light_bytes=blocks.dimensions * blocks.n_points)
         names = [f"{FINDS}/{round_.number}-{number}-of-{len(bundles)}" for number in range(len(bundles))]
         runner.map(TITLE, _search_bundle, (self, round_), zip(names, bundles, strict=True))
         found = joined(Edges(*blocks.records.read(name, *Edges._fields)) for name in names)
@@ -174,8 +175,9 @@ def _in_round(search: KdTreeSearch, round_: Round, block: int) -> _Targets:
 
 def _search_bundle(shared: tuple[KdTreeSearch, Round], named: tuple[str, list[int]]) -> None:
     (search, round_), (name, bundle) = shared, named
-    # Blocks share neighbours. Only small blocks are bundled, so holding some of them takes little memory.
-    load = lru_cache(MOST_BLOCKS_HELD if len(bundle) > 1 else 0)(partial(_in_round, search, round_))
+    # Blocks share neighbours.
+    held = min(MOST_BLOCKS_HELD, MOST_POINTS_HELD * len(search.blocks.numbers) // search.blocks.n_points)
+    load = lru_cache(held if len(bundle) > 1 else 0)(partial(_in_round, search, round_))
     parts, announced = [], round_.limits()
     limits = announced.copy()
     for block in bundle:

@@ -95,13 +95,17 @@ def where_readable(
     portions: Sequence[Portion],
 ) -> list[Outcome]:
     """On the cluster, unless only this process has the labels. A fault of their own then shows again here."""
+
+    def run(where: Runner) -> list[Outcome]:
+        return where.map(title, task, shared, enumerate(portions), light_bytes=2 * portions[-1].rows.stop)
+
     if runner.client is None:
-        return runner.map(title, task, shared, enumerate(portions))
+        return run(runner)
     if portions[0].is_in_a_file:
         with suppress(InputError):
-            return runner.map(title, task, shared, enumerate(portions))
+            return run(runner)
     with Runner(at_once=1) as here:
-        return here.map(title, task, shared, enumerate(portions))
+        return run(here)
 
 
 def _held(codes: Indices) -> Iterator[Factors]:
