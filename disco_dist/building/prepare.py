@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from disco_dist.building import preflight
+from disco_dist.building.budget import check_whole
 from disco_dist.building.plan import Plan, make_plan
 from disco_dist.execution.resources import Resources, active_client, measure
 from disco_dist.execution.runner import Runner
@@ -28,6 +29,7 @@ class Input:
     points: Any
     label_column: str | Sequence[str] | None = None  # of the points' own table
     labellings: Labellings | None = None
+    needs_whole: bool = False  # the caller will gather the dendrogram
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ def prepare(
     if client is not None:
         preflight.check_versions(client)
     source = open_source(given, options, staging, for_workers=client is not None) if isinstance(given, Input) else given
+    if isinstance(given, Input) and given.needs_whole:
+        check_whole(source.shape[0], resources)
     settings = Settings(**{name: options[name] for name in Settings.__annotations__})  # type: ignore[literal-required]
     return Prepared(
         source, settings, make_plan(source, settings, resources, options["block_size"]), client, source is given

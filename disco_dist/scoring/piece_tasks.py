@@ -25,7 +25,7 @@ EMPTY_CLUSTERS = f"{WORK}/empty-clusters"  # all of whose rows are omitted
 
 
 @dataclass(frozen=True)
-class Labelling:
+class PieceScoring:
     """Travels with each task. A piece sends and receives under its place among the occupied ones."""
 
     tree: Records
@@ -84,19 +84,19 @@ class Spread(NamedTuple):
     scores: Floats
 
 
-def route_codes(labelling: Labelling, numbered: tuple[int, Portion]) -> None:
+def route_codes(labelling: PieceScoring, numbered: tuple[int, Portion]) -> None:
     sender, portion = numbered
     order, sizes = group_by(routes(labelling.tree, labelling.pieces, portion.rows), len(labelling.pieces.parent))
     labelling.codes.send(sender, [look_up(portion.codes(), order)], sizes)
 
 
-def find_sparsest(shared: tuple[Labelling, int], place: int) -> Cores:
+def find_sparsest(shared: tuple[PieceScoring, int], place: int) -> Cores:
     piece, rows, codes = shared[0].load(place)
     found = sparsest_clustered(codes, piece.core, shared[1])
     return found._replace(rows=rows[found.rows])
 
 
-def take_census(labelling: Labelling, place: int) -> None:
+def take_census(labelling: PieceScoring, place: int) -> None:
     piece, rows, codes = labelling.load(place)
     is_present = np.zeros(labelling.n_clusters + 2, bool)
     is_present[codes] = True
@@ -110,7 +110,7 @@ def take_census(labelling: Labelling, place: int) -> None:
     labelling.censuses.send(place, census, labelling.by_range(census[0]))
 
 
-def survey_range(labelling: Labelling, number: int) -> Outlook:
+def survey_range(labelling: PieceScoring, number: int) -> Outlook:
     censuses = [Census(*parcel) for parcel in labelling.censuses.parcels(number)]
     entries, outlook = survey(labelling.pieces, range(*labelling.ranges[number : number + 2]), censuses)
     arrays = [np.concatenate(values) for values in zip(*entries, strict=True)]
@@ -118,7 +118,7 @@ def survey_range(labelling: Labelling, number: int) -> Outlook:
     return outlook
 
 
-def score_piece(shared: tuple[Labelling, Array, bool], asked: tuple[int, Surroundings]) -> Spread:
+def score_piece(shared: tuple[PieceScoring, Array, bool], asked: tuple[int, Surroundings]) -> Spread:
     """The surroundings come without their clusters. Parts are sent only if they are to be kept."""
     (labelling, watched_rows, keeps_parts), (place, around) = shared, asked
     piece, rows, codes = labelling.load(place)
@@ -146,7 +146,7 @@ def score_piece(shared: tuple[Labelling, Array, bool], asked: tuple[int, Surroun
     return Spread(float(np.abs(scored.scores[:-1]).sum()), rows[watched], scored.scores[watched])
 
 
-def tally_range(labelling: Labelling, number: int) -> tuple[Array, Array, Indices]:
+def tally_range(labelling: PieceScoring, number: int) -> tuple[Array, Array, Indices]:
     """Per cluster: the last two fields of a Tally, and the main rival."""
     first, stop = labelling.ranges[number : number + 2].tolist()
     counted, total, below_zero, cluster, rival, count = labelling.tallies.receive(number)
@@ -157,7 +157,7 @@ def tally_range(labelling: Labelling, number: int) -> tuple[Array, Array, Indice
     return total, below_zero.astype(np.int64), rivals
 
 
-def parts_of_span(labelling: Labelling, span: int, bar: float) -> dict[str, Array]:
+def parts_of_span(labelling: PieceScoring, span: int, bar: float) -> dict[str, Array]:
     """Each of PARTS, for these input rows."""
     rows = labelling.pieces.spans[span]
     own_rows, *received = labelling.parts.receive(span)

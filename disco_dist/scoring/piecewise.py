@@ -15,7 +15,7 @@ from disco_dist.once import computed_once
 from disco_dist.scoring import piece_tasks
 from disco_dist.scoring.noise_bar import Cores, NoiseBar
 from disco_dist.scoring.piece_scores import Surroundings
-from disco_dist.scoring.piece_tasks import EMPTY_CLUSTERS, Labelling
+from disco_dist.scoring.piece_tasks import EMPTY_CLUSTERS, PieceScoring
 from disco_dist.scoring.room import ScoringRoom
 from disco_dist.scoring.scores import PARTS, Scored
 from disco_dist.scoring.surroundings import Outlook
@@ -36,7 +36,7 @@ class ScoredPieces(Scored):
         keeps_parts: bool,
     ) -> None:
         self.room, records, portions = room, room.records, portions_of(labels.codes, pieces.span_rows)
-        self.labelling = Labelling(tree, pieces, records, len(labels.names), len(portions))
+        self.labelling = PieceScoring(tree, pieces, records, len(labels.names), len(portions))
         self._places = range(len(pieces.occupied))
         with room.runner() as runner:
             where_readable(runner, "Routing labels", piece_tasks.route_codes, self.labelling, portions)

@@ -11,7 +11,7 @@ from disco_dist.building.built import Built
 from disco_dist.building.pieces import task_bytes
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
-from disco_dist.scoring.piece_tasks import Labelling, parts_of_span
+from disco_dist.scoring.piece_tasks import PieceScoring, parts_of_span
 from disco_dist.scoring.piecewise import ScoredPieces
 from disco_dist.scoring.scores import PARTS, Scored
 from disco_dist.storage.result_store import CHUNK_ROWS, PROJECTION, ArrayWriter
@@ -66,6 +66,6 @@ def write_streamed(scored: ScoredPieces, built: Built, writer: ArrayWriter) -> M
     return description
 
 
-def _write_span(shared: tuple[Labelling, float, Callable[[int], Array], ArrayWriter], span: int) -> None:
+def _write_span(shared: tuple[PieceScoring, float, Callable[[int], Array], ArrayWriter], span: int) -> None:
     labelling, bar, positions, writer = shared
     writer.write([(labelling.pieces.spans[span], parts_of_span(labelling, span, bar) | {PROJECTION: positions(span)})])

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
-from disco_dist.api import build_tree
+from disco_dist.api import build
 from disco_dist.arrays import Indices
+from disco_dist.building.prepare import Input
 from disco_dist.clustering.neighbourhoods import MemoryOptions
 from disco_dist.errors import InputError
-from disco_dist.options import TreeOptions, takes_options
+from disco_dist.options import TreeOptions, takes_options, with_defaults
 from disco_dist.result import Result
 from disco_dist.tree import Path, Tree, check_out
 from disco_dist.tuning.ranking import Entry, as_table, evaluate
@@ -162,7 +163,8 @@ def tune(
         asked = {"min_points": min_points, "label_column": label_column, **options}
         X.check_options(asked, "random_state", *MemoryOptions.__annotations__)
         return _tune_tree(X, request, memory, out)
-    with build_tree(X, 5 if min_points is None else min_points, label_column=label_column, **options) as tree:
+    settled = with_defaults(options, min_points=5 if min_points is None else min_points)
+    with build(Input(X, label_column, needs_whole=True), settled) as tree:
         return _tune_tree(tree, request, memory, out)
 
 

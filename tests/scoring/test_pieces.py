@@ -204,7 +204,7 @@ def test_compare_and_the_clusterers_agree_with_a_whole_tree(tmp_path, monkeypatc
 def test_a_dendrogram_that_does_not_fit_is_not_gathered(tmp_path):
     build_tree(POINTS, block_size=300, store=tmp_path)
     tree = open_tree(tmp_path, memory_limit="300MB")
-    for use in (lambda: hdbscan(tree, 10), lambda: tune(tree)):
+    for use in (lambda: hdbscan(tree, 10), lambda: tune(tree), lambda: tune(POINTS, memory_limit="300MB")):
         with pytest.raises(ValueError, match="the whole dendrogram of 900 points needs 330 MB"):
             use()
     assert_matches_oracle(tree.score(LABELS), POINTS, LABELS)

@@ -1,7 +1,7 @@
 """Copying points into a scratch Zarr array, from which any task can read any rows."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -10,34 +10,43 @@ import numpy as np
 import zarr
 
 from disco_dist.arrays import Array
-from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix
+from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix, open_zarr
 from disco_dist.inputs.limits import check_row_limit
 from disco_dist.inputs.matrices.matrix import blocks_by_range, rows_per_block
+from disco_dist.storage.groups import write_attributes
 from disco_dist.storage.location import Location
 
 
 @dataclass(frozen=True)
 class StackedMatrix:
-    """Staged arrays, end to end."""
+    """Staged arrays in one folder, end to end. The folder lists them, so that this stays small for tasks."""
 
     name: str
-    parts: Sequence[ZarrMatrix]
-    starts: Sequence[int]
+    folder: Location
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     is_portable = True
     chunk_rows = 1
 
     @classmethod
-    def of(cls, name: str, parts: Sequence[ZarrMatrix], sizes: Sequence[int]) -> "StackedMatrix":
-        return cls(name, parts, [0, *accumulate(sizes)], (sum(sizes), parts[0].shape[1]), parts[0].dtype)
+    def of(cls, name: str, folder: Location, sizes: Mapping[str, int]) -> "StackedMatrix":
+        write_attributes(folder, {"parts": list(sizes), "starts": [0, *accumulate(sizes.values())]})
+        first = ZarrAddress(folder / next(iter(sizes))).open()
+        assert isinstance(first, zarr.Array)
+        return cls(name, folder, (sum(sizes.values()), first.shape[1]), np.dtype(first.dtype))
 
     def read(self, start: int, stop: int) -> Array:
-        rows = np.empty((stop - start, self.shape[1]), self.dtype)
-        for part in range(bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop)):
-            offset = self.starts[part]
-            first, last = max(start, offset), min(stop, self.starts[part + 1])
-            rows[first - start : last - start] = self.parts[part].read(first - offset, last - offset)
+        rows, listed = np.empty((stop - start, self.shape[1]), self.dtype), ZarrAddress(self.folder).open()
+        attributes: Any = listed.attrs
+        parts, starts = attributes["parts"], attributes["starts"]
+        for part in range(bisect_right(starts, start) - 1, bisect_left(starts, stop)):
+            first, last, matrix = (
+                max(start, starts[part]),
+                min(stop, starts[part + 1]),
+                open_zarr(ZarrAddress(self.folder / parts[part])),
+            )
+            assert isinstance(matrix, ZarrMatrix)
+            rows[first - start : last - start] = matrix.read(first - starts[part], last - starts[part])
         return rows
 
     def blocks(self) -> Iterator[Array]:

@@ -11,7 +11,6 @@ import numpy as np
 from disco_dist.errors import InputError
 from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
-from disco_dist.inputs.formats.zarr_arrays import ZarrMatrix
 from disco_dist.inputs.limits import check_row_limit
 from disco_dist.inputs.matrices.matrix import MemoryMatrix, SeekableMatrix
 from disco_dist.inputs.matrices.staging import StackedMatrix, stage
@@ -55,17 +54,15 @@ def table_matrix(
 
 def _stage_by_tasks(table: Table, conversion: TableConversion, location: Location, runner: Runner) -> StackedMatrix:
     staged = runner.map("Converting points", _stage_portion, (table.name, conversion, location), table.portions)
-    matrices, sizes = zip(*filter(None, staged), strict=True)
-    check_row_limit(sum(sizes), table.name)
-    return StackedMatrix.of(table.name, matrices, sizes)
+    sizes = dict(filter(None, staged))
+    check_row_limit(sum(sizes.values()), table.name)
+    return StackedMatrix.of(table.name, location, sizes)
 
 
-def _stage_portion(
-    shared: tuple[str, TableConversion, Location], portion: TablePortion
-) -> tuple[ZarrMatrix, int] | None:
-    name, conversion, folder = shared
-    location = folder / uuid.uuid4().hex  # the task may run twice
+def _stage_portion(shared: tuple[str, TableConversion, Location], portion: TablePortion) -> tuple[str, int] | None:
+    """Under a name of its own, since the task may run twice. Returns that and its rows, if it has any."""
+    (name, conversion, folder), part = shared, uuid.uuid4().hex
     blocks = conversion.blocks(portion.batches(conversion.positions))
     if (first := next(blocks, None)) is None:
         return None
-    return (matrix := stage(name, itertools.chain([first], blocks), location)), matrix.shape[0]
+    return part, stage(name, itertools.chain([first], blocks), folder / part).shape[0]
