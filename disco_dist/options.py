@@ -49,6 +49,8 @@ class TreeOptions(TypedDict, total=False):
     tolerance: Annotated[
         float, Option(0.001, "The error of the mean score that the approximate method works to.", float, limits=(0, 1))
     ]
+    standardize: Annotated[bool, Option(False, "Scale each column to mean 0 and variance 1 first.", bool)]
+    pca: Annotated[int | None, Option(None, "Score on this many principal components, after standardize.", int)]
     random_state: Annotated[int, Option(0, "The seed of the approximate method.", int, limits=(0, 2**32 - 1))]
     columns: Annotated[Sequence[str] | None, Option(None, "The columns of a table to use as features.", list)]
     exclude_columns: Annotated[

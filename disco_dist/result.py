@@ -68,7 +68,10 @@ class Result:
     ) -> None:
         # A copy, since a result without an id knows its store by its summary.
         self.summary: dict[str, Any] = deepcopy(attributes["summary"])
-        self.summary.setdefault("error", 0.0 if self.method == "exact" else None)  # format 1 need not have it
+        # Format 1 need not have these.
+        absent = {"error": 0.0 if self.method == "exact" else None, "standardize": False}
+        for name in ("error", "standardize", "pca", "pca_variance", "separated", "separation"):
+            self.summary.setdefault(name, absent.get(name))
         self.settings: dict[str, Any] = attributes["settings"]
         self.tuning: dict[str, Any] | None = attributes.get("tuning")
         self.location = location

@@ -22,6 +22,12 @@ class Settings:
     nan_policy: str
     random_state: int
     tolerance: float = 0.001  # trees of release 0.1 state none
+    standardize: bool = False
+    pca: int | None = None
+
+    @property
+    def is_reduced(self) -> bool:
+        return self.standardize or self.pca is not None
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:

@@ -256,6 +256,11 @@ class Tree:
         """Wrap an evaluation; with `out`, store it along with any further columns, tables and attributes."""
         manifest = self._built.manifest
         summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
+        summary |= {
+            "standardize": self.settings.standardize,
+            "pca": self.settings.pca,
+            "pca_variance": manifest.explained,
+        }
         summary["error"] = None if self.blocks.approximate else 0.0
         if manifest.errors:
             summary["error"] = estimate_error(manifest.errors, scored, self.blocks.n_points)

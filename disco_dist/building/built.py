@@ -45,4 +45,6 @@ def _blocks(records: Records, manifest: Manifest) -> Blocks:
     settings = Settings(**manifest.settings)
     geometry = Geometry(settings.metric, manifest.exponent)
     starts = (0, *accumulate(manifest.block_sizes))
-    return Blocks(records, settings, geometry, geometry.dimensions(manifest.shape[1]), starts, manifest.effort)
+    return Blocks(
+        records, settings, geometry, geometry.dimensions(settings.pca or manifest.shape[1]), starts, manifest.effort
+    )

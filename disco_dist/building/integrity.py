@@ -8,7 +8,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.storage.groups import read_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import Records
-from disco_dist.storage.tree_store import BLOCKS, DENDROGRAM, MAP, PIECES, ROUTES
+from disco_dist.storage.tree_store import BLOCKS, DENDROGRAM, MAP, PIECES, REDUCTION, ROUTES
 
 
 def check_tree(built: Built, location: Location, runner: Runner) -> None:
@@ -22,6 +22,8 @@ def check_tree(built: Built, location: Location, runner: Runner) -> None:
         counts |= {PIECES: len(pieces.parent), ROUTES: len(pieces.spans)}
     if built.manifest.map:
         counts[MAP] = counts.get(ROUTES, 1)
+    if blocks.settings.is_reduced:
+        counts[REDUCTION] = 1
     for folder in counts:
         read_attributes(location / folder)
     names = [f"{folder}/{number}" for folder, count in counts.items() for number in range(count)]

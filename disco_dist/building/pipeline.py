@@ -16,6 +16,7 @@ from disco_dist.building.per_block import run_in_turn, run_per_block
 from disco_dist.building.pieces import Piece
 from disco_dist.building.plan import Layout
 from disco_dist.building.prepare import Input, Prepared, prepare
+from disco_dist.building.reduction import ReducedPoints, as_given
 from disco_dist.building.scan import Scan, scan
 from disco_dist.errors import DamagedError
 from disco_dist.execution.resources import active_client, holding_a_worker
@@ -25,7 +26,7 @@ from disco_dist.options import Options
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import WORK, MemoryRecords, StoredRecords
 from disco_dist.storage.scratch import Scratch
-from disco_dist.storage.tree_store import Manifest
+from disco_dist.storage.tree_store import REDUCTION, Manifest
 from disco_dist.version import __version__
 
 logger = logging.getLogger("disco_dist")
@@ -42,6 +43,8 @@ def run_stages(prepared: Prepared, destination: Destination, runner: Runner, las
     if begun.manifest.complete:
         return begun
 
+    if isinstance(source, ReducedPoints):
+        begun.blocks.records.write(f"{REDUCTION}/0", source.reduction._asdict())
     layout = Layout(**begun.manifest.build["layout"])
     search = partition.partition(begun.search, source, scanned, layout, runner)
     search = search.with_blocks(in_pieces=layout.piece_size > 0 and len(search.blocks.numbers) > 1)
@@ -94,7 +97,7 @@ def run(
         in_memory = location is None and prepared.plan.fits_in_memory
         records = MemoryRecords() if in_memory else StoredRecords(location or scratch.fresh())
         if prepared.client is not None and isinstance(records, StoredRecords):
-            preflight.check_access(prepared.client, records, prepared.source)
+            preflight.check_access(prepared.client, records, as_given(prepared.source))
         destination: Destination = resume.TemporaryTree(records)
         if location is not None:
             destination = resume.StoredTree(location, options["overwrite"], options["method"] == "auto")
@@ -111,12 +114,19 @@ def run(
 
 def _describe(prepared: Prepared, scanned: Scan) -> Manifest:
     source, plan = prepared.source, prepared.plan
+    reduction = source.reduction if isinstance(source, ReducedPoints) else None
     return Manifest(
         settings=asdict(replace(prepared.settings, method=plan.method)),
         fingerprint=scanned.fingerprint,
-        shape=list(source.shape),
+        shape=list(as_given(source).shape),
         columns=None if source.columns is None else list(source.columns),
         row_order=None if source.row_order is None else list(source.row_order),
         exponent=scanned.geometry.exponent,
-        build={"id": uuid.uuid4().hex, "version": __version__, "layout": asdict(plan.layout)},
+        build={
+            "id": uuid.uuid4().hex,
+            "version": __version__,
+            "layout": asdict(plan.layout),
+            "reduction": reduction and reduction.digest(),
+        },
+        explained=None if reduction is None or not reduction.axes.size else float(reduction.explained.sum()),
     )

@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from disco_dist.building import preflight
 from disco_dist.building.budget import check_whole
 from disco_dist.building.plan import Plan, make_plan
+from disco_dist.building.reduction import reduced
 from disco_dist.execution.resources import Resources, active_client, measure
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
@@ -53,7 +55,7 @@ def prepare(
     given: Input | PointSource, options: Options, staging: Scratch, resources: Resources | None = None
 ) -> Prepared:
     """Input that tasks cannot read in place is copied to `staging`. With `resources`, no cluster is contacted."""
-    client = None
+    client, is_dry_run = None, resources is not None
     if resources is None:
         client = active_client(options["client"])
         resources = measure(client, options["memory_limit"])
@@ -63,6 +65,8 @@ def prepare(
     if isinstance(given, Input) and given.needs_whole:
         check_whole(source.shape[0], resources)
     settings = Settings(**{name: options[name] for name in Settings.__annotations__})  # type: ignore[literal-required]
+    if isinstance(given, Input):
+        source = reduced(source, settings, None if is_dry_run else partial(Runner.before_plan, client))
     return Prepared(
         source, settings, make_plan(source, settings, resources, options["block_size"]), client, source is given
     )

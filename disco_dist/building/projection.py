@@ -177,6 +177,10 @@ def _choose_view(blocks: Blocks, sample: Floats, columns: Sequence[str] | None) 
     width = sample.shape[1]
     centre = np.median(sample, axis=0)
     names = list(columns or (f"column {number}" for number in range(width)))
+    if blocks.settings.pca:
+        names = [f"principal component {number + 1}" for number in range(width)]
+    elif blocks.settings.standardize:
+        names = [f"{name}, standardized" for name in names]
     if width > 2:
         basis, shares = _principal_axes(sample - centre)
         kind, origin = "pca", np.zeros(2)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from disco_dist.building import integrity
 from disco_dist.building.built import Built, open_stored
@@ -116,17 +116,17 @@ def _difference(earlier: Manifest, wanted: Manifest, any_method: bool) -> str:
     if earlier.fingerprint != wanted.fingerprint:
         return "from other points"
     # The scan has already applied nan_policy, and an exact tree has no seed.
-    names = ["min_points", "metric"]
+    names = ["min_points", "metric", "standardize", "pca"]
     names += [] if any_method and earlier.complete and earlier.settings["method"] == "exact" else ["method"]
     names += ["random_state"] if earlier.settings["method"] == "approximate" else []
-    changed = [name for name in names if earlier.settings[name] != wanted.settings[name]]
-    tolerance = Settings(**earlier.settings).tolerance
+    settings = asdict(Settings(**earlier.settings))  # with those that its release did not have
+    changed, tolerance = [name for name in names if settings[name] != wanted.settings[name]], settings["tolerance"]
     if not changed and earlier.settings["method"] == "approximate" and tolerance > wanted.settings["tolerance"]:
         return f"with tolerance={tolerance!r}"
-    return f"with {changed[0]}={earlier.settings[changed[0]]!r}" if changed else ""
+    return f"with {changed[0]}={settings[changed[0]]!r}" if changed else ""
 
 
 def _can_continue(earlier: Manifest, wanted: Manifest, plan: Plan) -> bool:
     """The cluster may have changed size since, so any earlier blocks will do if they fit."""
-    same_release = earlier.build["version"] == wanted.build["version"]
-    return bool(same_release and earlier.build["layout"]["block_size"] <= plan.largest_block)
+    is_alike = all(earlier.build.get(name) == wanted.build[name] for name in ("version", "reduction"))
+    return bool(is_alike and earlier.build["layout"]["block_size"] <= plan.largest_block)

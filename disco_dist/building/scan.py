@@ -6,6 +6,7 @@ import numpy as np
 
 from disco_dist.arrays import Array
 from disco_dist.building.plan import Layout
+from disco_dist.building.reduction import ReducedPoints, as_given
 from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
@@ -62,11 +63,19 @@ def byte_count(source: PointSource) -> int:
 
 
 def fingerprint(source: PointSource, digests: list[int]) -> str:
+    source = as_given(source)
     return f"{source.shape[0]}x{source.shape[1]}-{source.dtype.name}-{sum(digests) % 2**64:016x}"
 
 
 def read_rows(source: PointSource, span: slice) -> tuple[Array, Array, int]:
     """The rows, their largest magnitudes (inf if not finite), and their share of the fingerprint."""
+    if isinstance(source, ReducedPoints):
+        parts, total = [], 0
+        for step in source.steps(span.start, span.stop):
+            given, _, own_digest = read_rows(source.given, step)
+            parts.append(source.reduction.apply(given, source.dtype))
+            total += own_digest
+        return (rows := np.concatenate(parts)), inspect(rows, span.start)[0], total % 2**64
     rows = source.read(span.start, span.stop).view()
     rows.flags.writeable = False  # one compiled version then serves read-only input too
     magnitude, digest = inspect(rows, span.start)

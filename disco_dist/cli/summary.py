@@ -20,10 +20,13 @@ LONGEST_NAME = 48
 _COMPARED = {
     "rank": ("Rank", "d"),
     "disco": ("DISCO", "+.4f"),
+    "merit": ("Merit", "+.3f"),
+    "separated": ("Separated", ""),
     "silhouette": ("Silhouette", "+.4f"),
     "silhouette_se": ("Std. error", ".4f"),
     "calinski_harabasz": ("Calinski-Harabasz", ".6g"),
     "dunn": ("Dunn", ".4g"),
+    "davies_bouldin": ("Davies-Bouldin", ".4g"),
     "ari": ("ARI", "z.3f"),
     "n_clusters": ("Clusters", ",d"),
     "noise_share": ("Noise", ".1%"),
@@ -52,7 +55,7 @@ def of_result(result: Result) -> str:
     lines = [
         f"DISCO {result.score:.10f} ({result.method})",
         text.counts(summary),
-        *filter(None, [text.columns(summary)]),
+        *filter(None, [text.columns(summary), text.space(summary), text.chance(summary)]),
         "",
     ]
     halves = [
@@ -76,6 +79,9 @@ def of_comparison(frame: "pd.DataFrame") -> str:
     shown = [column for column in frame if column in _COMPARED]
     if "silhouette_se" in frame and not frame["silhouette_se"].any():
         shown.remove("silhouette_se")
+    frame = frame.astype(object).where(frame.notna(), None)
+    if "separated" in frame:
+        frame["separated"] = ["yes" if separated else "no" for separated in frame["separated"]]
     names = [text.printable(name, LONGEST_NAME) for name in frame.index]
     columns = [
         [_COMPARED[name][0], *(text.number(value, _COMPARED[name][1]) for value in frame[name])] for name in shown
@@ -83,7 +89,8 @@ def of_comparison(frame: "pd.DataFrame") -> str:
     columns.insert(1, ["Labelling", *names])
     facts = frame.attrs
     method = f" ({facts['method']})" if "method" in facts else ""
-    lines = [f"{facts['n_points']:,} points, ranked by {_COMPARED[facts['ranked_by']][0]}{method}", ""]
+    order = f"ranked by {_COMPARED[facts['ranked_by']][0]}" if frame["rank"].notna().any() else "no winner"
+    lines = [f"{facts['n_points']:,} points, {order}{method}", ""]
     lines += _aligned(list(zip(*columns, strict=True)), left=(1,))
     if "notes" in frame:
         lines += ["", "The classic indices leave noise out, so they do not judge it."]

@@ -86,7 +86,12 @@ class _TreePoints:
 def find_neighbourhoods(tree: Tree, n_neighbours: int, memory: MemoryOptions) -> Iterator[Neighbourhoods]:
     """Search by the tree's own method, on its cluster if it has one. Longer lists may need smaller blocks."""
     metric = "manhattan" if tree.blocks.geometry.manhattan else "euclidean"  # of the working coordinates
-    settings = asdict(tree.settings) | {"min_points": n_neighbours + 1, "metric": metric}
+    settings = asdict(tree.settings) | {
+        "min_points": n_neighbours + 1,
+        "metric": metric,
+        "standardize": False,
+        "pca": None,
+    }
     options = with_defaults(settings, client=tree.runner().client or False, **memory)
     scratch = Scratch.inside(options["scratch"])
     try:

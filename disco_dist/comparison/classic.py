@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from disco_dist.building.blocks import Blocks
-from disco_dist.comparison.dispersion import calinski_harabasz
+from disco_dist.comparison.dispersion import calinski_harabasz, davies_bouldin
 from disco_dist.comparison.members import Value, staged
 from disco_dist.comparison.pairwise import silhouette_and_dunn
 from disco_dist.errors import InputError
@@ -15,7 +15,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
 from disco_dist.storage.scratch import Scratch
 
-CLASSIC_INDICES = ("silhouette", "calinski_harabasz", "dunn")
+CLASSIC_INDICES = ("silhouette", "calinski_harabasz", "dunn", "davies_bouldin")
 QUADRATIC_LIMIT = 50_000  # clustered points
 
 
@@ -26,6 +26,11 @@ class Classic:
     sample_size: int
 
     def check_cost(self, name: str, labels: Labels) -> None:
+        if "davies_bouldin" in self.indices and not self.allow_quadratic and len(labels.names) > QUADRATIC_LIMIT:
+            raise InputError(
+                f"{name} has {len(labels.names):,} clusters, and Davies-Bouldin compares every pair; past "
+                f"{QUADRATIC_LIMIT:,}, pass allow_quadratic=True (--allow-quadratic) to go ahead, or leave it out."
+            )
         if "dunn" not in self.indices or self.allow_quadratic or len(labels.names) < 2:
             return
         if (count := int((np.asarray(labels.codes) >= 0).sum())) > QUADRATIC_LIMIT:
@@ -45,4 +50,6 @@ class Classic:
                 found |= silhouette_and_dunn(members, runner, None if exact else self.sample_size)
             if "calinski_harabasz" in self.indices:
                 found["calinski_harabasz"] = calinski_harabasz(members, runner)
+            if "davies_bouldin" in self.indices:
+                found["davies_bouldin"] = davies_bouldin(members, runner)
         return {index: found[index] for index in self.indices}

@@ -1,5 +1,6 @@
 """Many labellings of the same points, in one ranked table."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -24,9 +25,12 @@ from disco_dist.inputs.forms import is_same_input, open_input
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.tables.table import as_names
 from disco_dist.options import TreeOptions, takes_options, with_defaults
+from disco_dist.scoring.merit import NEXT_STEP, merit
 from disco_dist.settings import whole_number
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree
+
+logger = logging.getLogger("disco_dist")
 
 INDICES = ("disco", *CLASSIC_INDICES)
 LABELLINGS_PER_THREAD = 2
@@ -56,8 +60,8 @@ def compare(
     labellings : mapping, data frame, 2-D array, path, or list of arrays and paths
         A mapping gives the names. Tables and 2-D arrays hold a labelling per column.
         Without it, the labellings are the columns `label_column` of `X`.
-    indices : sequence of {"disco", "silhouette", "calinski_harabasz", "dunn"}, default ("disco",)
-        Higher is better for all of them. All but DISCO leave noise out.
+    indices : sequence of {"disco", "silhouette", "calinski_harabasz", "dunn", "davies_bouldin"}, default ("disco",)
+        Higher is better for all but Davies-Bouldin. All but DISCO leave noise out.
     truth : array or path, optional
         The true labels, which add the adjusted Rand index.
     truth_column : str, optional
@@ -77,8 +81,9 @@ def compare(
     Returns
     -------
     DataFrame
-        A row per labelling, the best first: by DISCO, or without it by the first index. The columns are `rank`,
-        one per index, `n_clusters`, `n_noise`, `noise_share` and `largest_cluster_share`; and, where they apply,
+        A row per labelling, the best first: by DISCO, with those that beat chance before the others, or without it
+        by the first index. The columns are `rank`, which is missing if none beats chance, one per index, `n_clusters`,
+        `n_noise`, `noise_share` and `largest_cluster_share`; and, where they apply, `merit`, `separated`,
         `silhouette_se`, `ari`, and `notes`, which says what was left out and why a value is NaN.
 
     Examples
@@ -152,6 +157,10 @@ def compare(
     frame.attrs |= {"n_points": blocks.n_points, "metric": blocks.settings.metric}
     if scoring_tree is not None:
         frame.attrs |= {"method": scoring_tree.method, "min_points": scoring_tree.settings.min_points}
+        if not frame["separated"].any():
+            logger.warning(
+                "No labelling is separated by gaps in density better than chance, so none wins. %s", NEXT_STEP
+            )
     return frame
 
 
@@ -209,8 +218,10 @@ def _score(shared: tuple[Tree | None, list[Labels]], labels: Labels) -> dict[str
     if tree is None:
         row = ranked_table.counts(labels)
     else:
-        summary = tree.evaluate(labels, keeps_parts=False).summary()
-        row = {name: summary[name] for name in ranked_table.COUNTS} | {"disco": summary["score"]}
+        scored, blocks = tree.evaluate(labels, keeps_parts=False), tree.blocks
+        summary, (size, total, *_) = scored.summary(), scored.tally
+        row = {name: summary[name] for name in (*ranked_table.COUNTS, "separated")} | {"disco": summary["score"]}
+        row["merit"] = merit(size, total / size.clip(1), blocks.geometry, blocks.dimensions).value
     for truth in true_labels:
         row["ari"] = ranked_table.adjusted_rand_index(truth, labels)
     return row

@@ -13,6 +13,7 @@ from disco_dist.inputs.messages import counted
 from disco_dist.kernels.codes import NOISE, OMITTED
 
 COUNTS = ("n_clusters", "n_noise", "noise_share", "largest_cluster_share")
+_BESIDE = {"disco": ("merit", "separated"), "silhouette": ("silhouette_se",)}
 
 
 def counts(labels: Labels) -> dict[str, Any]:
@@ -55,9 +56,14 @@ def classic_columns(found: Mapping[str, Value], n_noise: int) -> dict[str, Any]:
 def ranked(names: Sequence[str], rows: Sequence[Mapping[str, Any]], indices: Sequence[str]) -> pd.DataFrame:
     frame = pd.DataFrame(rows, index=pd.Index(names, name="labelling"))
     measure = "disco" if "disco" in indices else indices[0]
-    frame["rank"] = frame[measure].rank(ascending=False, method="min", na_option="bottom").astype(int)
-    measured = [column for index in indices for column in (index, f"{index}_se")]
+    badness = frame[measure] if measure == "davies_bouldin" else -frame[measure]
+    if "separated" in frame:
+        badness = badness.rank(method="min") + len(frame) * ~frame["separated"]
+    frame["rank"] = badness.rank(method="min", na_option="bottom").astype("Int64")
+    measured = [column for index in indices for column in (index, *_BESIDE.get(index, ()))]
     order = ["rank", *measured, "ari", *COUNTS, "notes"]
     frame = frame[[column for column in order if column in frame]].sort_values("rank", kind="stable")
+    if "separated" in frame and not frame["separated"].any():
+        frame["rank"] = pd.Series(pd.NA, frame.index, "Int64")
     frame.attrs["ranked_by"] = measure
     return frame

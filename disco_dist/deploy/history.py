@@ -20,6 +20,8 @@ class Record(BaseModel):
     passed: bool
     metric: str
     min_points: int
+    standardize: bool = False
+    pca: int | None = None
     method: str
     n_points: int
     n_clusters: int

@@ -102,13 +102,17 @@ def _score_labellings(job: JobFile, out: Location, labellings: Labellings) -> di
 
 def _judge(job: JobFile, name: str, score: float, history: Sequence[Record]) -> dict[str, Any]:
     thresholds = job.labelling(name).thresholds
-    baseline = find_baseline(history, thresholds, labelling=name, metric=job.metric, min_points=job.min_points)
+    baseline = find_baseline(history, thresholds, labelling=name, **_scale(job))
     if baseline is None and thresholds.max_drop is not None:
         logger.warning("%s has no earlier run with these settings to compare with, so max_drop is not checked", name)
     missed = missed_thresholds(score, thresholds, baseline)
     return {"baseline_score": None if baseline is None else baseline.score, "passed": not missed, "missed": missed}
 
 
+def _scale(job: JobFile) -> dict[str, Any]:
+    return {name: getattr(job, name) for name in ("metric", "min_points", "standardize", "pca")}
+
+
 def _record(job: JobFile, name: str, result: dict[str, Any], time: datetime) -> Record:
     measured = {key: result[key] for key in ("score", "passed", "method", "n_points", "n_clusters", "n_noise")}
-    return Record(time=time, labelling=name, metric=job.metric, min_points=job.min_points, **measured)
+    return Record(time=time, labelling=name, **_scale(job), **measured)

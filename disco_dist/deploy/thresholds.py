@@ -7,11 +7,11 @@ from disco_dist.deploy.job_file import Thresholds
 
 
 def find_baseline(
-    history: Sequence[Record], thresholds: Thresholds, *, labelling: str, metric: str, min_points: int
+    history: Sequence[Record], thresholds: Thresholds, *, labelling: str, **scale: object
 ) -> Record | None:
-    """The run that a drop is measured from. Scores under another metric or min_points are on another scale."""
+    """The run that a drop is measured from. Only scores with the same settings in `scale` can be compared."""
     for record in reversed(history):
-        comparable = (record.labelling, record.metric, record.min_points) == (labelling, metric, min_points)
+        comparable = record.labelling == labelling and all(getattr(record, name) == scale[name] for name in scale)
         if comparable and (record.passed or thresholds.baseline == "previous"):
             return record
     return None

@@ -26,6 +26,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 LIGHT_BYTES_PER_TASK = 16_000_000  # a pass over less is not much longer than the scheduling of a task
+UNPLANNED_THREADS = 4
 NO_WORKERS = "the cluster has lost all its workers, and none came back."
 
 
@@ -39,6 +40,11 @@ class Runner:
         self._cache_bytes = cache_bytes
         self._threads: list[int] = [own_threads()] if client is None else list(client.nthreads().values()) or [1]
         self._at_once = at_once or sum(self._threads)
+
+    @classmethod
+    def before_plan(cls, client: "Client | None") -> Self:
+        """Few tasks run at once on threads, since no plan has counted their memory yet."""
+        return cls(client, at_once=None if client else min(own_threads(), UNPLANNED_THREADS))
 
     def __enter__(self) -> Self:
         if self.client is not None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from disco_dist.arrays import Floats
 from disco_dist.errors import InputError
 from disco_dist.inputs.formats.dask_arrays import DaskMatrix
 from disco_dist.inputs.formats.zarr_arrays import ZarrMatrix
@@ -27,6 +28,7 @@ from disco_dist.storage.location import Location
 logger = logging.getLogger(__name__)
 
 _FIRST_ROWS = 64
+_RANGES, _RANGE_ROWS, _SAMPLE_VALUES = 8, 2048, 2**21
 _FEWEST_ROWS_OF_DISTANCES = 4
 
 
@@ -99,6 +101,15 @@ def open_points(
     if columns is None and excluded is None:
         _refuse_distances(opened.name, points)
     return points
+
+
+def spread_sample(source: PointSource) -> Floats:
+    """The finite rows of a few ranges. They are the same however the input is chunked."""
+    n_rows, width = source.shape
+    size = max(1, min(_RANGE_ROWS, _SAMPLE_VALUES // (_RANGES * width), -(-n_rows // _RANGES)))
+    starts = np.unique(np.linspace(0, n_rows - size, _RANGES).astype(int)).tolist()
+    sample = np.concatenate([source.read(start, start + size) for start in starts]).astype(np.float64)
+    return np.asarray(sample[np.isfinite(sample).all(axis=1)])
 
 
 def _check_names(columns: Sequence[str] | None, excluded: Sequence[str] | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from disco_dist.inputs.messages import counted
+from disco_dist.scoring.merit import NEXT_STEP
 
 LONGEST_LABEL = 32
 MOST_COLUMNS_NAMED = 12
@@ -48,6 +49,20 @@ def columns(summary: Mapping[str, Any]) -> str | None:
         return None
     more = f", and {len(names) - MOST_COLUMNS_NAMED:,} more" if len(names) > MOST_COLUMNS_NAMED else ""
     return f"Columns: {', '.join(map(printable, names[:MOST_COLUMNS_NAMED]))}{more}"
+
+
+def space(summary: Mapping[str, Any]) -> str | None:
+    if summary["pca"] is None:
+        return "Scored on standardized columns." if summary["standardize"] else None
+    of = " of the standardized columns" * summary["standardize"]
+    components = counted(summary["pca"], "principal component")
+    return f"Scored on {components}{of}, with {summary['pca_variance']:.1%} of the variance."
+
+
+def chance(summary: Mapping[str, Any]) -> str | None:
+    if summary["separated"] is not False or summary["n_clusters"] + bool(summary["n_noise"]) < 2:
+        return None
+    return f"This labelling does no better than chance: gaps in density do not separate its clusters. {NEXT_STEP}"
 
 
 def noise_bar(summary: Mapping[str, Any]) -> str | None:

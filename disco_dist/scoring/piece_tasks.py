@@ -53,7 +53,7 @@ class PieceScoring:
 
     @property
     def tallies(self) -> Shuffle:
-        return self._from_pieces("tallies", ("counted", "total", "below_zero", *Votes._fields))
+        return self._from_pieces("tallies", ("counted", "total", "below_zero", "squares", *Votes._fields))
 
     @property
     def parts(self) -> Shuffle:
@@ -131,8 +131,8 @@ def score_piece(shared: tuple[PieceScoring, Array, bool], asked: tuple[int, Surr
     counted, votes = np.arange(-1, len(entries.cluster)), Votes(names[votes.cluster], names[votes.rival], votes.count)
     labelling.tallies.send(
         place,
-        [names[counted], scored.tally.total[counted], scored.tally.below_zero[counted], *votes],
-        [labelling.by_range(names[counted])] * 3 + [labelling.by_range(votes.cluster)] * 3,
+        [names[counted], *(sums[counted] for sums in scored.tally[1:]), *votes],
+        [labelling.by_range(names[counted])] * 4 + [labelling.by_range(votes.cluster)] * 3,
     )
     if keeps_parts:
         names = renumbered(names, labelling.records.view(EMPTY_CLUSTERS, "clusters")[0])
@@ -146,15 +146,15 @@ def score_piece(shared: tuple[PieceScoring, Array, bool], asked: tuple[int, Surr
     return Spread(float(np.abs(scored.scores[:-1]).sum()), rows[watched], scored.scores[watched])
 
 
-def tally_range(labelling: PieceScoring, number: int) -> tuple[Array, Array, Indices]:
-    """Per cluster: the last two fields of a Tally, and the main rival."""
+def tally_range(labelling: PieceScoring, number: int) -> tuple[Array, Array, Array, Indices]:
+    """Per cluster: the fields of a Tally but its size, and the main rival."""
     first, stop = labelling.ranges[number : number + 2].tolist()
-    counted, total, below_zero, cluster, rival, count = labelling.tallies.receive(number)
-    total, below_zero = (np.bincount(counted - first, values, stop - first) for values in (total, below_zero))
+    counted, *sums, cluster, rival, count = labelling.tallies.receive(number)
+    total, below_zero, squares = (np.bincount(counted - first, values, stop - first) for values in sums)
     order, sizes = group_by(cluster - first, stop - first)
     votes = Votes(cluster[order] - first, rival[order], count[order])
     rivals = point_scores.main_rivals(votes, len(sizes), labelling.n_clusters)
-    return total, below_zero.astype(np.int64), rivals
+    return total, below_zero.astype(np.int64), squares, rivals
 
 
 def parts_of_span(labelling: PieceScoring, span: int, bar: float) -> dict[str, Array]:

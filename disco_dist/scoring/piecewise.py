@@ -62,8 +62,8 @@ class ScoredPieces(Scored):
                 "Scoring", piece_tasks.score_piece, shared, asked, light_bytes=task_bytes(pieces.n_rows)
             )
             tallies = runner.map("Summing scores", piece_tasks.tally_range, self.labelling, self._ranges)
-        total, below_zero, rivals = (np.concatenate(field)[kept] for field in zip(*tallies, strict=True))
-        self._tally = Tally(outlook.size[kept], total, below_zero)
+        total, below_zero, squares, rivals = (np.concatenate(field)[kept] for field in zip(*tallies, strict=True))
+        self.tally = Tally(outlook.size[kept], total, below_zero, squares)
         self._rivals = piece_tasks.renumbered(rivals[:-1], empty)
 
     @property
@@ -101,7 +101,7 @@ class ScoredPieces(Scored):
     def spread(self, rows: Array) -> tuple[float, Floats]:
         magnitudes, watched, scores = zip(*self._spreads, strict=True)
         score_of = dict(zip(np.concatenate(watched).tolist(), np.concatenate(scores), strict=True))
-        return sum(magnitudes) / int(self._tally.size.sum()), np.array([score_of[row] for row in rows.tolist()])
+        return sum(magnitudes) / int(self.tally.size.sum()), np.array([score_of[row] for row in rows.tolist()])
 
     def part(self, name: str, rows: slice = slice(None)) -> Array:
         return np.asarray(self._gathered[name][rows])

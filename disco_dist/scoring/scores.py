@@ -11,6 +11,7 @@ from disco_dist.inputs import Labels
 from disco_dist.kernels.scoring import point_scores
 from disco_dist.kernels.scoring.cluster_distances import Elsewhere
 from disco_dist.kernels.scoring.point_scores import Tally
+from disco_dist.scoring.merit import against_chance
 from disco_dist.scoring.piece_scores import PieceScores, Surroundings, is_judged
 
 # With an empty array of each.
@@ -21,7 +22,7 @@ PARTS: dict[str, Array] = {
 
 
 class Scored(ABC):
-    _tally: Tally
+    tally: Tally
 
     def __init__(self, labels: Labels, n_rows: int, largest_core: Floats, sparsest_row: Array) -> None:
         """The arrays have an entry per cluster, and then one for noise."""
@@ -43,7 +44,7 @@ class Scored(ABC):
 
     def table(self) -> dict[str, Array]:
         """A row per cluster, then one for noise. `main_rival` is a row of this table, or -1."""
-        size, total, below_zero = self._tally
+        size, total, below_zero, _ = self.tally
         counted = np.where(size > 0, size, np.nan)
         return {
             "label": _with_noise_name(self.labels),
@@ -55,7 +56,8 @@ class Scored(ABC):
         }
 
     def summary(self) -> dict[str, Any]:
-        size, total, _ = self._tally
+        size, total, *_ = self.tally
+        separation, is_separated = against_chance(self.tally)
         n_clustered, n_noise = int(size[:-1].sum()), int(size[-1])
         n_points = n_clustered + n_noise
         noise_bar = None
@@ -76,6 +78,8 @@ class Scored(ABC):
             "noise_share": n_noise / n_points,
             "largest_cluster_share": int(size[:-1].max(initial=0)) / n_points,
             "noise_bar": noise_bar,
+            "separation": separation,
+            "separated": is_separated,
         }
 
 
@@ -88,7 +92,7 @@ class ScoredWhole(Scored):
         super().__init__(labels, len(whole.core), np.where(sparsest >= 0, whole.core[sparsest], np.nan), sparsest)
         alone = Surroundings(Elsewhere.nothing(self.n_clusters), self._largest_core[:-1], self.n_clusters, self.bar)
         self._piece = PieceScores(whole, self._codes, alone)
-        self._tally = self._piece.tally
+        self.tally = self._piece.tally
 
     def part(self, name: str, rows: slice = slice(None)) -> Array:
         piece = self._piece

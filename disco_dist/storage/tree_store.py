@@ -20,11 +20,12 @@ PIECES, ROUTES = "pieces", "routes"  # in its place, in a large tree
 BLOCKS = "blocks"
 CELLS = "cells"
 MAP = "map"
+REDUCTION = "reduction"
 NEIGHBOURS = "neighbours"  # followed by -EFFORT
 
 _TELLING_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
 _OWN_FILE = re.compile(
-    rf"{_TELLING_FILE.pattern}|({CELLS}|{MAP}|{PIECES}|{ROUTES}|{NEIGHBOURS}-\d+)/\d+/.+|{STAGING}/[0-9a-f]+/.+"
+    rf"{_TELLING_FILE.pattern}|({CELLS}|{MAP}|{REDUCTION}|{PIECES}|{ROUTES}|{NEIGHBOURS}-\d+)/\d+/.+|{STAGING}/[0-9a-f]+/.+"
     rf"|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
 )
 
@@ -37,6 +38,7 @@ class Manifest:
     columns: list[str] | None = None
     row_order: list[str] | None = None  # of a folder whose files have two orders
     exponent: int = 0
+    explained: float | None = None  # the share of the variance that the principal components keep
     build: dict[str, Any] = field(default_factory=dict)  # what checkpoints depend on
     block_sizes: list[int] = field(default_factory=list)
     effort: int = 0
@@ -89,7 +91,7 @@ def _lasting_folders(location: Location) -> list[str]:
     return sorted(
         name
         for name in entries(location)
-        if name.split("-")[0] in (DENDROGRAM, PIECES, ROUTES, BLOCKS, CELLS, MAP, NEIGHBOURS)
+        if name.split("-")[0] in (DENDROGRAM, PIECES, ROUTES, BLOCKS, CELLS, MAP, REDUCTION, NEIGHBOURS)
     )
 
 

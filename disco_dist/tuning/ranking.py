@@ -11,9 +11,9 @@ import xxhash
 
 from disco_dist.arrays import Array, Indices
 from disco_dist.inputs import Labels
+from disco_dist.scoring.merit import Merit, merit
 from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
-from disco_dist.tuning.merit import Merit, merit
 from disco_dist.tuning.request import ALGORITHMS, Limits
 
 SKETCH_ROWS = 2000

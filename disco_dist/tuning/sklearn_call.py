@@ -5,7 +5,7 @@ from disco_dist.settings import Settings
 from disco_dist.tuning.ranking import Entry
 
 _POINTS = {"geographic": "np.radians(X)"}
-_KMEANS_POINTS = {"cosine": "normalize(X)", "haversine": "unit_vectors", "geographic": "unit_vectors"}
+_KMEANS_POINTS = {"cosine": "normalize({})", "haversine": "unit_vectors", "geographic": "unit_vectors"}
 
 
 def nearest_sklearn_call(ranking: list[Entry], settings: Settings) -> str:
@@ -19,10 +19,11 @@ def nearest_sklearn_call(ranking: list[Entry], settings: Settings) -> str:
             others, key=lambda entry: adjusted_rand_score(ranking[0].evaluation.sketch, entry.evaluation.sketch)
         )
     candidate, metric = winner.candidate, settings.metric
-    given = candidate.parameters
+    given, points = candidate.parameters, "StandardScaler().fit_transform(X)" if settings.standardize else "X"
+    points = f"PCA({settings.pca}, svd_solver='full').fit_transform({points})" if settings.pca else points
     if candidate.algorithm == "kmeans":
         arguments = f"n_clusters={given['n_clusters']}, n_init=3, random_state={given['random_state']}"
-        return f"KMeans({arguments}).fit_predict({_KMEANS_POINTS.get(metric, 'X')})"
+        return f"KMeans({arguments}).fit_predict({_KMEANS_POINTS.get(metric, '{}').format(points)})"
     if candidate.algorithm == "hdbscan":
         name = "HDBSCAN"
         arguments = f"min_cluster_size={given['min_cluster_size']}, min_samples={settings.min_points}, copy=True"
@@ -33,4 +34,4 @@ def nearest_sklearn_call(ranking: list[Entry], settings: Settings) -> str:
         name, arguments = "DBSCAN", f"eps={eps or 1e-300!r}, min_samples={k + 1}"  # scikit-learn refuses eps=0
     if metric != "euclidean":
         arguments += f", metric={'haversine' if metric == 'geographic' else metric!r}"
-    return f"{name}({arguments}).fit_predict({_POINTS.get(metric, 'X')})"
+    return f"{name}({arguments}).fit_predict({_POINTS.get(metric, points)})"

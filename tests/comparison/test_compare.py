@@ -22,7 +22,7 @@ def test_the_table_is_ranked_and_matches_independent_figures():
     assert list(found["rank"]) == [1, 2, 3]
     for name, labels in LABELLINGS.items():
         sizes = np.unique(labels[labels >= 0], return_counts=True)[1]
-        assert found.loc[name].drop("rank").to_dict() == pytest.approx(
+        assert found.loc[name].drop(["rank", "merit", "separated"]).to_dict() == pytest.approx(
             {
                 "disco": SCORES[name],
                 "ari": adjusted_rand_score(TRUTH, labels),

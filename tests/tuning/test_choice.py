@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from disco_dist import tune
 from disco_dist.geometry import Geometry
-from disco_dist.tuning.merit import merit
+from disco_dist.scoring.merit import merit
 from disco_dist.workloads import blobs, rings
 from tests.support.cases import SMALL_SETS, needs_shared
 from tests.support.clustering import shared_set

@@ -5,13 +5,14 @@ import numpy as np
 from disco_dist.arrays import Floats
 from disco_dist.geometry import Geometry
 from disco_dist.inputs import PointSource
+from disco_dist.inputs.points import spread_sample
 from disco_dist.kernels.kd import kdtree
 from disco_dist.kernels.kd.kd_block import TreeBlock
 from disco_dist.kernels.lists import Lists
 
 KD_TREE_DIMENSIONS = 10  # above this, a k-d tree of one small dense cloud is slower than matrix products
 DOUBTFUL_DIMENSIONS, FEWEST_ROWS = range(8, 17), 50_000
-RANGES, RANGE_ROWS, QUERIES, NEIGHBOURS = 8, 2048, 256, 5
+QUERIES, NEIGHBOURS = 256, 5
 GROWTH = 0.3  # the power of the number of points with which a search meets more leaves
 MOST_LEAVES = 150  # per search, beyond which matrix products are faster
 
@@ -27,10 +28,8 @@ def suits_kd_trees(source: PointSource, geometry: Geometry) -> bool:
 
 
 def _sample(source: PointSource, geometry: Geometry) -> Floats:
-    """The same rows however the input is chunked, since a build that is resumed must choose as before."""
-    starts = np.linspace(0, source.shape[0] - RANGE_ROWS, RANGES).astype(int).tolist()
-    sample = np.concatenate([source.read(start, start + RANGE_ROWS) for start in starts]).astype(np.float64)
-    sample = sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)]
+    sample = spread_sample(source)
+    sample = sample[sample.any(axis=1)]
     return geometry.to_working(sample / np.abs(sample).max(initial=0), "exact")
 
 

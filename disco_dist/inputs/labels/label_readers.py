@@ -37,7 +37,7 @@ class _Reading(NamedTuple):
     files: FileOptions
 
     def scan(self, portions: Sequence[Portion]) -> tuple[PortionedCodes, Array]:
-        with Runner(self.files.client) as runner:
+        with Runner.before_plan(self.files.client) as runner:
             return scan_portions(portions, runner)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from disco_dist.errors import InputError
-from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs.limits import check_row_limit
 from disco_dist.inputs.matrices.matrix import MemoryMatrix, SeekableMatrix
@@ -18,8 +17,6 @@ from disco_dist.inputs.tables.table import Table, TablePortion
 from disco_dist.inputs.tables.table_points import TableConversion
 from disco_dist.storage.groups import write_attributes
 from disco_dist.storage.location import Location
-
-MOST_THREADS = 4  # each holds its batches, and no plan has counted them yet
 
 
 def table_matrix(
@@ -45,7 +42,7 @@ def table_matrix(
         # Workers may not see the table, and a bad value's message needs its row. Reading it here settles both.
         with (
             suppress(InputError),
-            Runner(client, at_once=None if client else min(own_threads(), MOST_THREADS)) as runner,
+            Runner.before_plan(client) as runner,
         ):
             if runner.all_agree((location / "parts").exists):
                 return _stage_by_tasks(table, conversion, location / "parts", runner)

@@ -20,6 +20,7 @@ class Tally(NamedTuple):
     size: Array
     total: Floats
     below_zero: Array
+    squares: Floats
 
 
 class Votes(NamedTuple):
@@ -83,13 +84,14 @@ def scores(codes: Indices, own_mean: Floats, other_mean: Floats, core: Floats, b
 @kernel
 def tally(codes: Indices, point_scores: Floats, n_clusters: int) -> Tally:
     size, below_zero = np.zeros(n_clusters + 1, np.int64), np.zeros(n_clusters + 1, np.int64)
-    total = np.zeros(n_clusters + 1)
+    total, squares = np.zeros(n_clusters + 1), np.zeros(n_clusters + 1)
     for row in range(len(codes)):
         if codes[row] >= NOISE:
+            squares[codes[row]] += point_scores[row] ** 2
             size[codes[row]] += 1
             total[codes[row]] += point_scores[row]
             below_zero[codes[row]] += point_scores[row] < -ROUNDING
-    return Tally(size, total, below_zero)
+    return Tally(size, total, below_zero, squares)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The rule that ranks candidates, and the test for structure. docs/tuning.md gives the reasons and the evidence."""
+"""The merit of a labelling, and how it stands against chance. docs/tuning.md and docs/results.md give the reasons."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats
 from disco_dist.geometry import Geometry
+from disco_dist.kernels.scoring.point_scores import Tally
 
 # Lower values merge neighbouring clusters, and higher ones break up a dominant one.
 INFORMATION_POWER = 0.6
@@ -18,6 +19,12 @@ CHANCE_SEPARATION = (0.5, 0.15, 0.1, 0.075)
 # In any dimension, one cloud stands about this far apart from its own thin fringe.
 FRINGE_SEPARATION, DOMINANT_SHARE = 0.25, 0.9
 SAMPLING_ALLOWANCE = 2
+STANDARD_ERRORS, LEAST_SEPARATION = 3, 0.01
+
+NEXT_STEP = (
+    "Embeddings and wide tables seldom have such gaps until they are reduced: try --pca 10 (pca=10), "
+    "and --standardize if the columns' units differ."
+)
 
 
 class Merit(NamedTuple):
@@ -37,10 +44,7 @@ def merit(sizes: Array, mean_scores: Floats, geometry: Geometry, dimensions: int
     if not n_clustered:
         return Merit(-1.0, -1.0, 1.0)
     scores, mass = np.nan_to_num(mean_scores), sizes / n_points
-    shares = mass.copy()
-    if len(sizes) > 2:  # as in DISCO, noise is a rival only to a lone cluster
-        shares[:-1] = sizes[:-1] / n_clustered
-    weights = mass * np.log(1 / np.maximum(shares, LEAST_SHARE)) ** INFORMATION_POWER
+    weights = mass * _information(sizes)
     separation = float(np.average(scores, weights=weights)) if weights.any() else 0.0
     left_over = np.append(sizes[:-1] < math.sqrt(n_points) / 2, True)
     explained = 1 - float((mass * (1 - np.maximum(scores, 0)))[left_over].sum())
@@ -56,6 +60,32 @@ def merit(sizes: Array, mean_scores: Floats, geometry: Geometry, dimensions: int
         level = max(level, FRINGE_SEPARATION)
     level += SAMPLING_ALLOWANCE / (free * math.sqrt(max(n_points - largest, 1)))
     return Merit(value, separation, _as_score(min(level, 1), geometry))
+
+
+def against_chance(tally: Tally) -> tuple[float, bool]:
+    """The separation, and whether it is beyond that of shuffled labels.
+
+    Shuffled, a point is on average as far from its own cluster as from any other, and its rival is the nearest of
+    those. So its expected score is at most about 0, and no shuffle need be scored.
+    """
+    if not tally.size[:-1].any():
+        return -1.0, False
+    information = _information(tally.size)
+    if not (whole := float(information @ tally.size)):
+        return 0.0, False
+    separation = float(information @ tally.total) / whole
+    # The scores of a dominant cluster all hang on the few points outside it, so only those count as independent.
+    outside = max(1, int(tally.size.sum() - tally.size[:-1].max()))
+    variance = max(information**2 @ tally.squares / whole**2, information @ tally.squares / whole / outside)
+    return separation, separation > max(LEAST_SEPARATION, STANDARD_ERRORS * math.sqrt(variance))
+
+
+def _information(sizes: Array) -> Floats:
+    """The weight of a point, per cluster."""
+    shares = sizes / sizes.sum()
+    if len(sizes) > 2:  # as in DISCO, noise is a rival only to a lone cluster
+        shares[:-1] = sizes[:-1] / sizes[:-1].sum()
+    return np.asarray(np.log(1 / np.maximum(shares, LEAST_SHARE)) ** INFORMATION_POWER)
 
 
 def _as_score(contrast_of_lengths: float, geometry: Geometry) -> float:

@@ -1,0 +1,192 @@
+"""`standardize` and `pca`: an affine map of the rows, fitted by tasks and applied wherever they are read."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from disco_dist.arrays import Array, Floats
+from disco_dist.errors import InputError
+from disco_dist.execution.runner import Runner
+from disco_dist.geometry import Geometry
+from disco_dist.inputs import PointSource
+from disco_dist.inputs.messages import quoted
+from disco_dist.inputs.points import spread_sample
+from disco_dist.kernels import threads
+from disco_dist.settings import Settings
+
+logger = logging.getLogger("disco_dist")
+
+MOST_PCA_COLUMNS = 2048  # a task holds a few matrices of their square
+# The rows are cut by their shape alone, so that neither chunks nor workers change the order of any sum.
+VALUES_PER_STEP, MOST_TASKS, RESULT_VALUES = 2**22, 256, 2**24
+DOMINANT_SHARE = 0.95
+
+
+class Reduction(NamedTuple):
+    """A row becomes `(row - mean) / scale`, times `axes` if there are any."""
+
+    mean: Floats
+    scale: Floats
+    axes: Floats  # (columns, components)
+    explained: Floats  # per component, its share of the variance
+
+    def apply(self, rows: Array, dtype: np.dtype[Any]) -> Array:
+        reduced = np.empty((len(rows), self.axes.shape[1] or rows.shape[1]), dtype)
+        for step in threads.slices(len(rows), max(1, VALUES_PER_STEP // 16 // rows.shape[1])):
+            with np.errstate(invalid="ignore"):
+                scaled = (rows[step] - self.mean) / self.scale
+                # Not by BLAS, whose rounding depends on a row's place, so that equal rows stay equal.
+                reduced[step] = np.einsum("ij,kj->ik", scaled, self.axes.T.copy()) if self.axes.size else scaled
+        return reduced
+
+    def digest(self) -> str:
+        return xxhash.xxh3_64_hexdigest(b"".join(array.tobytes() for array in self))
+
+
+@dataclass(frozen=True)
+class ReducedPoints:
+    """A PointSource. A stored tree knows its points by `given`, since the map's last digits vary between machines."""
+
+    given: PointSource
+    reduction: Reduction
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.given.shape[0], self.reduction.axes.shape[1] or self.given.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float64)
+
+    @property
+    def chunk_rows(self) -> int:
+        return self.given.chunk_rows
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self.given.chunk_bytes
+
+    @property
+    def row_order(self) -> Any:
+        return self.given.row_order
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.given.columns
+
+    @property
+    def index(self) -> Any:
+        return self.given.index
+
+    def steps(self, start: int, stop: int) -> list[slice]:
+        """Memory is planned for the reduced rows, so the given ones pass through a few at a time."""
+        size = self.chunk_rows * max(1, VALUES_PER_STEP // self.given.shape[1] // self.chunk_rows)
+        return [slice(start + step.start, start + step.stop) for step in threads.slices(stop - start, size)]
+
+    def read(self, start: int, stop: int) -> Array:
+        given = (self.given.read(step.start, step.stop) for step in self.steps(start, min(stop, self.shape[0])))
+        return np.concatenate([self.reduction.apply(rows, self.dtype) for rows in given])
+
+
+def as_given(source: PointSource) -> PointSource:
+    return source.given if isinstance(source, ReducedPoints) else source
+
+
+class _Moments(NamedTuple):
+    size: int
+    mean: Floats
+    scatter: Floats  # per column, or for principal components per pair of them
+    lowest: Floats
+    highest: Floats
+
+
+def reduced(source: PointSource, settings: Settings, open_runner: Callable[[], Runner] | None) -> PointSource:
+    """Without a runner, the map is fitted to a sample, which will do for a plan."""
+    if not settings.is_reduced:
+        _warn_of_a_dominant_column(source, settings)
+        return source
+    n_rows, width = source.shape
+    _check(settings, n_rows, width)
+    has_pairs = settings.pca is not None
+    if open_runner is None:
+        moments = _of_rows(spread_sample(source), has_pairs)
+    else:
+        steps = threads.slices(n_rows, max(1, VALUES_PER_STEP // width))
+        n_tasks = min(MOST_TASKS, max(2, RESULT_VALUES // width ** (1 + has_pairs)))
+        shares = [steps[some] for some in threads.slices(len(steps), -(-len(steps) // n_tasks))]
+        with open_runner() as runner:
+            moments = reduce(_merged, runner.map("Measuring columns", _of_steps, (source, has_pairs), shares))
+    if not np.isfinite(moments.scatter).all():
+        raise InputError("points has values too large to square, as standardize and pca must; rescale the data.")
+    return ReducedPoints(source, _fit(moments, settings))
+
+
+def _check(settings: Settings, n_rows: int, width: int) -> None:
+    if Geometry(settings.metric).on_globe:
+        raise InputError(
+            f"metric {settings.metric!r} takes positions on the globe, which standardize and pca would move."
+        )
+    if settings.pca is not None and settings.pca > min(n_rows, width):
+        raise InputError(
+            f"pca is {settings.pca:,}, but points has {n_rows:,} rows and {width:,} columns; ask for fewer."
+        )
+    if settings.pca is not None and width > MOST_PCA_COLUMNS:
+        raise InputError(f"pca takes up to {MOST_PCA_COLUMNS:,} columns, and points has {width:,}; reduce them first.")
+
+
+def _of_steps(shared: tuple[PointSource, bool], steps: list[slice]) -> _Moments:
+    source, has_pairs = shared
+    return reduce(_merged, (_of_rows(source.read(step.start, step.stop), has_pairs) for step in steps))
+
+
+def _of_rows(rows: Array, has_pairs: bool) -> _Moments:
+    """Of those that are finite."""
+    rows = rows[np.isfinite(rows).all(axis=1)].astype(np.float64, copy=False)
+    extremes = rows.min(axis=0, initial=np.inf), rows.max(axis=0, initial=-np.inf)
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows -= (mean := rows.sum(axis=0) / max(1, len(rows)))
+        return _Moments(len(rows), mean, rows.T @ rows if has_pairs else np.square(rows).sum(axis=0), *extremes)
+
+
+def _merged(one: _Moments, other: _Moments) -> _Moments:
+    size, step = one.size + other.size, other.mean - one.mean
+    share = other.size / max(1, size)
+    with np.errstate(over="ignore", invalid="ignore"):
+        between = (np.outer(step, step) if one.scatter.ndim == 2 else step**2) * (one.size * share)
+        scatter = one.scatter + other.scatter + between
+    extremes = np.minimum(one.lowest, other.lowest), np.maximum(one.highest, other.highest)
+    return _Moments(size, one.mean + share * step, scatter, *extremes)
+
+
+def _fit(moments: _Moments, settings: Settings) -> Reduction:
+    scatter = moments.scatter if settings.pca is None else moments.scatter.diagonal()
+    scale = np.ones(len(scatter))
+    if settings.standardize:  # the scatter of a constant column is mere rounding
+        varies = (moments.lowest < moments.highest) & (scatter > 0)
+        scale[varies] = np.sqrt(scatter[varies] / moments.size)
+    if settings.pca is None:
+        return Reduction(moments.mean, scale, np.empty((len(scale), 0)), np.empty(0))
+    variances, axes = np.linalg.eigh(moments.scatter / np.outer(scale, scale))
+    axes = axes[:, ::-1][:, : settings.pca]
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(settings.pca)])  # an axis may point either way
+    return Reduction(moments.mean, scale, axes, variances[::-1][: settings.pca].clip(0) / (variances.sum() or 1))
+
+
+def _warn_of_a_dominant_column(source: PointSource, settings: Settings) -> None:
+    names = source.columns or ()
+    if len(names) != source.shape[1] or len(names) < 2 or Geometry(settings.metric).on_globe:
+        return
+    sample = spread_sample(source)
+    scatter = _of_rows(sample / (np.abs(sample).max(initial=0) or 1), has_pairs=False).scatter
+    if scatter.max() > DOMINANT_SHARE * scatter.sum():
+        logger.warning(
+            "Column %s holds %.1f%% of the variance, so the others hardly count; "
+            "if their units differ, pass --standardize (standardize=True).",
+            quoted(names[scatter.argmax()]),
+            100 * scatter.max() / scatter.sum(),
+        )
