@@ -10,7 +10,15 @@ from functools import wraps
 from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, cast, get_type_hints
 
 from disco_dist.errors import InputError
-from disco_dist.settings import MAX_MIN_POINTS, METHODS, METRICS, NAN_POLICIES, real_number, whole_number
+from disco_dist.settings import (
+    MAX_MIN_POINTS,
+    METHODS,
+    METRICS,
+    MOST_PCA_COLUMNS,
+    NAN_POLICIES,
+    real_number,
+    whole_number,
+)
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -32,6 +40,10 @@ class Option:
             return None
         if self.choices and value not in self.choices:
             raise InputError(f"{name} is {value!r}; it must be one of {', '.join(self.choices)}.")
+        if self.kind is bool:
+            if value not in (True, False):
+                raise InputError(f"{name} is {value!r}; it must be True or False.")
+            return bool(value)
         if self.kind is float:
             return real_number(name, value, *self.limits)
         return whole_number(name, value, *self.limits) if self.kind is int else value
@@ -50,7 +62,10 @@ class TreeOptions(TypedDict, total=False):
         float, Option(0.001, "The error of the mean score that the approximate method works to.", float, limits=(0, 1))
     ]
     standardize: Annotated[bool, Option(False, "Scale each column to mean 0 and variance 1 first.", bool)]
-    pca: Annotated[int | None, Option(None, "Score on this many principal components, after standardize.", int)]
+    pca: Annotated[
+        int | None,
+        Option(None, "Score on this many principal components, after standardize.", int, limits=(1, MOST_PCA_COLUMNS)),
+    ]
     random_state: Annotated[int, Option(0, "The seed of the approximate method.", int, limits=(0, 2**32 - 1))]
     columns: Annotated[Sequence[str] | None, Option(None, "The columns of a table to use as features.", list)]
     exclude_columns: Annotated[

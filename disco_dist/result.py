@@ -70,7 +70,7 @@ class Result:
         self.summary: dict[str, Any] = deepcopy(attributes["summary"])
         # Format 1 need not have these.
         absent = {"error": 0.0 if self.method == "exact" else None, "standardize": False}
-        for name in ("error", "standardize", "pca", "pca_variance", "separated", "separation"):
+        for name in ("error", "n_columns", "standardize", "pca", "pca_variance", "separated", "separation"):
             self.summary.setdefault(name, absent.get(name))
         self.settings: dict[str, Any] = attributes["settings"]
         self.tuning: dict[str, Any] | None = attributes.get("tuning")

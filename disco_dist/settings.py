@@ -12,6 +12,7 @@ METRICS = ("euclidean", "cosine", "manhattan", "haversine", "geographic")
 METHODS = ("auto", "exact", "approximate")
 NAN_POLICIES = ("raise", "omit")
 MAX_MIN_POINTS = 1000
+MOST_PCA_COLUMNS = 2048  # a task holds a few matrices of their square
 
 
 @dataclass(frozen=True)

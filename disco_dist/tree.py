@@ -257,6 +257,7 @@ class Tree:
         manifest = self._built.manifest
         summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
         summary |= {
+            "n_columns": self.shape[1],
             "standardize": self.settings.standardize,
             "pca": self.settings.pca,
             "pca_variance": manifest.explained,

@@ -68,7 +68,7 @@ def coordinator_bytes(rows: int, resources: Resources, bytes_per_row: int, what:
     if need > resources.coordinator_memory:
         raise InputError(
             f"{what} of {rows:,} points needs {size(need)} in this process, but its budget is "
-            f"{size(resources.coordinator_memory)}; run it with more memory."
+            f"{size(resources.coordinator_memory)}; run it with more memory, or raise any --memory-limit."
         )
     return need
 

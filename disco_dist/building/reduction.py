@@ -17,13 +17,13 @@ from disco_dist.inputs import PointSource
 from disco_dist.inputs.messages import quoted
 from disco_dist.inputs.points import spread_sample
 from disco_dist.kernels import threads
-from disco_dist.settings import Settings
+from disco_dist.settings import MOST_PCA_COLUMNS, Settings
 
 logger = logging.getLogger("disco_dist")
 
-MOST_PCA_COLUMNS = 2048  # a task holds a few matrices of their square
 # The rows are cut by their shape alone, so that neither chunks nor workers change the order of any sum.
 VALUES_PER_STEP, MOST_TASKS, RESULT_VALUES = 2**22, 256, 2**24
+SMALLEST_RANGE = 1e-130
 DOMINANT_SHARE = 0.95
 
 
@@ -121,8 +121,7 @@ def reduced(source: PointSource, settings: Settings, open_runner: Callable[[], R
         shares = [steps[some] for some in threads.slices(len(steps), -(-len(steps) // n_tasks))]
         with open_runner() as runner:
             moments = reduce(_merged, runner.map("Measuring columns", _of_steps, (source, has_pairs), shares))
-    if not np.isfinite(moments.scatter).all():
-        raise InputError("points has values too large to square, as standardize and pca must; rescale the data.")
+    _check_squares(moments, settings)
     return ReducedPoints(source, _fit(moments, settings))
 
 
@@ -137,6 +136,15 @@ def _check(settings: Settings, n_rows: int, width: int) -> None:
         )
     if settings.pca is not None and width > MOST_PCA_COLUMNS:
         raise InputError(f"pca takes up to {MOST_PCA_COLUMNS:,} columns, and points has {width:,}; reduce them first.")
+
+
+def _check_squares(moments: _Moments, settings: Settings) -> None:
+    ranges = (moments.highest - moments.lowest)[moments.lowest < moments.highest]
+    # Without standardize, a narrow column beside a wide one counts for nothing anyway.
+    is_tiny = len(ranges) and (ranges.min() if settings.standardize else ranges.max()) < SMALLEST_RANGE
+    if is_tiny or not np.isfinite(moments.scatter).all():
+        size = "small" if is_tiny else "large"
+        raise InputError(f"points has values too {size} to square, as standardize and pca must; rescale the data.")
 
 
 def _of_steps(shared: tuple[PointSource, bool], steps: list[slice]) -> _Moments:
@@ -167,7 +175,7 @@ def _fit(moments: _Moments, settings: Settings) -> Reduction:
     scatter = moments.scatter if settings.pca is None else moments.scatter.diagonal()
     scale = np.ones(len(scatter))
     if settings.standardize:  # the scatter of a constant column is mere rounding
-        varies = (moments.lowest < moments.highest) & (scatter > 0)
+        varies = moments.lowest < moments.highest
         scale[varies] = np.sqrt(scatter[varies] / moments.size)
     if settings.pca is None:
         return Reduction(moments.mean, scale, np.empty((len(scale), 0)), np.empty(0))

@@ -55,7 +55,7 @@ def of_result(result: Result) -> str:
     lines = [
         f"DISCO {result.score:.10f} ({result.method})",
         text.counts(summary),
-        *filter(None, [text.columns(summary), text.space(summary), text.chance(summary)]),
+        *filter(None, [text.columns(summary), text.space(summary), text.chance(summary, result.settings["metric"])]),
         "",
     ]
     halves = [

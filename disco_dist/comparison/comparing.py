@@ -25,7 +25,7 @@ from disco_dist.inputs.forms import is_same_input, open_input
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.tables.table import as_names
 from disco_dist.options import TreeOptions, takes_options, with_defaults
-from disco_dist.scoring.merit import NEXT_STEP, merit
+from disco_dist.scoring.merit import merit, next_step
 from disco_dist.settings import whole_number
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree
@@ -159,7 +159,11 @@ def compare(
         frame.attrs |= {"method": scoring_tree.method, "min_points": scoring_tree.settings.min_points}
         if not frame["separated"].any():
             logger.warning(
-                "No labelling is separated by gaps in density better than chance, so none wins. %s", NEXT_STEP
+                "No labelling is separated by gaps in density better than chance, so none wins. %s",
+                next_step(
+                    blocks.settings.pca or scoring_tree.shape[1],
+                    blocks.settings.standardize or blocks.geometry.on_globe,
+                ),
             )
     return frame
 

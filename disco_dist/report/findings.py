@@ -15,7 +15,12 @@ def findings(result: Result) -> list[str]:
         return ["Every point is labelled as noise, which scores -1 by definition."]
     if summary["n_clusters"] == 1 and not summary["n_noise"]:
         return ["All points are in one cluster, which scores 0 by definition."]
-    found = [text.chance(summary), _of_clusters(result), _of_noise(result), text.space(summary)]
+    found = [
+        text.chance(summary, result.settings["metric"]),
+        _of_clusters(result),
+        _of_noise(result),
+        text.space(summary),
+    ]
     if summary["largest_cluster_share"] >= DOMINANT_SHARE:
         found.append(
             f"One cluster holds {summary['largest_cluster_share']:.1%} of the points. Such a labelling can score "

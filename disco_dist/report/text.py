@@ -4,8 +4,9 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
+from disco_dist.geometry import Geometry
 from disco_dist.inputs.messages import counted
-from disco_dist.scoring.merit import NEXT_STEP
+from disco_dist.scoring.merit import next_step
 
 LONGEST_LABEL = 32
 MOST_COLUMNS_NAMED = 12
@@ -59,10 +60,11 @@ def space(summary: Mapping[str, Any]) -> str | None:
     return f"Scored on {components}{of}, with {summary['pca_variance']:.1%} of the variance."
 
 
-def chance(summary: Mapping[str, Any]) -> str | None:
+def chance(summary: Mapping[str, Any], metric: str) -> str | None:
     if summary["separated"] is not False or summary["n_clusters"] + bool(summary["n_noise"]) < 2:
         return None
-    return f"This labelling does no better than chance: gaps in density do not separate its clusters. {NEXT_STEP}"
+    advice = next_step(summary["pca"] or summary["n_columns"], summary["standardize"] or Geometry(metric).on_globe)
+    return f"This labelling does no better than chance: gaps in density do not separate its clusters. {advice}"
 
 
 def noise_bar(summary: Mapping[str, Any]) -> str | None:

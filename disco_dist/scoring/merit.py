@@ -20,11 +20,7 @@ CHANCE_SEPARATION = (0.5, 0.15, 0.1, 0.075)
 FRINGE_SEPARATION, DOMINANT_SHARE = 0.25, 0.9
 SAMPLING_ALLOWANCE = 2
 STANDARD_ERRORS, LEAST_SEPARATION = 3, 0.01
-
-NEXT_STEP = (
-    "Embeddings and wide tables seldom have such gaps until they are reduced: try --pca 10 (pca=10), "
-    "and --standardize if the columns' units differ."
-)
+AMPLE_DIMENSIONS = 10  # in more, gaps in density are rare
 
 
 class Merit(NamedTuple):
@@ -78,6 +74,14 @@ def against_chance(tally: Tally) -> tuple[float, bool]:
     outside = max(1, int(tally.size.sum() - tally.size[:-1].max()))
     variance = max(information**2 @ tally.squares / whole**2, information @ tally.squares / whole / outside)
     return separation, separation > max(LEAST_SEPARATION, STANDARD_ERRORS * math.sqrt(variance))
+
+
+def next_step(dimensions: int, has_one_unit: bool) -> str:
+    """For a labelling that is not separated."""
+    fewer = AMPLE_DIMENSIONS if dimensions > AMPLE_DIMENSIONS else 2
+    steps = [f"fewer dimensions, with --pca {fewer} (pca={fewer})"] * (dimensions > 2)
+    steps += ["--standardize, if the columns' units differ"] * (dimensions > 1 and not has_one_unit)
+    return f"Try {'; or '.join([*steps, 'tune, which searches for a labelling that is separated'])}."
 
 
 def _information(sizes: Array) -> Floats:

@@ -34,6 +34,12 @@ def test_scores_are_those_of_the_transformed_points(options, metric, monkeypatch
     assert np.isnan(found[:60]).all()
 
 
+@pytest.mark.usefixtures("tiny_pieces")
+def test_in_pieces_too(tmp_path):
+    result = build_tree(POINTS, pca=2, block_size=100, store=tmp_path / "tree").score(LABELS, out=tmp_path / "out")
+    np.testing.assert_allclose(result.samples[:], oracle.samples(expected_points(POINTS, pca=2), LABELS), atol=1e-6)
+
+
 def test_equal_rows_stay_equal():
     points = np.repeat(np.random.default_rng(0).normal(size=(67, 41)), 5, axis=0)
     assert not build_tree(points, pca=7, block_size=100).core_distances.any()
@@ -71,6 +77,9 @@ def test_the_call_that_tune_suggests_has_the_same_steps():
     [
         (POINTS, {"pca": 8}, "7 columns"),
         (POINTS * 1e200, {"standardize": True}, "too large to square"),
+        (POINTS * 1e-170, {"pca": 2}, "too small to square"),
+        (POINTS * [1e-170, *[1] * 6], {"standardize": True}, "too small to square"),
+        (POINTS, {"standardize": "no"}, "True or False"),
         (FLAT[:, :2] / 9, {"standardize": True, "metric": "geographic"}, "on the globe"),
         (np.ones((6, 3000)), {"pca": 2}, "up to 2,048 columns"),
         (np.full((9, 2), np.nan), {"pca": 1, "standardize": True}, "NaN or inf in 9 rows"),
