@@ -64,18 +64,6 @@ def measure(folder, inputs, flags):
     }
 
 
-def plot(rows, path):
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 3), layout="constrained")
-    panels = {"seconds": "Seconds, start-up included", "coordinator": "Peak memory, GB"}
-    for ax, (field, title) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        ax.plot([row["points"] for row in rows], [row[field] for row in rows], "o-")
-        ax.set(xscale="log", xlabel="Points", title=title, ylim=0)
-        ax.grid(alpha=0.3)
-    figure.savefig(path, dpi=110)
-
-
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 300_000, 1_000_000, 3_000_000, 10_000_000])
@@ -83,7 +71,6 @@ def main(argv=None):
     parser.add_argument("--dimensions", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--scattered", type=int, metavar="CLUSTERS", help="score random labels")
-    parser.add_argument("--plot", metavar="FILE")
     arguments, flags = parser.parse_known_args(argv)
     print(machine())
     print("| Points | Score | Blocks | Seconds | Coordinator, GB | Worker, GB | Workers seen | Scratch, GB ", end="")
@@ -100,8 +87,6 @@ def main(argv=None):
             (line + "| {workers_seen} | {disk:.2f} | {cpu:.0f} | {coordinator_share:.1%} |").format(**rows[-1]),
             flush=True,
         )
-    if arguments.plot:
-        plot(rows, arguments.plot)
     return rows
 
 

@@ -30,8 +30,8 @@ def test_graph_peers_find_thirty_neighbours(peer):
     assert peer(*speed.islands(0.0005), None)()[0].shape == (500, 30)
 
 
-def test_scaling_runs(tmp_path):
-    (row,) = scaling.main(["--sizes", "500", "--plot", str(tmp_path / "plot.png"), "--block-size", "300"])
+def test_scaling_runs():
+    (row,) = scaling.main(["--sizes", "500", "--block-size", "300"])
     assert row["score"] == pytest.approx(oracle.samples(*blobs(500, 2)).mean())
     assert row["blocks"] == 2
-    assert (tmp_path / "plot.png").stat().st_size > 0
+    assert row["coordinator_share"] == 1
