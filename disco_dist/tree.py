@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
@@ -19,21 +19,20 @@ from disco_dist.building.built import Built
 from disco_dist.building.pieces import Piece, Pieces, gather, gather_cores
 from disco_dist.building.projection import LazyMap, project, stored_map
 from disco_dist.errors import InputError, RunError
-from disco_dist.execution.resources import holding_a_worker, measure, own_threads
+from disco_dist.execution.resources import measure, own_threads
 from disco_dist.execution.runner import Runner
-from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels, without_rows
+from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels
 from disco_dist.inputs.labels.label_readers import is_informative
 from disco_dist.kernels import threads
-from disco_dist.kernels.codes import NOISE
 from disco_dist.kernels.tree.dendrogram import Dendrogram
 from disco_dist.once import computed_once
 from disco_dist.options import Options, with_defaults
 from disco_dist.result import Result, store_result
+from disco_dist.scoring import evaluation
 from disco_dist.scoring.error_estimate import estimate_error
-from disco_dist.scoring.noise_bar import NoiseBar, sparsest_clustered
+from disco_dist.scoring.noise_bar import NoiseBar
 from disco_dist.scoring.piecewise import ScoredPieces
-from disco_dist.scoring.room import find_room
-from disco_dist.scoring.scores import Scored, ScoredWhole
+from disco_dist.scoring.scores import Scored
 from disco_dist.scoring.stored_scores import write_held, write_streamed
 from disco_dist.settings import Settings
 from disco_dist.storage import result_store
@@ -214,35 +213,9 @@ class Tree:
     def evaluate(self, labels: Labels, keeps_parts: bool = True) -> Scored:
         """A caller who wants only the summary and the table spares a tree in pieces the writing of the parts."""
         if self._whole is None:
-            return self._evaluate_pieces(labels, keeps_parts)
-        dendrogram, core = self._whole
-        labels = replace(labels, codes=np.asarray(labels.codes))
-        if self.blocks.n_points < self.shape[0]:
-            labels = without_rows(labels, np.isnan(core))
-        if self._noise_bar and len(labels.names) and ((codes := np.asarray(labels.codes)) == NOISE).any():
-            with self.runner() as runner:
-                corrected = self._noise_bar.corrections(partial(sparsest_clustered, codes, core), runner)
-            if len(corrected.rows):
-                core = core.copy()
-                core[corrected.rows] = corrected.cores
-        return ScoredWhole(Piece(dendrogram, core), labels)
-
-    def _evaluate_pieces(self, labels: Labels, keeps_parts: bool) -> ScoredPieces:
-        tree, pieces, options = self.blocks.records, self._pieces, self._options
-        at_once = budget.pieces_at_once(
-            max(*pieces.sizes, 2 * pieces.span_rows), measure(None, options["memory_limit"])
-        )
-        watched = np.array((self._built.manifest.errors or {}).get("rows", []), np.int64)
-        with holding_a_worker(client := self.runner().client):
-            room = find_room(tree, client, options["scratch"], at_once)
-            try:
-                scored = ScoredPieces(tree, pieces, labels, room, self._noise_bar, watched, keeps_parts)
-            except BaseException:
-                room.scratch.remove()
-                raise
-        if not keeps_parts:
-            room.scratch.remove()
-        return scored
+            client = self.runner().client
+            return evaluation.on_pieces(self._built, labels, self._noise_bar, client, self._options, keeps_parts)
+        return evaluation.on_whole(self._whole, labels, self._noise_bar, self.runner)
 
     def result(
         self,
@@ -280,7 +253,7 @@ class Tree:
             with ExitStack() as stack:
                 if isinstance(scored, ScoredPieces):
                     fill = partial(write_streamed, scored, self._built)
-                    stack.callback(scored.room.scratch.remove)
+                    stack.callback(scored.room.clear)
                 return store_result(
                     Location.of(out), fill, described, {"clusters": scored.table(), **(tables or {})}, index
                 )

@@ -114,5 +114,5 @@ class ScoredPieces(Scored):
             whole = whole or {name: np.empty(self.n_rows, parts[name].dtype) for name in PARTS}
             for name in PARTS:
                 whole[name][rows] = parts[name]
-        self.room.scratch.remove()
+        self.room.clear()
         return whole

@@ -29,6 +29,11 @@ class ScoringRoom(NamedTuple):
     scratch: Scratch  # they last as long as it does
     runner: Callable[[], Runner]
 
+    def clear(self) -> None:
+        self.scratch.remove()
+        if isinstance(self.records, MemoryRecords):
+            self.records.held.clear()
+
 
 def find_room(tree: Records, client: "Client | None", folder: PathOption, at_once: int) -> ScoringRoom:
     """The scratch folder, or else the tree's own store if the workers share only that."""

@@ -39,7 +39,7 @@ def _pack(queries: Floats, start: int, packet: Floats) -> None:
 def _to_point(many: Floats, start: int, one: Floats, place: int, manhattan: bool) -> Lanes:
     """The distances from WIDTH columns of `many` to one column of `one`."""
     total = spread(0.0)
-    for axis in range(len(many)):  # with a loop for each metric, Numba would count references at every call
+    for axis in range(len(many)):
         step = load(many, axis * many.shape[1] + start) - one[axis, np.uint64(place)]
         total = total + (maximum(step, 0.0 - step) if manhattan else step * step)
     return total
