@@ -35,7 +35,7 @@ def unwritable_install(folder, home, *packages):
         for init in copy.rglob("__init__.py"):
             (init.parent / "__pycache__").touch()
     inherited = {name: value for name, value in os.environ.items() if name not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
-    return inherited | {"PYTHONPATH": str(folder), "HOME": str(home), "NUMBA_OPT": "0"}  # it compiles sooner
+    return inherited | {"PYTHONPATH": str(folder), "HOME": str(home)}
 
 
 def test_workers_of_a_read_only_install_compile_once(tmp_path):
