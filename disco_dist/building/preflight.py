@@ -1,8 +1,8 @@
 """Find workers that cannot do the job, before any work starts."""
 
-import asyncio
 import time
 import uuid
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +10,7 @@ import xxhash
 
 from disco_dist.errors import RunError
 from disco_dist.execution.retries import retried
+from disco_dist.execution.runner import off_the_loop
 from disco_dist.inputs import PointSource
 from disco_dist.storage.records import WORK, StoredRecords
 from disco_dist.version import __version__
@@ -38,7 +39,7 @@ def check_versions(client: "Client") -> None:
 
 def check_access(client: "Client", records: StoredRecords, source: PointSource) -> None:
     records.write(name := f"{PREFLIGHT}/{uuid.uuid4().hex}", {"mark": np.ones(1)})
-    answers = client.run(_look_off_the_loop, records, name, source, on_error="ignore")
+    answers = client.run(off_the_loop, partial(_look, records, name, source), on_error="ignore")
     records.remove(PREFLIGHT)
     expected = _first_rows(source)
     for worker, (sees_store, first_rows) in answers.items():
@@ -49,11 +50,6 @@ def check_access(client: "Client", records: StoredRecords, source: PointSource) 
             )
         if first_rows != expected:
             raise RunError(f"worker {worker} cannot see the points; put them on storage that all workers share.")
-
-
-async def _look_off_the_loop(records: StoredRecords, name: str, source: PointSource) -> tuple[bool, bytes | None]:
-    """A worker whose event loop waited for storage would miss its heartbeats."""
-    return await asyncio.to_thread(_look, records, name, source)
 
 
 def _look(records: StoredRecords, name: str, source: PointSource) -> tuple[bool, bytes | None]:

@@ -35,13 +35,13 @@ class Reduction(NamedTuple):
     axes: Floats  # (columns, components)
     explained: Floats  # per component, its share of the variance
 
-    def apply(self, rows: Array, dtype: np.dtype[Any]) -> Array:
-        reduced = np.empty((len(rows), self.axes.shape[1] or rows.shape[1]), dtype)
+    def apply(self, rows: Array) -> Floats:
+        reduced, axes = np.empty((len(rows), self.axes.shape[1] or rows.shape[1])), self.axes.T.copy()
         for step in threads.slices(len(rows), max(1, VALUES_PER_STEP // 16 // rows.shape[1])):
             with np.errstate(invalid="ignore"):
                 scaled = (rows[step] - self.mean) / self.scale
                 # Not by BLAS, whose rounding depends on a row's place, so that equal rows stay equal.
-                reduced[step] = np.einsum("ij,kj->ik", scaled, self.axes.T.copy()) if self.axes.size else scaled
+                reduced[step] = np.einsum("ij,kj->ik", scaled, axes) if axes.size else scaled
         return reduced
 
     def digest(self) -> str:
@@ -90,7 +90,7 @@ class ReducedPoints:
 
     def read(self, start: int, stop: int) -> Array:
         given = (self.given.read(step.start, step.stop) for step in self.steps(start, min(stop, self.shape[0])))
-        return np.concatenate([self.reduction.apply(rows, self.dtype) for rows in given])
+        return np.concatenate([self.reduction.apply(rows) for rows in given])
 
 
 def as_given(source: PointSource) -> PointSource:

@@ -73,7 +73,7 @@ def read_rows(source: PointSource, span: slice) -> tuple[Array, Array, int]:
         parts, total = [], 0
         for step in source.steps(span.start, span.stop):
             given, _, own_digest = read_rows(source.given, step)
-            parts.append(source.reduction.apply(given, source.dtype))
+            parts.append(source.reduction.apply(given))
             total += own_digest
         return (rows := np.concatenate(parts)), inspect(rows, span.start)[0], total % 2**64
     rows = source.read(span.start, span.stop).view()

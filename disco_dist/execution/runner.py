@@ -69,7 +69,7 @@ class Runner:
         """Whether it holds on every worker, such as that a file is there."""
         if self.client is None:
             return True
-        return all(answer is True for answer in self.client.run(_off_the_loop, check, on_error="return").values())
+        return all(answer is True for answer in self.client.run(off_the_loop, check, on_error="return").values())
 
     def bundles(self, items: Iterable[Item], light_bytes: int | None) -> list[list[Item]]:
         """The items dealt out to tasks: one each, unless they are mere passes over `light_bytes` of data in all."""
@@ -141,7 +141,7 @@ class Runner:
             raise
 
 
-async def _off_the_loop(check: Callable[[], bool]) -> bool:
+async def off_the_loop(check: Callable[[], Outcome]) -> Outcome:
     """A worker whose event loop waited for storage would miss its heartbeats."""
     return await asyncio.to_thread(check)
 

@@ -40,11 +40,8 @@ class StackedMatrix:
         attributes: Any = listed.attrs
         parts, starts = attributes["parts"], attributes["starts"]
         for part in range(bisect_right(starts, start) - 1, bisect_left(starts, stop)):
-            first, last, matrix = (
-                max(start, starts[part]),
-                min(stop, starts[part + 1]),
-                open_zarr(ZarrAddress(self.folder / parts[part])),
-            )
+            first, last = max(start, starts[part]), min(stop, starts[part + 1])
+            matrix = open_zarr(ZarrAddress(self.folder / parts[part]))
             assert isinstance(matrix, ZarrMatrix)
             rows[first - start : last - start] = matrix.read(first - starts[part], last - starts[part])
         return rows
