@@ -1,9 +1,9 @@
 """How well `tune` chooses: the adjusted Rand index of its pick, of its best candidate, and of two baselines.
 
-    python benchmarks/tuning.py --data FOLDER   # .npz files with `points` and `labels_truth`
+    python benchmarks/tuning.py --data FOLDER   # .npz files with `points`, and `labels_truth` or `labels`
     python benchmarks/tuning.py --points 2000   # generated sets, and those that come with scikit-learn
 
-Prints a Markdown table. Noise counts as one class.
+Prints a Markdown table. Noise counts as one class. Of several reference labellings, the most similar counts.
 """
 
 import argparse
@@ -92,21 +92,25 @@ def held_out_groups(count: int, seed: int) -> Iterator[tuple[str, list[Labelled]
 def stored_groups(folder: Path) -> Iterator[tuple[str, list[Labelled]]]:
     for path in sorted(folder.glob("*.npz")):
         with np.load(path) as bundle:
-            if {"points", "labels_truth"} <= bundle.keys():
-                yield path.stem, [(bundle["points"], bundle["labels_truth"])]
+            if "points" in bundle and (truth := bundle.get("labels_truth", bundle.get("labels"))) is not None:
+                yield path.stem, [(bundle["points"], truth)]
 
 
 def measure(points: Array, truth: Array) -> tuple[list[float], bool]:
     """The index under each of HEADINGS, and whether `tune` saw structure."""
+
+    def index(labels: Array) -> float:
+        return max(adjusted_rand_score(reference, labels) for reference in np.atleast_2d(truth))
+
     with disco_dist.build_tree(points) as tree:
         tuning = disco_dist.tune(tree)
         distinct = tuning.candidates.query("same_as == rank")
         agreement = [
-            adjusted_rand_score(truth, getattr(disco_dist, algorithm)(tree, **json.loads(parameters)))
+            index(getattr(disco_dist, algorithm)(tree, **json.loads(parameters)))
             for algorithm, parameters in zip(distinct["algorithm"], distinct["parameters"], strict=True)
         ]
-    pick = adjusted_rand_score(truth, tuning.labels)
-    baseline = adjusted_rand_score(truth, HDBSCAN(copy=True).fit_predict(points))
+    pick = index(tuning.labels)
+    baseline = index(HDBSCAN(copy=True).fit_predict(points))
     return [pick, max(agreement), agreement[distinct["disco"].argmax()], baseline], tuning.has_structure
 
 
@@ -126,14 +130,17 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     groups = stored_groups(arguments.data) if arguments.data else held_out_groups(arguments.points, arguments.seed)
     print(f"| Data | {' | '.join(HEADINGS)} | Structure seen |\n|{'---|' * (len(HEADINGS) + 2)}")
-    everything = []
-    for name, sets in groups:
+    everything, thirds = [], []
+    for number, (name, sets) in enumerate(groups, 1):
         measured = [measure(*labelled) for labelled in sets[: arguments.per_group]]
         print_row(name, measured)
         everything += measured
+        thirds += measured * (number % 3 == 0)
     if not everything:
-        parser.error(f"{arguments.data} holds no .npz file with points and labels_truth")
+        parser.error(f"{arguments.data} holds no .npz file with points and labels")
     print_row("**Mean**", everything)
+    if arguments.data and thirds:
+        print_row("Mean of every third set", thirds)
     pick, best = np.mean([indices for indices, _ in everything], axis=0)[:2]
     print(f"\nThe picks reach {pick / best:.2f} of the best candidates' index.")
 

@@ -9,16 +9,20 @@ from disco_dist.version import __version__
 if TYPE_CHECKING:
     from disco_dist.api import build_tree, disco_samples, disco_score, open_tree
     from disco_dist.clustering.dbscan import dbscan, dbscan_roles
+    from disco_dist.clustering.density_peaks import density_peaks
     from disco_dist.clustering.hdbscan import condensed_tree, hdbscan
     from disco_dist.clustering.k_distance import plot_k_distance
     from disco_dist.clustering.kmeans import fit_kmeans, kmeans
     from disco_dist.clustering.mdcut import mdcut
+    from disco_dist.clustering.prediction import assign_noise
     from disco_dist.comparison.comparing import compare
     from disco_dist.report.exports import export_clusters, export_points
     from disco_dist.report.page import write_report
+    from disco_dist.report.profiles import describe_clusters
     from disco_dist.result import Result, open_result
     from disco_dist.scorer import DiscoScorer, WholeData
     from disco_dist.tree import Tree
+    from disco_dist.tuning.predicting import predict
     from disco_dist.tuning.tuner import Tuning, tune
 
 # Imported on first use, so that `disco-dist --help` loads no numeric library.
@@ -44,6 +48,10 @@ _HOMES = {
     "open_result": "result",
     "open_tree": "api",
     "plot_k_distance": "clustering.k_distance",
+    "density_peaks": "clustering.density_peaks",
+    "assign_noise": "clustering.prediction",
+    "predict": "tuning.predicting",
+    "describe_clusters": "report.profiles",
     "tune": "tuning.tuner",
     "write_report": "report.page",
 }
@@ -58,11 +66,14 @@ __all__ = [
     "Tuning",
     "WholeData",
     "__version__",
+    "assign_noise",
     "build_tree",
     "compare",
     "condensed_tree",
     "dbscan",
     "dbscan_roles",
+    "density_peaks",
+    "describe_clusters",
     "disco_samples",
     "disco_score",
     "export_clusters",
@@ -74,6 +85,7 @@ __all__ = [
     "open_result",
     "open_tree",
     "plot_k_distance",
+    "predict",
     "tune",
     "write_report",
 ]

@@ -36,6 +36,16 @@ class Geometry:
     def on_sphere(self) -> bool:
         return self.on_globe or self.metric == "cosine"
 
+    @property
+    def working_metric(self) -> str:
+        """That by which working coordinates have the same neighbours."""
+        return "manhattan" if self.manhattan else "euclidean"
+
+    @property
+    def power(self) -> int:
+        """Of a length, that a distance is."""
+        return 2 if self.metric == "cosine" else 1
+
     def dimensions(self, columns: int) -> int:
         if self.on_globe and columns != 2:
             raise InputError(f"metric {self.metric!r} needs 2 columns, latitude and longitude, but got {columns}.")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -158,6 +158,32 @@ class Result:
             rows, scores = rows[kept], scores[kept]
         return rows
 
+    def exemplars(self, count: int = 3) -> "pd.DataFrame":
+        """The rows of `to_frame` for each cluster's most central points: those with the least `a`."""
+        return self.to_frame(self.exemplar_rows(count))
+
+    def exemplar_rows(self, count: int = 3) -> Array:
+        """The row numbers of `exemplars`, cluster by cluster, the most central first."""
+        count = whole_number("count", count, 1, 2**31 - 1)
+        rows, clusters, means = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
+        bar = np.full(self.summary["n_clusters"] + 2, np.inf)
+        bar[[NOISE, OMITTED]] = -np.inf
+        for chunk in self.chunks():
+            own, a = self._part("cluster")[chunk], np.nan_to_num(self._part("a")[chunk])
+            entering = np.flatnonzero(a < bar[own])
+            rows, clusters = np.append(rows, entering + chunk.start), np.append(clusters, own[entering])
+            order = np.lexsort((means := np.append(means, a[entering]), clusters))
+            place = np.arange(len(order)) - np.searchsorted(clusters[order], clusters[order])
+            last = order[place == count - 1]
+            bar[clusters[last]] = means[last]
+            kept = order[place < count]
+            rows, clusters, means = rows[kept], clusters[kept], means[kept]
+        return rows
+
+    def check_rows(self, count: int, name: str) -> None:
+        if count != (scored := self.summary["n_points"] + self.summary["n_omitted"]):
+            raise InputError(f"{name} has {count:,} rows, but {scored:,} were scored.")
+
     @cached_property
     def cluster_arrays(self) -> Mapping[str, Array]:
         """The columns of `clusters` as they are stored, with `main_rival` as a row position."""
@@ -197,6 +223,11 @@ class Result:
         """Two coordinates per point. A result that is not stored computes them from its tree on first use."""
         stored, description = self._projector()
         return Projection(stored, *(description[key] for key in ("kind", "axes", "origin", "scale")))
+
+    def with_map(self, positions: Floats, axes: list[str]) -> "Result":
+        other = copy(self)
+        other.projection = Projection(positions, "plane", axes, [0.0, 0.0], [1.0, 1.0])
+        return other
 
     def _repr_html_(self) -> str:
         summary = self.summary

@@ -16,8 +16,10 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.building import budget
 from disco_dist.building.blocks import Blocks
 from disco_dist.building.built import Built
+from disco_dist.building.new_points import Space
 from disco_dist.building.pieces import Piece, Pieces, gather, gather_cores
 from disco_dist.building.projection import LazyMap, project, stored_map
+from disco_dist.building.reduction import Reduction
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution.resources import measure, own_threads
 from disco_dist.execution.runner import Runner
@@ -39,6 +41,7 @@ from disco_dist.storage import result_store
 from disco_dist.storage.groups import check_permission
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import MemoryRecords, StoredRecords
+from disco_dist.storage.tree_store import REDUCTION
 from disco_dist.version import __version__
 
 if TYPE_CHECKING:
@@ -92,6 +95,17 @@ class Tree:
         """Of the input, omitted rows included."""
         rows, columns = self._built.manifest.shape
         return rows, columns
+
+    @property
+    def space(self) -> Space:
+        manifest, reduction = self._built.manifest, None
+        if self.settings.is_reduced:
+            reduction = Reduction(*self.blocks.records.read(f"{REDUCTION}/0", *Reduction._fields))
+        return Space(self.settings, manifest.exponent, self.shape[1], manifest.columns, reduction)
+
+    def narrower(self) -> list["Tree"]:
+        """The trees of smaller min_points that were built along with this one, and last as long as it does."""
+        return [Tree(built, self._client, None, self._index, self._options) for built in self._built.narrower]
 
     @property
     def n_blocks(self) -> int:
@@ -222,11 +236,11 @@ class Tree:
         scored: Scored,
         out: Path | None = None,
         *,
-        columns: Mapping[str, Array] | None = None,
+        write_more: Callable[[result_store.ArrayWriter], None] | None = None,
         tables: Mapping[str, Mapping[str, Array]] | None = None,
         attributes: Mapping[str, Any] | None = None,
     ) -> Result:
-        """Wrap an evaluation; with `out`, store it along with any further columns, tables and attributes."""
+        """Wrap an evaluation; with `out`, store it along with any further arrays, tables and attributes."""
         manifest = self._built.manifest
         summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
         summary |= {
@@ -249,7 +263,7 @@ class Tree:
         } | dict(attributes or {})
         index = next(filter(is_informative, (scored.labels.index, self._index)), None)
         if out is not None:
-            fill = partial(write_held, scored, projector, columns or {})
+            fill = partial(write_held, scored, projector, write_more)
             with ExitStack() as stack:
                 if isinstance(scored, ScoredPieces):
                     fill = partial(write_streamed, scored, self._built)

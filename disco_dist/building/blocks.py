@@ -27,6 +27,7 @@ class Blocks:
     starts: tuple[int, ...] = (0,)  # each block's first position, then the number of points
     audit_pass: int = 0  # of an approximate neighbour search; each has lists of its own
     in_pieces: bool = False  # the dendrogram
+    shares_lists: bool = False  # with a tree of larger min_points
 
     @property
     def numbers(self) -> range:
@@ -65,6 +66,8 @@ class Blocks:
         return self.records.read(f"{BLOCKS}/{block}", "rows")[0]
 
     def core(self, block: int) -> Floats:
+        if self.shares_lists:
+            return self.distances(block)[:, self.settings.min_points - 1].copy()
         return self.records.view(f"{self.lists_folder}/{block}", "core")[0]
 
     def distances(self, block: int) -> Floats:

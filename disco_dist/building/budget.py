@@ -13,6 +13,7 @@ IDLE_PROCESS = 330 * MB
 USABLE_SHARE = 0.78  # Dask pauses a worker at 80% of its limit
 CACHE_SHARE = 0.2
 COORDINATOR_BYTES_PER_ROW = 105  # a whole dendrogram, and the scoring of one labelling
+TREE_BYTES_PER_ROW = 32  # each further dendrogram, with its core distances
 BORDER_BYTES_PER_ROW = 64  # without it, where blocks meet at most of their points
 PIECE_BYTES_PER_ROW = 300  # of the size aimed at, which a block's share may double
 
@@ -73,8 +74,10 @@ def coordinator_bytes(rows: int, resources: Resources, bytes_per_row: int, what:
     return need
 
 
-def check_whole(rows: int, resources: Resources) -> None:
-    coordinator_bytes(rows, resources, COORDINATOR_BYTES_PER_ROW, "the whole dendrogram")
+def check_whole(rows: int, resources: Resources, trees: int = 1) -> None:
+    coordinator_bytes(
+        rows, resources, COORDINATOR_BYTES_PER_ROW + (trees - 1) * TREE_BYTES_PER_ROW, "the whole dendrogram"
+    )
 
 
 def pieces_at_once(largest: int, resources: Resources) -> int:

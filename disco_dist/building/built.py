@@ -20,6 +20,7 @@ class Built:
     search: Search
     manifest: Manifest
     whole: Piece | None = None  # None if the dendrogram is in pieces, or not yet built
+    narrower: tuple["Built", ...] = ()  # for the smaller min_points that were asked for
 
     @property
     def blocks(self) -> Blocks:

@@ -18,11 +18,13 @@ from disco_dist.building.plan import Layout
 from disco_dist.building.prepare import Input, Prepared, prepare
 from disco_dist.building.reduction import ReducedPoints, as_given
 from disco_dist.building.scan import Scan, scan
+from disco_dist.building.search.interface import PARTITION
 from disco_dist.errors import DamagedError
 from disco_dist.execution.resources import active_client, holding_a_worker
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource
 from disco_dist.options import Options
+from disco_dist.storage.branch import Branch
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import WORK, MemoryRecords, StoredRecords
 from disco_dist.storage.scratch import Scratch
@@ -63,21 +65,39 @@ def run_stages(prepared: Prepared, destination: Destination, runner: Runner, las
     if last == "neighbours":
         return replace(begun, search=search)
 
+    built = _span(replace(begun, search=search), findings, layout.piece_size, runner)
+    narrower = tuple(_span_again(built, findings, count, runner) for count in prepared.fewer_min_points)
+    return replace(destination.finish(built, runner), narrower=narrower)
+
+
+def _span(begun: Built, findings: audit.Findings | None, piece_size: int, runner: Runner) -> Built:
+    """From the neighbour lists to the dendrogram."""
+    search, blocks, n_rows, whole, pieces = begun.search, begun.blocks, begun.manifest.shape[0], None, None
     run_per_block(search, runner, *[NEIGHBOURS] * search.is_local, BLOCK_FORESTS)
-    blocks, whole, pieces = search.blocks, None, None
     if blocks.in_pieces:
         joining = boruvka.join_fragments(search, runner)
-        pieces = asdict(cutting.build_pieces(blocks, joining, layout.piece_size, source.shape[0], runner))
+        pieces = asdict(cutting.build_pieces(blocks, joining, piece_size, n_rows, runner))
     else:
-        with assembly.cores_by_row(blocks, source.shape[0]) as core:  # meanwhile, since this process mostly waits
-            dendrogram = assembly.assemble(blocks, boruvka.join_fragments(search, runner), source.shape[0])
+        with assembly.cores_by_row(blocks, n_rows) as core:  # meanwhile, since this process mostly waits
+            dendrogram = assembly.assemble(blocks, boruvka.join_fragments(search, runner), n_rows)
         whole = Piece(dendrogram, core.result())
 
-    sizes = [stop - start for start, stop in pairwise(search.blocks.starts)]
+    sizes = [stop - start for start, stop in pairwise(blocks.starts)]
     manifest = replace(begun.manifest, block_sizes=sizes, effort=blocks.audit_pass, pieces=pieces)
     if findings is not None:
-        manifest = replace(manifest, audit=findings.shown, errors=audit.known_errors(search.blocks, findings, runner))
-    return destination.finish(Built(search, manifest, whole), runner)
+        errors = audit.known_errors(blocks, findings, runner)
+        manifest = replace(manifest, audit=audit.shown(blocks, findings), errors=errors)
+    return Built(search, manifest, whole)
+
+
+def _span_again(built: Built, findings: audit.Findings | None, min_points: int, runner: Runner) -> Built:
+    """The whole dendrogram for a smaller min_points, from the same lists."""
+    settings, records = replace(built.blocks.settings, min_points=min_points), built.blocks.records
+    branch = Branch(records, f"min-points-{min_points}", (PARTITION, built.search.index_folder, audit.ORDERS))
+    search = built.search.with_blocks(records=branch, settings=settings, in_pieces=False, shares_lists=True)
+    spanned = _span(Built(search, replace(built.manifest, settings=asdict(settings))), findings, 0, runner)
+    branch.remove(WORK)
+    return replace(spanned, search=search.with_blocks(records=records))
 
 
 def run(

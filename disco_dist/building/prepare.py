@@ -32,6 +32,7 @@ class Input:
     label_column: str | Sequence[str] | None = None  # of the points' own table
     labellings: Labellings | None = None
     needs_whole: bool = False  # the caller will gather the dendrogram
+    fewer_min_points: tuple[int, ...] = ()  # for further trees from the same neighbour lists
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Prepared:
     plan: Plan
     client: "Client | None"
     is_in_working_coordinates: bool  # as a tree's own points are
+    fewer_min_points: tuple[int, ...]
 
     def runner(self) -> Runner:
         at_once = None if self.client is not None else self.plan.tasks_at_once
@@ -63,13 +65,12 @@ def prepare(
         preflight.check_versions(client)
     source = open_source(given, options, staging, for_workers=client is not None) if isinstance(given, Input) else given
     if isinstance(given, Input) and given.needs_whole:
-        check_whole(source.shape[0], resources)
+        check_whole(source.shape[0], resources, 1 + len(given.fewer_min_points))
     settings = Settings(**{name: options[name] for name in Settings.__annotations__})  # type: ignore[literal-required]
     if isinstance(given, Input):
         source = reduced(source, settings, None if is_dry_run else partial(Runner.before_plan, client))
-    return Prepared(
-        source, settings, make_plan(source, settings, resources, options["block_size"]), client, source is given
-    )
+    plan, fewer = make_plan(source, settings, resources, options["block_size"]), getattr(given, "fewer_min_points", ())
+    return Prepared(source, settings, plan, client, source is given, fewer)
 
 
 def open_source(given: Input, options: Options, staging: Scratch, *, for_workers: bool) -> PointSource:

@@ -13,7 +13,7 @@ from disco_dist.cli import flags as shared
     metavar="A,B",
     default="disco",
     show_default=True,
-    help="Any of disco, silhouette, calinski_harabasz, dunn and davies_bouldin.",
+    help="Any of disco, silhouette, calinski_harabasz, dunn, davies_bouldin and dbcv.",
 )
 @click.option("--truth", metavar="FILE", help="The true labels, which add the adjusted Rand index.")
 @click.option("--truth-column", metavar="NAME", help="The column with the true labels, in --truth or else in POINTS.")

@@ -48,6 +48,7 @@ def tree_options(*left_out: str) -> Callable[[Command], Command]:
     )
 
 
+table_options = tree_options(*OPTIONS.keys() - {"columns", "encoding", "file_order"})
 label_options = _together(
     click.option("--label-column", metavar="NAME", help="The column with the labels, in LABELS or else in POINTS."),
     click.option("--noise-label", default="-1", show_default=True, help="The label that means noise."),

@@ -14,6 +14,7 @@ import click
 from disco_dist.cli.compare import compare
 from disco_dist.cli.demo import demo
 from disco_dist.cli.export import export
+from disco_dist.cli.predict import predict
 from disco_dist.cli.report import report
 from disco_dist.cli.run import run
 from disco_dist.cli.score import score
@@ -111,5 +112,5 @@ def main() -> None:
     """
 
 
-for command in (demo, score, verify, compare, tune, report, export, run):
+for command in (demo, score, verify, compare, tune, predict, report, export, run):
     main.add_command(command)

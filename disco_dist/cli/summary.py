@@ -13,7 +13,7 @@ from disco_dist.result import Result
 if TYPE_CHECKING:
     import pandas as pd
 
-WEAKEST_SHOWN = 5
+CLUSTERS_SHOWN = 5
 LONGEST_LABEL = 20
 LONGEST_NAME = 48
 
@@ -27,6 +27,7 @@ _COMPARED = {
     "calinski_harabasz": ("Calinski-Harabasz", ".6g"),
     "dunn": ("Dunn", ".4g"),
     "davies_bouldin": ("Davies-Bouldin", ".4g"),
+    "dbcv": ("DBCV", "+.4f"),
     "ari": ("ARI", "z.3f"),
     "n_clusters": ("Clusters", ",d"),
     "noise_share": ("Noise", ".1%"),
@@ -65,11 +66,17 @@ def of_result(result: Result) -> str:
     lines += _aligned([(name, text.number(mean, "+.3f"), f"{share:.1%} of the points") for name, mean, share in halves])
     if bar := text.noise_bar(summary):
         lines.append(bar)
-    if rows := tables.cluster_rows(result, result.weakest(WEAKEST_SHOWN), LONGEST_LABEL):
-        some = len(rows) < summary["n_clusters"]
-        title = f"The {len(rows)} weakest of {summary['n_clusters']:,} clusters:" if some else "Weakest first:"
-        headings = tables.CLUSTER_HEADINGS._replace(max_core_distance="Max core")
+    count, unit = summary["n_clusters"], text.unit(result.settings)
+    listings = {"Weakest first:": result.weakest(count)} if 0 < count <= 2 * CLUSTERS_SHOWN else {}
+    if count > 2 * CLUSTERS_SHOWN:
+        listings[f"The {CLUSTERS_SHOWN} largest of {count:,} clusters:"] = tables.largest(result, CLUSTERS_SHOWN)
+        listings[f"The {CLUSTERS_SHOWN} weakest:"] = result.weakest(CLUSTERS_SHOWN)
+    headings = tables.CLUSTER_HEADINGS._replace(max_core_distance="Max core")
+    for title, positions in listings.items():
+        rows = tables.cluster_rows(result, positions, LONGEST_LABEL)
         lines += ["", title, *_aligned([headings, *rows], left=(0, 5))]
+    if listings:
+        lines.append(f"Distances are {unit}.")
     if result.audit:
         lines += ["", text.audit(summary)]
     return "\n".join(lines)
@@ -93,7 +100,7 @@ def of_comparison(frame: "pd.DataFrame") -> str:
     lines = [f"{facts['n_points']:,} points, {order}{method}", ""]
     lines += _aligned(list(zip(*columns, strict=True)), left=(1,))
     if "notes" in frame:
-        lines += ["", "The classic indices leave noise out, so they do not judge it."]
+        lines += ["", "Only DISCO judges the noise."]
         lines += [f"{name}: {note}" for name, note in zip(names, frame["notes"], strict=True) if note]
     return "\n".join(lines)
 

@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from disco_dist.arrays import Floats, Indices
 from disco_dist.building.blocks import Blocks
+from disco_dist.clustering import sampling
 from disco_dist.clustering.checks import check_tree
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
@@ -68,21 +69,14 @@ def fit_kmeans(tree: Tree, n_clusters: int, *, random_state: int = 0) -> KMeansF
 
 
 class Sample:
-    """Rows drawn evenly from all blocks. A block is one region of space, so a batch from it alone would mislead."""
-
     def __init__(self, tree: Tree, runner: Runner, most_clusters: int, random_state: int) -> None:
         blocks = tree.blocks
         size = max(min(SAMPLE_ROWS, SAMPLE_BYTES // (8 * blocks.dimensions)), ROWS_PER_CENTRE * most_clusters)
-        positions = np.argsort(tree.rows_by_position)  # in input order, so that the block size changes nothing
         self.is_whole, self._random_state = size >= blocks.n_points, random_state
-        if not self.is_whole:
-            positions = np.random.default_rng(random_state).choice(positions, size, replace=False)
-        points = blocks.gather(runner, "k-means sample", positions, Blocks.points)[0].astype(np.float64)
+        points = sampling.draw(tree, runner, size, random_state)[1].astype(np.float64)
         self._origin = np.median(points, axis=0)
         self._points = points - self._origin
-        # Distinct points have distinct shadows on a random line, and those are far cheaper to count.
-        line = np.random.default_rng(0).normal(size=blocks.dimensions)
-        self._n_distinct = len(np.unique((self._points * line).sum(axis=1)))
+        self._n_distinct = len(sampling.distinct(self._points)[0])
 
     def centres(self, n_clusters: int) -> Floats:
         """In working coordinates."""

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from disco_dist.arrays import Indices, Mask
+from disco_dist.building.searching_again import MemoryOptions
 from disco_dist.clustering.checks import check_tree
 from disco_dist.clustering.density_levels import ChangePoint, Level, agreed_levels, change_points
-from disco_dist.clustering.neighbourhoods import MemoryOptions, Neighbourhoods, find_neighbourhoods
+from disco_dist.clustering.neighbourhoods import Neighbourhoods, find_neighbourhoods
 from disco_dist.errors import InputError
 from disco_dist.geometry import Geometry
 from disco_dist.kernels.clustering import cuts, level_links

@@ -1,28 +1,18 @@
-"""Longer neighbour lists and a search index for a tree's points, in scratch space. A finished tree keeps neither."""
+"""Longer neighbour lists and a search index for a tree's points, in scratch space."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from typing import Any, TypedDict
+from dataclasses import dataclass
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices, Mask
-from disco_dist.building import pipeline
+from disco_dist.arrays import Floats, Indices, Mask
 from disco_dist.building.blocks import Blocks
 from disco_dist.building.search.interface import Groups, Search
+from disco_dist.building.searching_again import MemoryOptions, PointsByPosition, WorkingPoints, search_again
 from disco_dist.kernels.tree.edges import Edges, joined, take
-from disco_dist.options import with_defaults
 from disco_dist.storage.scratch import Scratch
-from disco_dist.tree import Path, Tree
-
-
-class MemoryOptions(TypedDict, total=False):
-    """The options of `build_tree` that bound a search's memory and place its temporary data."""
-
-    block_size: int | None
-    memory_limit: str | int | None
-    scratch: Path | None
+from disco_dist.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -56,49 +46,12 @@ class Neighbourhoods:
         return joined(parts)
 
 
-@dataclass(frozen=True)
-class _TreePoints:
-    """A PointSource of a tree's working coordinates, by position."""
-
-    blocks: Blocks
-    dtype: np.dtype[Any]
-    chunk_rows: int = 1
-    chunk_bytes: int = 0
-    columns: None = None
-    index: None = None
-    row_order: None = None
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.blocks.n_points, self.blocks.dimensions
-
-    def read(self, start: int, stop: int) -> Array:
-        points, starts = np.empty((stop - start, self.blocks.dimensions), self.dtype), self.blocks.starts
-        for block in self.blocks.numbers:
-            first, last = max(start, starts[block]), min(stop, starts[block + 1])
-            if first < last:
-                held = self.blocks.points(block)
-                points[first - start : last - start] = held[first - starts[block] : last - starts[block]]
-        return points
-
-
 @contextmanager
 def find_neighbourhoods(tree: Tree, n_neighbours: int, memory: MemoryOptions) -> Iterator[Neighbourhoods]:
     """Search by the tree's own method, on its cluster if it has one. Longer lists may need smaller blocks."""
-    metric = "manhattan" if tree.blocks.geometry.manhattan else "euclidean"  # of the working coordinates
-    settings = asdict(tree.settings) | {
-        "min_points": n_neighbours + 1,
-        "metric": metric,
-        "standardize": False,
-        "pca": None,
-    }
-    options = with_defaults(settings, client=tree.runner().client or False, **memory)
-    scratch = Scratch.inside(options["scratch"])
+    scratch, points = Scratch.inside(memory.get("scratch")), WorkingPoints(PointsByPosition.of(tree.blocks))
     try:
-        built, _ = pipeline.run(
-            _TreePoints(tree.blocks, tree.blocks.points(0).dtype), options, scratch, last="neighbours"
-        )
-        rows = [tree.rows_by_position[built.blocks.rows(block)] for block in built.blocks.numbers]
-        yield Neighbourhoods(built.search, np.concatenate(rows))
+        search, places = search_again(points, tree.settings, n_neighbours, scratch, tree.runner().client, memory)
+        yield Neighbourhoods(search, tree.rows_by_position[places])
     finally:
         scratch.remove()

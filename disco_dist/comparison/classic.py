@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from disco_dist.building.blocks import Blocks
+from disco_dist.comparison.dbcv import dbcv
 from disco_dist.comparison.dispersion import calinski_harabasz, davies_bouldin
 from disco_dist.comparison.members import Value, staged
 from disco_dist.comparison.pairwise import silhouette_and_dunn
@@ -15,7 +16,8 @@ from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
 from disco_dist.storage.scratch import Scratch
 
-CLASSIC_INDICES = ("silhouette", "calinski_harabasz", "dunn", "davies_bouldin")
+CLASSIC_INDICES = ("silhouette", "calinski_harabasz", "dunn", "davies_bouldin", "dbcv")
+QUADRATIC_INDICES = {"dunn": "Dunn", "dbcv": "DBCV"}
 QUADRATIC_LIMIT = 50_000  # clustered points
 
 
@@ -31,13 +33,14 @@ class Classic:
                 f"{name} has {len(labels.names):,} clusters, and Davies-Bouldin compares every pair; past "
                 f"{QUADRATIC_LIMIT:,}, pass allow_quadratic=True (--allow-quadratic) to go ahead, or leave it out."
             )
-        if "dunn" not in self.indices or self.allow_quadratic or len(labels.names) < 2:
+        index = next((index for index in self.indices if index in QUADRATIC_INDICES), None)
+        if index is None or self.allow_quadratic or len(labels.names) < 2:
             return
         if (count := int((np.asarray(labels.codes) >= 0).sum())) > QUADRATIC_LIMIT:
             raise InputError(
-                f"{name} has {count:,} clustered points, so Dunn would measure {count**2:.1e} "
+                f"{name} has {count:,} clustered points, so {QUADRATIC_INDICES[index]} would measure {count**2:.1e} "
                 f"distances; past {QUADRATIC_LIMIT:,} points, pass allow_quadratic=True (--allow-quadratic) to go "
-                "ahead, or leave dunn out."
+                f"ahead, or leave {index} out."
             )
 
     def measure(self, blocks: Blocks, labels: Labels, runner: Runner, scratch: Scratch) -> dict[str, Value]:
@@ -52,4 +55,6 @@ class Classic:
                 found["calinski_harabasz"] = calinski_harabasz(members, runner)
             if "davies_bouldin" in self.indices:
                 found["davies_bouldin"] = davies_bouldin(members, runner)
+            if "dbcv" in self.indices:
+                found["dbcv"] = dbcv(members, runner)
         return {index: found[index] for index in self.indices}

@@ -60,8 +60,8 @@ def compare(
     labellings : mapping, data frame, 2-D array, path, or list of arrays and paths
         A mapping gives the names. Tables and 2-D arrays hold a labelling per column.
         Without it, the labellings are the columns `label_column` of `X`.
-    indices : sequence of {"disco", "silhouette", "calinski_harabasz", "dunn", "davies_bouldin"}, default ("disco",)
-        Higher is better for all but Davies-Bouldin. All but DISCO leave noise out.
+    indices : sequence of {"disco", "silhouette", "calinski_harabasz", "dunn", "davies_bouldin", "dbcv"}
+        By default DISCO alone. Higher is better for all but Davies-Bouldin. Only DISCO judges the noise.
     truth : array or path, optional
         The true labels, which add the adjusted Rand index.
     truth_column : str, optional
@@ -74,7 +74,7 @@ def compare(
         By default 5, or that of the tree.
     allow_quadratic : bool, default False
         Measure all pairs even past 50,000 clustered points. Without it, Silhouette is then estimated,
-        and asking for Dunn is an error.
+        and asking for Dunn or DBCV is an error.
     sample_size : int, default 5000
         The points from which Silhouette is estimated. Each is measured against all clustered points.
 
@@ -225,7 +225,7 @@ def _score(shared: tuple[Tree | None, list[Labels]], labels: Labels) -> dict[str
         scored, blocks = tree.evaluate(labels, keeps_parts=False), tree.blocks
         summary, (size, total, *_) = scored.summary(), scored.tally
         row = {name: summary[name] for name in (*ranked_table.COUNTS, "separated")} | {"disco": summary["score"]}
-        row["merit"] = merit(size, total / size.clip(1), blocks.geometry, blocks.dimensions).value
+        row["merit"] = merit(size, total / size.clip(1), blocks.geometry, blocks.dimensions)
     for truth in true_labels:
         row["ari"] = ranked_table.adjusted_rand_index(truth, labels)
     return row

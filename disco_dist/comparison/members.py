@@ -50,6 +50,17 @@ class Members:
         places = np.flatnonzero(codes >= 0).astype(np.int32)
         return places, codes[places]
 
+    def gather(self, chosen: Array) -> tuple[Array, Indices]:
+        """The coordinates and clusters of these members, which are in ascending order."""
+        homes = np.searchsorted(self.starts, chosen, side="right") - 1
+        points, clusters = [], []
+        for block in np.unique(homes).tolist():
+            places, block_clusters = self.of_block(block)
+            within = chosen[homes == block] - self.starts[block]
+            points.append(self.blocks.points(block)[places[within]])
+            clusters.append(block_clusters[within])
+        return np.concatenate(points), np.concatenate(clusters)
+
     def sizes(self) -> Array:
         return self.records.read(f"{FOLDER}/clusters", "sizes")[0]
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.arrays import Array, Floats
 from disco_dist.comparison.members import Members, Value
 from disco_dist.execution.runner import Runner
+from disco_dist.geometry import Geometry
 from disco_dist.kernels import threads
 from disco_dist.kernels.indices import pair_sums
 
@@ -50,8 +51,8 @@ def silhouette_and_dunn(members: Members, runner: Runner, sample_size: int | Non
 
 def _measure(members: Members, chosen: Array | range) -> _Found:
     blocks = members.blocks
-    form = pair_sums.ARC if blocks.geometry.on_globe else _FORMS[blocks.geometry.metric]
-    points, clusters = _gather(members, np.asarray(chosen))
+    form = form_of(blocks.geometry)
+    points, clusters = members.gather(np.asarray(chosen))
     tiles = [
         pair_sums.begin(points[tile], clusters[tile], members.n_clusters) for tile in threads.slices(len(points), TILE)
     ]
@@ -70,13 +71,5 @@ def _measure(members: Members, chosen: Array | range) -> _Found:
     )
 
 
-def _gather(members: Members, chosen: Array) -> tuple[Array, Indices]:
-    """The coordinates and clusters of these members, which are in ascending order."""
-    homes = np.searchsorted(members.starts, chosen, side="right") - 1
-    points, clusters = [], []
-    for block in np.unique(homes).tolist():
-        places, block_clusters = members.of_block(block)
-        within = chosen[homes == block] - members.starts[block]
-        points.append(members.blocks.points(block)[places[within]])
-        clusters.append(block_clusters[within])
-    return np.concatenate(points), np.concatenate(clusters)
+def form_of(geometry: Geometry) -> int:
+    return pair_sums.ARC if geometry.on_globe else _FORMS[geometry.metric]

@@ -47,7 +47,8 @@ def classic_columns(found: Mapping[str, Value], n_noise: int) -> dict[str, Any]:
             explained.setdefault(f"undefined, {value.note}", []).append(index)
             continue
         if n_noise:
-            explained.setdefault(f"{counted(n_noise, 'noise point')} left out", []).append(index)
+            fate = "counted as 0" if index == "dbcv" else "left out"
+            explained.setdefault(f"{counted(n_noise, 'noise point')} {fate}", []).append(index)
         if value.note:
             explained.setdefault(value.note, []).append(index)
     return columns | {"notes": "; ".join(f"{', '.join(indices)}: {note}" for note, indices in explained.items())}

@@ -1,7 +1,7 @@
 """A result's parts as Parquet or CSV."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from disco_dist.arrays import Array
 from disco_dist.errors import InputError
+from disco_dist.kernels.codes import NOISE
 from disco_dist.report.targets import FilePath, checked_target
 from disco_dist.result import Result
 from disco_dist.storage.atomic import replacing
@@ -27,18 +29,33 @@ def export_points(result: Result, path: FilePath, *, overwrite: bool = False) ->
     The name's ending, .parquet or .csv, decides the format. In CSV, a label that a spreadsheet would run as a formula
     gets an apostrophe in front. An existing file is only replaced with `overwrite`.
     """
-    _write(map(result.to_numbered_frame, result.chunks()), _checked(result, path, overwrite))
+    _write(map(result.to_numbered_frame, result.chunks()), checked_table(path, result.location, overwrite))
 
 
 def export_clusters(result: Result, path: FilePath, *, overwrite: bool = False) -> None:
     """Write the table `Result.clusters`, by the rules of `export_points`."""
-    _write(iter([result.clusters]), _checked(result, path, overwrite))
+    _write(iter([result.clusters]), checked_table(path, result.location, overwrite))
 
 
-def _checked(result: Result, path: FilePath, overwrite: bool) -> Location:
+def write_predictions(parts: Iterable[tuple[Array, Array]], target: Location) -> tuple[int, int]:
+    """From labels and strengths. Returns the number of rows, and of those that are noise."""
+    n_rows = n_noise = 0
+
+    def frames() -> Iterator[pd.DataFrame]:
+        nonlocal n_rows, n_noise
+        for labels, strengths in parts:
+            rows = pd.RangeIndex(n_rows, n_rows + len(labels), name="row")
+            n_rows, n_noise = rows.stop, n_noise + int((labels == NOISE).sum())
+            yield pd.DataFrame({"label": labels, "strength": strengths}, rows)
+
+    _write(frames(), target)
+    return n_rows, n_noise
+
+
+def checked_table(path: FilePath, store: Location | None, overwrite: bool) -> Location:
     if _ending(target := Location.of(path)) not in (".csv", ".parquet", ".pq"):
         raise InputError(f"{target} does not name a format; end it in .parquet or .csv.")
-    return checked_target(path, result, overwrite)
+    return checked_target(path, store, overwrite)
 
 
 def _ending(target: Location) -> str:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Unpack
 
 import jinja2
 import matplotlib.style
@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 from disco_dist.kernels.codes import NOISE
 from disco_dist.report import plots, style, sweep_plots, tables, text, thinning
 from disco_dist.report.findings import findings
+from disco_dist.report.profiles import TableOptions, describe_clusters, on_coordinates
 from disco_dist.report.targets import FilePath, checked_target
 from disco_dist.result import Result
 from disco_dist.storage.atomic import replacing
@@ -29,6 +30,7 @@ FIRST_LINES = "<!DOCTYPE html>\n<!-- disco-dist report -->\n"
 CLUSTERS_PLOTTED = 20
 CLUSTERS_LISTED = 500
 POINTS_LISTED = 20
+COLUMNS_LISTED = 24
 CANDIDATES_LISTED = 10
 HALF_WIDTH, FULL_WIDTH = 6.2, 12.6  # inches
 MAP_MARGINS = 0.8, 0.85, 0.6, 0.18  # left, right, bottom and top, in inches
@@ -44,18 +46,31 @@ _PLOT_STYLE: dict[str, Any] = {
 }
 
 
-def write_report(result: Result, path: FilePath, *, title: str | None = None, overwrite: bool = False) -> None:
+def write_report(
+    result: Result,
+    path: FilePath,
+    *,
+    title: str | None = None,
+    overwrite: bool = False,
+    points: Any = None,
+    coordinates: Any = None,
+    **options: Unpack[TableOptions],
+) -> None:
     """Write a page that explains the result: maps, scores per cluster, the noise, and the worst points.
 
+    With `points`, the rows that were scored, it also shows each cluster's medians and ranges; `options` are those of
+    `describe_clusters`. With `coordinates`, two per row such as a UMAP's, the maps are drawn on those.
     An earlier report at `path` is replaced, and any other file only with `overwrite`.
     """
-    target = checked_target(path, result, overwrite, FIRST_LINES.encode())
-    page = render(result, title)
+    target = checked_target(path, result.location, overwrite, FIRST_LINES.encode())
+    if coordinates is not None:
+        result = on_coordinates(result, coordinates, **(options | {"columns": None}))
+    page = render(result, title, None if points is None else describe_clusters(result, points, **options))
     with replacing(target) as file:
         file.write(page.encode())
 
 
-def render(result: Result, title: str | None = None) -> str:
+def render(result: Result, title: str | None = None, profiles: pd.DataFrame | None = None) -> str:
     if title is None:
         title = "DISCO report" if result.location is None else PurePosixPath(repr(result.location)).name
     environment = jinja2.Environment(
@@ -77,6 +92,8 @@ def render(result: Result, title: str | None = None) -> str:
         findings=findings(result),
         maps=_maps(result),
         clusters=_clusters(result),
+        unit=text.unit(result.settings),
+        profiles=None if profiles is None else _profiles(result, profiles),
         noise=_noise(result),
         worst=_worst_points(result),
         sweep=_sweep(result),
@@ -121,6 +138,8 @@ def _clusters(result: Result) -> dict[str, Any]:
     positions = np.append(NOISE, listed) if result.summary["n_noise"] else listed
     colours = map(to_hex, style.cluster_colours(result, positions).tolist())
     means = result.cluster_arrays["mean_score"][positions]
+    rows = result.exemplar_rows()
+    exemplars = pd.Series(rows).groupby(result.part("cluster")[rows]).agg(lambda own: ", ".join(map(str, own)))
     draw = partial(plots.plot_clusters, result, most=CLUSTERS_PLOTTED)
     return {
         "plot": _picture(draw, HALF_WIDTH if _judges_noise(result) else FULL_WIDTH, _profile_height(result)),
@@ -128,6 +147,18 @@ def _clusters(result: Result) -> dict[str, Any]:
         "n_listed": len(listed),
         "headings": tables.CLUSTER_HEADINGS,
         "rows": list(zip(tables.cluster_rows(result, positions, 80), colours, means, strict=True)),
+        "exemplars": exemplars.reindex(positions, fill_value="-").tolist(),
+    }
+
+
+def _profiles(result: Result, profiles: pd.DataFrame) -> dict[str, Any]:
+    positions = [*tables.largest(result, CLUSTERS_PLOTTED), *[NOISE] * bool(result.summary["n_noise"])]
+    names = profiles.columns.unique("column")
+    figures = profiles.to_numpy().reshape(len(profiles), len(names), -1)[positions, :COLUMNS_LISTED]
+    return {
+        "names": names[:COLUMNS_LISTED].tolist(),
+        "n_columns": len(names),
+        "rows": list(zip(tables.cluster_rows(result, positions, 80), figures.tolist(), strict=True)),
     }
 
 
@@ -150,6 +181,7 @@ def _sweep(result: Result) -> dict[str, Any] | None:
     if not (table := result.candidate_arrays):
         return None
     candidates = pd.DataFrame({name: values.tolist() for name, values in table.items()})
+    alternatives = candidates[candidates["rank"] == candidates.get("similar_to", candidates["rank"])]
     drawings = {
         text.printable(algorithm): partial(sweep_plots.plot_sweep, candidates, algorithm)
         for algorithm in candidates.sort_values("rank")["algorithm"].unique()
@@ -158,9 +190,10 @@ def _sweep(result: Result) -> dict[str, Any] | None:
         drawings["k-means elbow"] = partial(sweep_plots.plot_elbow, candidates)
     return {
         "count": len(candidates),
+        "measure": sweep_plots.measure_of(candidates),
         "verdict": result.tuning or {},
         "plots": {name: _picture(draw, HALF_WIDTH, 3.3) for name, draw in drawings.items()},
-        "best": candidates[candidates["rank"] >= 1].nsmallest(CANDIDATES_LISTED, "rank").to_dict("records"),
+        "best": alternatives[alternatives["rank"] >= 1].nsmallest(CANDIDATES_LISTED, "rank").to_dict("records"),
     }
 
 

@@ -17,7 +17,7 @@ MOST_SERIES = 16
 
 
 def plot_sweep(candidates: pd.DataFrame, algorithm: str, ax: Axes | None = None) -> Axes:
-    """DISCO against one algorithm's parameter, with the merit that ranks the candidates, and a star on the winner."""
+    """DISCO against one algorithm's parameter, with the measure that ranks the candidates, and a star on the winner."""
     tried = candidates[candidates["algorithm"] == algorithm]
     if tried.empty:
         known = ", ".join(candidates["algorithm"].unique())
@@ -26,11 +26,11 @@ def plot_sweep(candidates: pd.DataFrame, algorithm: str, ax: Axes | None = None)
     if tried["value"].nunique() == 1 < tried["series"].nunique():
         return _plot_series(ax, tried.sort_values("rank").head(MOST_SERIES))
     handles = [Line2D([], [], color=style.INK, linestyle=line) for line in ("-", ":")]
-    names = ["DISCO", "merit"]
-    for series, curve in _curves(tried):
+    names = ["DISCO", measure_of(tried)]
+    for series, curve in (curves := list(_curves(tried))):
         (line,) = ax.plot(curve["value"], curve["disco"], marker="o", markersize=3, linewidth=1.4)
-        ax.plot(curve["value"], curve["merit"], ":", marker=".", markersize=2, color=line.get_color())
-        if series and 1 < tried["series"].nunique() <= MOST_IN_LEGEND:
+        ax.plot(curve["value"], curve[measure_of(tried)], ":", marker=".", markersize=2, color=line.get_color())
+        if series and 1 < len(curves) <= MOST_IN_LEGEND:
             handles.append(line)
             names.append(printable(series))
     if not (winner := tried[tried["rank"] == 1]).empty:
@@ -57,11 +57,16 @@ def plot_elbow(candidates: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _with_parameter_axis(ax, tried)
 
 
+def measure_of(candidates: pd.DataFrame) -> str:
+    """Results of release 0.1 were ranked by merit."""
+    return "support" if "support" in candidates else "merit"
+
+
 def _plot_series(ax: Axes, tried: pd.DataFrame) -> Axes:
     """A line per series, for a parameter with a single value, which makes no curves."""
     lines = range(len(tried))
     ax.plot(tried["disco"], lines, "o", markersize=5, label="DISCO")
-    ax.plot(tried["merit"], lines, "|", markersize=9, color=style.INK, label="merit")
+    ax.plot(tried[measure_of(tried)], lines, "|", markersize=9, color=style.INK, label=measure_of(tried))
     if tried["rank"].iloc[0] == 1:
         ax.plot(tried["disco"].iloc[0], 0, "*", color=style.INK, markersize=13, label="winner")
     ax.set_yticks(lines, [printable(series) for series in tried["series"]], **style.LITERAL)
@@ -72,6 +77,10 @@ def _plot_series(ax: Axes, tried: pd.DataFrame) -> Axes:
 
 
 def _curves(tried: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    if "min_points" in tried and tried["min_points"].nunique() > 1:
+        tried = tried.assign(
+            series=(tried["series"] + ", min_points " + tried["min_points"].astype(str)).str.lstrip(", ")
+        )
     for series, curve in tried.sort_values("value").groupby("series"):
         yield str(series), curve
 

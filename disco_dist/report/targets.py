@@ -3,16 +3,15 @@
 import os
 
 from disco_dist.errors import InputError
-from disco_dist.result import Result
 from disco_dist.storage.location import Location
 
 FilePath = str | os.PathLike[str]
 
 
-def checked_target(path: FilePath, result: Result, overwrite: bool, own_start: bytes | None = None) -> Location:
+def checked_target(path: FilePath, store: Location | None, overwrite: bool, own_start: bytes | None = None) -> Location:
     """A file that begins with `own_start` is an earlier output, which needs no permission to be replaced."""
     target = Location.of(path)
-    if result.location is not None and result.location.holds(target):
+    if store is not None and store.holds(target):
         raise InputError(f"{target} is inside the result store; write it somewhere else.")
     if not target.exists():
         return target

@@ -36,7 +36,7 @@ def number(value: Any, form: str) -> str:
 
 def distance(value: Any) -> str:
     """Four digits, but 23,470 rather than 2.347e+04."""
-    return number(value, ",.0f" if value is not None and 1_000 <= value < 1e9 else ".4g")
+    return number(value, ",.0f" if value is not None and 1_000 <= abs(value) < 1e9 else ".4g")
 
 
 def counts(summary: Mapping[str, Any]) -> str:
@@ -60,11 +60,23 @@ def space(summary: Mapping[str, Any]) -> str | None:
     return f"Scored on {components}{of}, with {summary['pca_variance']:.1%} of the variance."
 
 
+def unit(settings: Mapping[str, Any]) -> str:
+    """To follow "Distances are"."""
+    of_columns = "in standard deviations" if settings.get("standardize") else "in the units of the columns"
+    units = {"geographic": "in metres", "haversine": "in radians", "cosine": "1 minus the cosine"}
+    return units.get(settings["metric"], of_columns)
+
+
 def chance(summary: Mapping[str, Any], metric: str) -> str | None:
     if summary["separated"] is not False or summary["n_clusters"] + bool(summary["n_noise"]) < 2:
         return None
-    advice = next_step(summary["pca"] or summary["n_columns"], summary["standardize"] or Geometry(metric).on_globe)
-    return f"This labelling does no better than chance: gaps in density do not separate its clusters. {advice}"
+    verdict = "This labelling does no better than chance: gaps in density do not separate its clusters."
+    return f"{verdict} {advice(summary, metric)}"
+
+
+def advice(summary: Mapping[str, Any], metric: str, may_tune: bool = True) -> str:
+    has_one_unit = summary["standardize"] or Geometry(metric).on_globe
+    return next_step(summary["pca"] or summary["n_columns"], has_one_unit, may_tune)
 
 
 def noise_bar(summary: Mapping[str, Any]) -> str | None:

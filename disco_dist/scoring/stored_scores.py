@@ -23,19 +23,20 @@ Projector = Callable[[], tuple[Any, Mapping[str, Any]]]
 
 
 def write_held(
-    scored: Scored, projector: Projector, more: Mapping[str, Array], writer: ArrayWriter
+    scored: Scored, projector: Projector, write_more: Callable[[ArrayWriter], None] | None, writer: ArrayWriter
 ) -> Mapping[str, Any]:
     """On this process's threads, because the scores are here. Returns the description of the map."""
     positions, description = projector()
-    held = {PROJECTION: positions, **more}
 
     def arrays(rows: slice) -> dict[str, Array]:
-        return {name: scored.part(name, rows) for name in PARTS} | {name: held[name][rows] for name in held}
+        return {name: scored.part(name, rows) for name in PARTS} | {PROJECTION: positions[rows]}
 
     writer.create(scored.n_rows, CHUNK_ROWS, arrays(slice(0, 1)))
     chunks = threads.slices(scored.n_rows, CHUNK_ROWS)
     with Runner() as runner:
         runner.map(TITLE, _write_chunks, (writer, arrays), runner.share_out(chunks))
+    if write_more:
+        write_more(writer)
     return description
 
 

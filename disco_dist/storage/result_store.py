@@ -36,6 +36,7 @@ CHUNK_ROWS = 1 << 18
 INCOMING = "incoming"
 HEADER = {KIND: "result", "format_version": FORMAT_VERSION}
 INDEX, PROJECTION = "pandas_index", "projection"
+MODEL, MODEL_POINTS = "model", "model_points"
 ALWAYS = {"scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "far", "projection", "clusters"}
 EVERY_CHUNK: Any = {"write_empty_chunks": True}  # so that an absent one is known to be lost
 
@@ -62,7 +63,9 @@ def _members(location: Location) -> list[str]:
         return list((_own_attributes(location) or {}).get("members", []))
     except DamagedError:
         names = entries(location)
-        return sorted(names & {*ALWAYS, INDEX, *["labels", "candidates"] * ("candidates" in names)})
+        return sorted(
+            names & {*ALWAYS, INDEX, *["labels", "candidates", MODEL, MODEL_POINTS] * ("candidates" in names)}
+        )
 
 
 def _attributes_if_readable(location: Location) -> dict[str, Any] | None:

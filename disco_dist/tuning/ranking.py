@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,14 @@ import numpy as np
 import xxhash
 
 from disco_dist.arrays import Array, Indices
+from disco_dist.clustering.density_sample import DensitySample
 from disco_dist.inputs import Labels
-from disco_dist.scoring.merit import Merit, merit
+from disco_dist.scoring.merit import merit
 from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
+from disco_dist.tuning import agreement
 from disco_dist.tuning.request import ALGORITHMS, Limits
-
-SKETCH_ROWS = 2000
+from disco_dist.tuning.support import Support, chance_prominence, weigh
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,14 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What a labelling earned. Candidates with equal labels share one."""
+    """What a labelling earned. Candidates with equal labels and min_points share one."""
 
     digest: int
+    min_points: int
     disco: float
-    merit: Merit
+    merit: float
+    separation: float
+    support: Support
     n_clusters: int
     noise_share: float
     largest_share: float
@@ -53,44 +57,47 @@ class Entry:
         """Lower is better. Ties go by a fixed order, so that the threads' timing cannot pick the winner."""
         candidate, evaluation = self.candidate, self.evaluation
         order = ALGORITHMS.index(candidate.algorithm), candidate.series, candidate.parameters[candidate.parameter]
-        return not evaluation.eligible, not evaluation.n_clusters, -evaluation.merit.value, -evaluation.disco, *order
+        worth = -evaluation.support.value, -evaluation.merit, -evaluation.disco
+        return not evaluation.eligible, not evaluation.n_clusters, *worth, evaluation.min_points, *order
 
 
 class CandidateRanking:
     """Safe to enter from several threads."""
 
-    def __init__(self, tree: Tree, limits: Limits) -> None:
-        self._tree, self._limits = tree, limits
-        n_rows = tree.shape[0]
-        self._sketched = np.random.default_rng(0).choice(n_rows, min(n_rows, SKETCH_ROWS), replace=False)
+    def __init__(self, sample: DensitySample, n_rows: int, limits: Limits) -> None:
+        self._sample, self._limits, self._sketched = sample, limits, agreement.sketched_rows(n_rows)
+        self.chance_prominence = chance_prominence(sample)
         self._lock = threading.Lock()
-        self._evaluations: dict[int, Evaluation] = {}
-        self._entries: list[Entry] = []
+        self._evaluations: dict[tuple[int, int], Evaluation] = {}
+        self._entries: dict[Any, Entry] = {}  # by standing, since a task may be tried again
         self._leader: Entry | None = None
         self.leading_labels: Indices = np.empty(0, np.int32)
 
-    def enter(self, candidate: Candidate, labels: Indices) -> None:
+    def enter(self, candidate: Candidate, labels: Indices, trees: Sequence[Tree]) -> None:
         digest = xxhash.xxh3_128_intdigest(labels.data)
-        evaluation = self._evaluations.get(digest) or self._evaluations.setdefault(
-            digest, self._evaluate(labels, digest)
-        )
-        entry = Entry(candidate, evaluation)
-        with self._lock:
-            if all(other.candidate != candidate for other in self._entries):  # a task may be tried again
-                self._entries.append(entry)
-            if self._leader is None or entry.standing < self._leader.standing:
-                self._leader, self.leading_labels = entry, labels
+        for tree in trees:
+            if (key := (digest, tree.settings.min_points)) not in self._evaluations:
+                self._evaluations[key] = self._evaluate(tree, labels, digest)
+            entry = Entry(candidate, self._evaluations[key])
+            with self._lock:
+                self._entries[entry.standing] = entry
+                if self._leader is None or entry.standing < self._leader.standing:
+                    self._leader, self.leading_labels = entry, labels
 
     def best_first(self) -> list[Entry]:
-        return sorted(self._entries, key=lambda entry: entry.standing)
+        return [self._entries[standing] for standing in sorted(self._entries)]
 
-    def _evaluate(self, labels: Indices, digest: int) -> Evaluation:
-        scored, blocks = evaluate(self._tree, labels), self._tree.blocks
-        summary, table = scored.summary(), scored.table()
+    def _evaluate(self, tree: Tree, labels: Indices, digest: int) -> Evaluation:
+        scored, blocks = evaluate(tree, labels), tree.blocks
+        summary, (sizes, totals, *_) = scored.summary(), scored.tally
+        scores = totals / sizes.clip(1)
         return Evaluation(
             digest,
+            tree.settings.min_points,
             summary["score"],
-            merit(table["size"], table["mean_score"], blocks.geometry, blocks.dimensions),
+            merit(sizes, scores, blocks.geometry, blocks.dimensions),
+            summary["separation"],
+            weigh(tree, self._sample, labels, sizes, scores),
             summary["n_clusters"],
             summary["noise_share"],
             summary["largest_cluster_share"],
@@ -116,13 +123,17 @@ def as_table(ranking: list[Entry]) -> dict[str, Array]:
         "parameter": np.array([candidate.parameter for candidate in candidates], text),
         "value": np.array([candidate.parameters[candidate.parameter] for candidate in candidates], np.float64),
         "disco": np.array([each.disco for each in evaluations]),
-        "merit": np.array([each.merit.value for each in evaluations]),
-        "separation": np.array([each.merit.separation for each in evaluations]),
+        "min_points": np.array([each.min_points for each in evaluations], np.int64),
+        "support": np.array([each.support.value for each in evaluations]),
+        "significance": np.array([each.support.significance for each in evaluations]),
+        "merit": np.array([each.merit for each in evaluations]),
+        "separation": np.array([each.separation for each in evaluations]),
         "n_clusters": np.array([each.n_clusters for each in evaluations], np.int64),
         "noise_share": np.array([each.noise_share for each in evaluations]),
         "largest_share": np.array([each.largest_share for each in evaluations]),
         "sse": np.array([candidate.sse for candidate in candidates]),
         "eligible": np.array([each.eligible for each in evaluations]),
         "same_as": np.array([first_rank[each.digest] for each in evaluations], np.int64),
+        "similar_to": np.array(agreement.similar_ranks([each.sketch for each in evaluations]), np.int64),
         "parameters": np.array([json.dumps(candidate.parameters) for candidate in candidates], text),
     }

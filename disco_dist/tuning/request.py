@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from disco_dist.clustering.density_peaks import check_k, check_prominence
 from disco_dist.clustering.hdbscan import SELECTIONS, check_min_cluster_size, check_selection
 from disco_dist.clustering.mdcut import MdcutParameters
 from disco_dist.errors import InputError
+from disco_dist.options import OPTIONS
 from disco_dist.settings import real_number, whole_number
 from disco_dist.tuning import grids
 
-ALGORITHMS = ("dbscan", "hdbscan", "mdcut", "kmeans")
+ALGORITHMS = ("dbscan", "hdbscan", "mdcut", "kmeans", "density_peaks")
 MOST = 2**31 - 1
 
 Value = TypeVar("Value")
@@ -48,6 +51,8 @@ class Request:
     selections: list[str]
     choices: list[MdcutParameters]
     kmeans_clusters: list[int]
+    peak_ks: list[int]
+    prominences: list[float]
     limits: Limits
     random_state: int
 
@@ -63,6 +68,8 @@ def make_request(
     k_range: Any,
     steepness: Any,
     kmeans_clusters: Any,
+    peak_k: Any,
+    prominence: Any,
 ) -> Request:
     chosen = _grid("algorithms", algorithms, _check_algorithm) or list(ALGORITHMS)
     for name, given, algorithm in (
@@ -72,6 +79,8 @@ def make_request(
         ("k_range", k_range, "mdcut"),
         ("steepness", steepness, "mdcut"),
         ("kmeans_clusters", kmeans_clusters, "kmeans"),
+        ("peak_k", peak_k, "density_peaks"),
+        ("prominence", prominence, "density_peaks"),
     ):
         if given is not None and algorithm not in chosen:
             raise InputError(f"{name} is a grid for {algorithm}, which is not among the algorithms; add it there.")
@@ -85,9 +94,15 @@ def make_request(
         _grid("selection", selection, check_selection) or list(SELECTIONS),
         [MdcutParameters(*pair, slope) for pair in k_ranges or grids.K_RANGES for slope in slopes or grids.STEEPNESS],
         _grid("kmeans_clusters", kmeans_clusters, lambda value: whole_number("kmeans_clusters", value, 1, MOST)),
+        _grid("peak_k", peak_k, check_k),
+        _grid("prominence", prominence, check_prominence) or list(grids.PROMINENCES),
         limits,
         whole_number("random_state", random_state, 0, 2**32 - 1),
     )
+
+
+def min_points_grid(given: Any) -> list[int]:
+    return _grid("min_points", given, partial(OPTIONS["min_points"].checked, "min_points"))
 
 
 def _check_algorithm(name: str) -> str:

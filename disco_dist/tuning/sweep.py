@@ -1,13 +1,17 @@
 """Making each algorithm's candidates and entering them in the ranking, several at a time."""
 
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cache, partial
 
-from disco_dist.building.budget import side_by_side
-from disco_dist.clustering import dbscan, kmeans, mdcut
+from disco_dist.arrays import Indices
+from disco_dist.building.budget import TREE_BYTES_PER_ROW, side_by_side
+from disco_dist.building.searching_again import MemoryOptions
+from disco_dist.clustering import dbscan, density_peaks, kmeans, mdcut
 from disco_dist.clustering.density_levels import Level
+from disco_dist.clustering.density_sample import DensitySample
 from disco_dist.clustering.hdbscan import CondensedTree, Hierarchy
-from disco_dist.clustering.neighbourhoods import MemoryOptions, Neighbourhoods, find_neighbourhoods
+from disco_dist.clustering.neighbourhoods import Neighbourhoods, find_neighbourhoods
 from disco_dist.execution.resources import measure
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
@@ -21,47 +25,67 @@ CLUSTERER_BYTES_PER_ROW = 15
 HIERARCHY_BYTES_PER_ROW = 29
 
 
-def sweep(tree: Tree, request: Request, memory: MemoryOptions) -> CandidateRanking:
+def sweep(trees: Sequence[Tree], request: Request, memory: MemoryOptions) -> CandidateRanking:
     """Passes over the points run where the tree's tasks do. Candidates run on threads here, beside the dendrogram."""
-    resources = measure(tree.runner().client, memory.get("memory_limit"))
-    at_once, cache_bytes = side_by_side(tree.shape[0], resources, HIERARCHY_BYTES_PER_ROW, CLUSTERER_BYTES_PER_ROW)
+    tree = trees[0]
+    resources, held = measure(tree.runner().client, memory.get("memory_limit")), TREE_BYTES_PER_ROW * (len(trees) - 1)
+    at_once, cache_bytes = side_by_side(
+        tree.shape[0], resources, HIERARCHY_BYTES_PER_ROW + held, CLUSTERER_BYTES_PER_ROW
+    )
     if tree.blocks.approximate:  # scoring then makes a pass over the blocks, which fills the cores by itself
         at_once = 1
     with Runner(at_once=at_once, cache_bytes=cache_bytes) as runner:
-        run = _Sweep(tree, request, memory, runner, at_once)
-        steps = {"dbscan": run.dbscan, "hdbscan": run.hdbscan, "mdcut": run.mdcut, "kmeans": run.kmeans}
-        for algorithm in request.algorithms:
-            steps[algorithm]()
+        run = _Sweep(trees, request, memory, runner, at_once)
+        for each in trees:
+            run.cuts(each)
+        for algorithm, step in (("mdcut", run.mdcut), ("kmeans", run.kmeans), ("density_peaks", run.density_peaks)):
+            if algorithm in request.algorithms:
+                step()
     return run.ranking
 
 
 class _Sweep:
-    def __init__(self, tree: Tree, request: Request, memory: MemoryOptions, runner: Runner, at_once: int) -> None:
-        self.tree, self.request, self.memory, self.runner, self.at_once = tree, request, memory, runner, at_once
-        self.ranking = CandidateRanking(tree, request.limits)
+    """The trees differ in min_points alone. Labels that do not depend on it are scored on each of them."""
 
-    @cached_property
-    def hierarchy(self) -> Hierarchy:
-        return Hierarchy(self.tree)
+    def __init__(
+        self, trees: Sequence[Tree], request: Request, memory: MemoryOptions, runner: Runner, at_once: int
+    ) -> None:
+        self.tree, self.trees, self.request, self.memory = trees[0], trees, request, memory
+        self.runner, self.at_once = runner, at_once
+        self.sample = DensitySample(self.tree, request.random_state, request.peak_ks)
+        self.ranking = CandidateRanking(self.sample, self.tree.shape[0], request.limits)
 
-    def dbscan(self) -> None:
-        def enter(links: cuts.BorderLinks, eps: float) -> None:
-            self.ranking.enter(Candidate("dbscan", {"eps": eps}, "eps"), dbscan.labels_at(self.tree, links, eps))
+    def cuts(self, tree: Tree) -> None:
+        def enter_dbscan(links: cuts.BorderLinks, eps: float) -> None:
+            self.ranking.enter(Candidate("dbscan", {"eps": eps}, "eps"), dbscan.labels_at(tree, links, eps), [tree])
 
-        radii = self.request.eps or grids.eps_grid(self.tree, self.hierarchy)
-        self.runner.map("DBSCAN candidates", enter, dbscan.find_border_links(self.tree), radii)
-
-    def hdbscan(self) -> None:
-        def enter(hierarchy: Hierarchy, size: int) -> None:
+        def enter_hdbscan(hierarchy: Hierarchy, size: int) -> None:
             condensed = CondensedTree(hierarchy, size)
-            for selection in self.request.selections:
+            for selection in request.selections:
                 parameters = {"min_cluster_size": size, "selection": selection}
                 candidate = Candidate("hdbscan", parameters, "min_cluster_size", selection)
-                self.ranking.enter(candidate, condensed.labels(selection))
+                self.ranking.enter(candidate, condensed.labels(selection), [tree])
 
-        grid = self.request.min_cluster_sizes or grids.min_cluster_size_grid(self.tree.blocks.n_points)
-        self.runner.map("HDBSCAN candidates", enter, self.hierarchy, grid)
-        del self.hierarchy  # no later algorithm needs it
+        request, hierarchy = self.request, cache(partial(Hierarchy, tree))
+        if "dbscan" in request.algorithms:
+            radii = request.eps or grids.eps_grid(tree, hierarchy())
+            self.runner.map("DBSCAN candidates", enter_dbscan, dbscan.find_border_links(tree), radii)
+        if "hdbscan" in request.algorithms:
+            sizes = request.min_cluster_sizes or grids.min_cluster_size_grid(tree.blocks.n_points)
+            self.runner.map("HDBSCAN candidates", enter_hdbscan, hierarchy(), sizes)
+
+    def density_peaks(self) -> None:
+        def enter(nearest: Indices, k: int) -> None:
+            prominences = self.request.prominences
+            for prominence, basins in zip(
+                prominences, density_peaks.basins(self.sample.at(k), prominences), strict=True
+            ):
+                parameters = {"k": max(2, k), "prominence": prominence, "random_state": self.request.random_state}
+                candidate = Candidate("density_peaks", parameters, "prominence", f"k {parameters['k']}")
+                self.ranking.enter(candidate, density_peaks.for_all_rows(basins, nearest), self.trees)
+
+        ks = self.request.peak_ks or self.sample.scales
+        self.runner.map("Density-peak candidates", enter, self.sample.nearest_by_row(), ks)
 
     def mdcut(self) -> None:
         tree, choices = self.tree, self.request.choices
@@ -79,7 +103,7 @@ class _Sweep:
                     series = f"k {k_min}-{k_max}, steepness {steepness:g}"
                     last_level = levels[count - 1] if levels else None
                     self.ranking.enter(
-                        Candidate("mdcut", parameters, "n_levels", series, last_level=last_level), labels
+                        Candidate("mdcut", parameters, "n_levels", series, last_level=last_level), labels, self.trees
                     )
 
         widest = max(choice.ks(tree.blocks.n_points)[-1] for choice in choices)
@@ -91,7 +115,7 @@ class _Sweep:
         def enter(random_state: int, numbered: tuple[int, kmeans.KMeansFit]) -> None:
             count, fit = numbered
             parameters = {"n_clusters": count, "random_state": random_state}
-            self.ranking.enter(Candidate("kmeans", parameters, "n_clusters", sse=fit.sse), fit.labels)
+            self.ranking.enter(Candidate("kmeans", parameters, "n_clusters", sse=fit.sse), fit.labels, self.trees)
 
         tree, request, limits = self.tree, self.request, self.request.limits
         counts = request.kmeans_clusters or grids.kmeans_grid(

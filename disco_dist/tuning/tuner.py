@@ -2,19 +2,27 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
 
 from disco_dist.api import build
 from disco_dist.arrays import Indices
 from disco_dist.building.prepare import Input
-from disco_dist.clustering.neighbourhoods import MemoryOptions
+from disco_dist.building.searching_again import MemoryOptions, memory_options
+from disco_dist.clustering.prediction import Model, Prediction
 from disco_dist.errors import InputError
 from disco_dist.options import TreeOptions, takes_options, with_defaults
+from disco_dist.report.text import advice
 from disco_dist.result import Result
 from disco_dist.tree import Path, Tree, check_out
+from disco_dist.tuning import stored_model
+from disco_dist.tuning.predicting import PredictOptions, predict_all
 from disco_dist.tuning.ranking import Entry, as_table, evaluate
-from disco_dist.tuning.request import Limits, Request, make_request
+from disco_dist.tuning.request import Limits, Request, make_request, min_points_grid
 from disco_dist.tuning.sklearn_call import nearest_sklearn_call
 from disco_dist.tuning.sweep import sweep
 
@@ -22,6 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NO_STRUCTURE = "No structure: the best candidate's clusters are no better separated than chance can make them."
+MOST_VALUES_COPIED = 1 << 25
 
 logger = logging.getLogger("disco_dist")
 
@@ -46,6 +55,23 @@ class Tuning:
     candidates: "pd.DataFrame"
     result: Result
     summary: dict[str, Any]
+    model: Model = field(repr=False)
+    _tree: Tree | None = field(repr=False)  # for as long as the model reads it
+
+    def predict(self, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]) -> Indices:
+        """The labels of new points, with -1 for noise. The arguments are those of `disco_dist.predict`."""
+        return predict_all(self.model, X, allow_noise, options).labels
+
+    def predict_with_strengths(
+        self, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]
+    ) -> Prediction:
+        """Like `predict`, with each point's strength too."""
+        return predict_all(self.model, X, allow_noise, options)
+
+    @property
+    def min_points(self) -> int:
+        """Of the tree on which the winner was found and scored."""
+        return int(self.summary["min_points"])
 
     @property
     def score(self) -> float:
@@ -63,7 +89,7 @@ class Tuning:
 
     @property
     def has_structure(self) -> bool:
-        """False if the winner is no better separated than a clustering of one featureless cloud can be."""
+        """Whether the winner is `separated`, by deeper valleys than a search finds in one featureless cloud."""
         return bool(self.summary["has_structure"])
 
     @property
@@ -85,7 +111,7 @@ def as_call(algorithm: str, parameters: Mapping[str, Any]) -> str:
 @takes_options
 def tune(
     X: Any,
-    min_points: int | None = None,
+    min_points: int | Iterable[int] | None = None,
     *,
     algorithms: str | Iterable[str] | None = None,
     eps: float | Iterable[float] | None = None,
@@ -94,6 +120,8 @@ def tune(
     k_range: tuple[int, int] | Sequence[tuple[int, int]] | None = None,
     steepness: float | Iterable[float] | None = None,
     kmeans_clusters: int | Iterable[int] | None = None,
+    peak_k: int | Iterable[int] | None = None,
+    prominence: float | Iterable[float] | None = None,
     min_clusters: int | None = None,
     max_clusters: int | None = None,
     max_noise: float | None = None,
@@ -101,18 +129,18 @@ def tune(
     label_column: str | Sequence[str] | None = None,
     **options: Unpack[TreeOptions],
 ) -> Tuning:
-    """Try DBSCAN, HDBSCAN, MDCUT and k-means over ranges of their parameters, and return the best clustering.
+    """Try five algorithms over ranges of their parameters, and return the best clustering.
 
-    Candidates are ranked by merit: DISCO with each point weighted by how much its label tells. The highest plain
-    DISCO often goes to one giant cluster and a few outliers.
+    Candidates are ranked by support: DISCO, with each cluster weighted by how much its label tells and by how sure
+    the valleys around it are. The highest plain DISCO often goes to one giant cluster and a few outliers.
 
     Parameters
     ----------
     X : Tree, or points as for `build_tree`
-    min_points : int, optional
-        That of the tree, or 5. It serves DISCO, DBSCAN and HDBSCAN alike.
+    min_points : int or several, optional
+        That of the tree, or 5. It serves DISCO, DBSCAN and HDBSCAN alike. Several share one neighbour search.
     algorithms : optional
-        Some of "dbscan", "hdbscan", "mdcut" and "kmeans". By default, all.
+        Some of "dbscan", "hdbscan", "mdcut", "kmeans" and "density_peaks". By default, all.
     eps : optional
         DBSCAN's grid. Each grid is one value or several, and by default follows from the data.
     min_cluster_size, selection : optional
@@ -121,14 +149,16 @@ def tune(
         MDCUT's grids.
     kmeans_clusters : optional
         The grid of k-means.
+    peak_k, prominence : optional
+        The grids of density peaks.
     min_clusters, max_clusters, max_noise : optional
         Limits on the winner's number of clusters and its share of noise, from 0 to 1.
     out : path or URL, optional
-        A Zarr group for the winner's labels and scores, and the table of candidates.
+        A Zarr group for the winner's labels and scores, the table of candidates, and what `predict` needs.
     label_column : optional
         Columns of a table to leave out. Their labels are never read.
     **options
-        Those of `build_tree`. `random_state` also seeds k-means. With a tree, only it, `block_size`,
+        Those of `build_tree`. `random_state` also seeds k-means and the samples. With a tree, only it, `block_size`,
         `memory_limit` and `scratch` apply.
 
     Raises
@@ -153,55 +183,83 @@ def tune(
         k_range=k_range,
         steepness=steepness,
         kmeans_clusters=kmeans_clusters,
+        peak_k=peak_k,
+        prominence=prominence,
     )
-    memory = MemoryOptions(
-        block_size=options.get("block_size"), memory_limit=options.get("memory_limit"), scratch=options.get("scratch")
-    )
+    memory = memory_options(options)
     if out is not None:
         check_out(out, X, options.get("store"))
+    *fewer, most = min_points_grid(min_points) or [X.settings.min_points if isinstance(X, Tree) else 5]
+    if fewer and (isinstance(X, Tree) or options.get("store") is not None):
+        raise InputError("a built or stored tree has one min_points; to try several, pass the points and no store.")
     if isinstance(X, Tree):
-        asked = {"min_points": min_points, "label_column": label_column, **options}
+        asked = {"min_points": most, "label_column": label_column, **options}
         X.check_options(asked, "random_state", *MemoryOptions.__annotations__)
         return _tune_tree(X, request, memory, out)
-    settled = with_defaults(options, min_points=5 if min_points is None else min_points)
-    with build(Input(X, label_column, needs_whole=True), settled) as tree:
-        return _tune_tree(tree, request, memory, out)
+    given = Input(X, label_column, needs_whole=True, fewer_min_points=tuple(fewer))
+    with ExitStack() as stack:
+        tree = stack.enter_context(build(given, with_defaults(options, min_points=most)))
+        tuning = _tune_tree(tree, request, memory, out)
+        if tuning._tree is not None:
+            stack.pop_all()
+        return tuning
 
 
-def _tune_tree(tree: Tree, request: Request, memory: MemoryOptions, out: Path | None) -> Tuning:
+def _tune_tree(widest: Tree, request: Request, memory: MemoryOptions, out: Path | None) -> Tuning:
     import pandas as pd
 
-    if (most := max(request.kmeans_clusters, default=0)) > tree.blocks.n_points:
-        raise InputError(f"kmeans_clusters goes up to {most:,}, but there are only {tree.blocks.n_points:,} points.")
-    tree.gather(memory.get("memory_limit"))
-    scored = sweep(tree, request, memory)
+    if (most := max(request.kmeans_clusters, default=0)) > (n_points := widest.blocks.n_points):
+        raise InputError(f"kmeans_clusters goes up to {most:,}, but there are only {n_points:,} points.")
+    widest.gather(memory.get("memory_limit"))
+    trees = {tree.settings.min_points: tree for tree in (*widest.narrower(), widest)}
+    scored = sweep(list(trees.values()), request, memory)
     ranking, labels = scored.best_first(), scored.leading_labels
     if not ranking[0].evaluation.eligible:
         raise InputError(_none_within_limits(ranking))
-    summary, table = _summary(tree, request, ranking), as_table(ranking)
-    if not summary["has_structure"]:
-        logger.warning(NO_STRUCTURE)
+    tree = trees[ranking[0].evaluation.min_points]
+    winner, table, model = evaluate(tree, labels), as_table(ranking), Model.of(tree, labels)
+    summary = _summary(tree, request, ranking, winner.summary()["separated"], scored.chance_prominence)
     result = tree.result(
-        evaluate(tree, labels),
+        winner,
         out,
-        columns={"labels": labels},
-        tables={"candidates": table},
-        attributes={"tuning": summary},
+        write_more=partial(stored_model.write_arrays, model, labels),
+        tables={"candidates": table, **stored_model.tables(model)},
+        attributes={"tuning": summary, **stored_model.attributes(model)},
     )
+    if not summary["has_structure"]:
+        logger.warning(no_structure(result))
+    if tree is not widest and out is None:
+        tree.close()  # its result's map is made while the points are there
+    needed = None
+    if n_points * tree.blocks.dimensions <= MOST_VALUES_COPIED:
+        model = model.in_memory()
+    elif result.location is not None:
+        model = stored_model.read_model(result.location)
+    else:
+        needed = widest
     frame = pd.DataFrame({name: column.tolist() for name, column in table.items()})
     # A copy, since a result in memory goes on reading the labels that it scored.
-    return Tuning(labels.copy(), frame, result, summary)
+    return Tuning(labels.copy(), frame, result, summary, model, needed)
 
 
-def _summary(tree: Tree, request: Request, ranking: list[Entry]) -> dict[str, Any]:
-    candidate, merit = ranking[0].candidate, ranking[0].evaluation.merit
+def no_structure(result: Result) -> str:
+    return " ".join(filter(None, [NO_STRUCTURE, advice(result.summary, result.settings["metric"], may_tune=False)]))
+
+
+def _summary(tree: Tree, request: Request, ranking: list[Entry], is_separated: bool, chance: float) -> dict[str, Any]:
+    candidate, evaluation = ranking[0].candidate, ranking[0].evaluation
+    # Among heaps of equal points all core distances are 0, and only the valleys tell a dense place from a sparse one.
+    is_separated |= bool(np.mean(tree.core_distances == 0) > 0.5)
     return {
         "algorithm": candidate.algorithm,
         "parameters": dict(candidate.parameters),
-        "merit": merit.value,
-        "separation": merit.separation,
-        "chance_separation": merit.chance,
-        "has_structure": merit.separation > merit.chance,
+        "min_points": evaluation.min_points,
+        "support": evaluation.support.value,
+        "significance": evaluation.support.significance,
+        "chance_significance": chance,
+        "merit": evaluation.merit,
+        "separation": evaluation.separation,
+        "has_structure": is_separated and evaluation.support.significance > chance,
         "sklearn_call": nearest_sklearn_call(ranking, tree.settings),
         "n_candidates": len(ranking),
         "limits": asdict(request.limits),

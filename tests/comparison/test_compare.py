@@ -99,7 +99,7 @@ def test_no_tree_is_built_for_classic_indices_or_bad_labels(monkeypatch):
         ({"labellings": {}}, "no labellings"),
         ({"labellings": None}, "no labellings"),
         ({"labellings": np.zeros((3, 300), int)}, "3 rows"),
-        ({"indices": ["dbcv"]}, "choose from"),
+        ({"indices": ["cdbw"]}, "choose from"),
         ({"indices": []}, "choose from"),
         ({"sample_size": 1}, "sample_size"),
         ({"min_points": 7}, "cannot change a tree"),
@@ -123,7 +123,7 @@ def test_the_command(tmp_path):
     printed = run(*command).stdout
     assert "[red]$x_$" in printed
     assert f"{SCORES['left']:+.4f}" in printed
-    assert "leave noise out" in printed
+    assert "Only DISCO judges the noise" in printed
     assert "fewer than two clusters" in printed
     run("compare", points, status=2)
 

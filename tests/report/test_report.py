@@ -81,12 +81,12 @@ def test_the_summary_names_the_halves_the_weakest_cluster_and_the_noise_bar():
     assert f"{SCORES[LABELS >= 0].mean():+.3f}" in printed
     assert f"{SCORES[LABELS < 0].mean():+.3f}" in printed
     assert f"Row {stray} of cluster {LABELS[stray]} " in printed
-    assert printed.splitlines()[-3].split()[0] == str(weakest)
+    assert printed.splitlines()[-4].split()[0] == str(weakest)
 
 
 def test_a_hundred_thousand_clusters_stay_short(tmp_path):
     result = build_tree(np.random.default_rng(0).random((200_000, 1))).score(np.arange(200_000) // 2)
-    assert len(of_result(result).splitlines()) < 20
+    assert len(of_result(result).splitlines()) < 25
     assert len(result._repr_html_()) < 10_000
     write_report(result, tmp_path / "report.html")
     assert len(Page(tmp_path / "report.html").tables["clusters"]) == 1 + page_module.CLUSTERS_LISTED

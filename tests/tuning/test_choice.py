@@ -6,26 +6,67 @@ from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from disco_dist import tune
+from disco_dist.clustering import density_sample
 from disco_dist.geometry import Geometry
 from disco_dist.scoring.merit import merit
 from disco_dist.workloads import blobs, rings
-from tests.support.cases import SMALL_SETS, needs_shared
+from tests.support.cases import SHARED, SMALL_SETS, needs_shared
 from tests.support.clustering import shared_set
 
 
 def test_merit_by_hand():
     found = merit(np.array([60, 20, 20]), np.array([0.5, 0.25, 0.5]), Geometry("euclidean"), 2)
     weights = np.array([0.6, 0.2, 0.2]) * np.log([4 / 3, 4, 5]) ** 0.6
-    assert found.value == pytest.approx(weights @ [0.5, 0.25, 0.5] * 0.9**3)
-    assert found.separation == pytest.approx(np.average([0.5, 0.25, 0.5], weights=weights))
-    assert found.chance == pytest.approx(0.15 + 1 / 40**0.5)
+    assert found == pytest.approx(weights @ [0.5, 0.25, 0.5] * 0.9**3)
 
 
 @needs_shared
 def test_mean_agreement_on_the_shared_sets():
     agreement = [adjusted_rand_score(truth, tune(points).labels) for points, truth in map(shared_set, SMALL_SETS)]
     assert len(agreement) == 21
-    assert np.mean(agreement) >= 0.87
+    assert np.mean(agreement) >= 0.92
+
+
+@pytest.mark.parametrize(("count", "spread"), [(3000, 1), (40_000, 3), (5000, 10)])
+def test_rounded_values_are_no_clusters_and_hide_none(count, spread):
+    truth = np.arange(count) % 4
+    cloud = np.random.default_rng(0).normal(size=(count, 2)) * spread
+    assert not tune(cloud.round()).has_structure
+    tuning = tune((cloud + 8 * spread * np.column_stack(np.divmod(truth, 2))).round())
+    assert tuning.has_structure
+    assert adjusted_rand_score(truth, tuning.labels) > 0.95
+
+
+def test_repeated_rows_are_no_structure():
+    assert not tune(np.random.default_rng(0).normal(size=(500, 3)).repeat(20, axis=0)).has_structure
+
+
+def test_clusters_that_touch_are_not_merged_into_their_groups():
+    truth = np.arange(4050) % 27
+    group, member = np.divmod(truth, 3)
+    centres = 20 * np.column_stack(np.divmod(group, 3)) + np.array([[0, 0], [6, 0], [3, 5]])[member]
+    assert adjusted_rand_score(truth, tune(centres + np.random.default_rng(0).normal(size=(4050, 2))).labels) > 0.9
+
+
+def test_clusters_too_small_for_the_sample_count_by_their_scores(monkeypatch):
+    monkeypatch.setattr(density_sample, "SAMPLE_ROWS", 500)
+    truth = np.repeat(np.arange(225), 20)
+    points = np.column_stack(np.divmod(truth, 15)) + np.random.default_rng(0).normal(size=(4500, 2)) * 0.04
+    assert adjusted_rand_score(truth, tune(points).labels) > 0.99
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["suite/fcps-tetra", "flame"])
+def test_faint_gaps_are_structure(name):
+    assert tune(np.load(SHARED / f"{name}.npz")["points"]).has_structure
+
+
+def test_two_diamonds_that_touch_at_a_corner_are_structure():
+    rng = np.random.default_rng(0)
+    square = (np.indices((20, 20)).reshape(2, -1).T + rng.random((400, 2))) / 20
+    tuning = tune(np.vstack([square, square[::-1] + 1]))
+    assert tuning.has_structure
+    assert adjusted_rand_score(np.arange(800) // 400, tuning.labels) > 0.98
 
 
 def test_a_far_handful_does_not_make_the_rest_one_cluster():

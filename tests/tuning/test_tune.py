@@ -13,11 +13,14 @@ import disco_dist
 from benchmarks import sweep as sweep_benchmark
 from benchmarks import tuning as tuning_benchmark
 from disco_dist import build_tree, open_result, open_tree, tune
+from disco_dist.building import pipeline
+from disco_dist.building.prepare import Input
 from disco_dist.cli.main import main
 from tests import oracle
 from tests.support.clustering import METRICS, clumps, touching_squares
 
 FEW = {"eps": [0.03, 0.06], "min_cluster_size": 10, "k_range": (4, 8), "steepness": 2, "kmeans_clusters": [2, 4]}
+FEW |= {"peak_k": [7, 20], "prominence": [1, 4]}
 
 
 def test_every_row_can_be_reproduced_and_has_the_true_score():
@@ -25,9 +28,9 @@ def test_every_row_can_be_reproduced_and_has_the_true_score():
     tree = build_tree(points)
     tuning = tune(tree, **FEW)
     table = tuning.candidates
-    assert set(table["algorithm"]) == {"dbscan", "hdbscan", "mdcut", "kmeans"}
+    assert set(table["algorithm"]) == {"dbscan", "hdbscan", "mdcut", "kmeans", "density_peaks"}
     assert table["rank"].tolist() == list(range(1, len(table) + 1))
-    assert table["merit"].is_monotonic_decreasing
+    assert table["support"].is_monotonic_decreasing
     assert table["sse"].notna().equals(table["algorithm"] == "kmeans")
     made = {}
     for row in table.itertuples():
@@ -35,8 +38,34 @@ def test_every_row_can_be_reproduced_and_has_the_true_score():
         assert row.disco == pytest.approx(oracle.samples(points, labels).mean())
         assert (row.n_clusters, row.noise_share) == (labels.max() + 1, np.mean(labels == -1))
         np.testing.assert_array_equal(labels, made[row.same_as])
+        alike = [rank for rank in table["similar_to"].unique() if rank <= row.rank]
+        assert row.similar_to == next(rank for rank in alike if adjusted_rand_score(made[rank], labels) >= 0.9)
     np.testing.assert_array_equal(tuning.labels, made[1])
     assert tuning.score == table["disco"][0]
+
+
+@pytest.mark.parametrize(
+    ("dimensions", "options"), [(2, {}), (2, {"on_workers": True}), (16, {}), (16, {"method": "approximate"})]
+)
+def test_several_min_points_share_one_search_and_equal_separate_runs(
+    dimensions, options, client, monkeypatch, tmp_path
+):
+    points, _ = clumps(120, dimensions)
+    options = {"client": client} if "on_workers" in options else options
+    grids = {"algorithms": ["dbscan", "hdbscan", "kmeans"], "kmeans_clusters": 4, "block_size": 30}
+    searches, run = [], pipeline.run
+    monkeypatch.setattr(
+        pipeline, "run", lambda given, *more, **kw: (searches.append(given), run(given, *more, **kw))[1]
+    )
+    tuning = tune(points, [1, 4, 12], **grids, **options)
+    assert sum(isinstance(given, Input) for given in searches) == 1
+    for min_points, rows in tuning.candidates.groupby("min_points"):
+        alone = tune(points, min_points, **grids).candidates
+        assert sorted(rows["parameters"]) == sorted(alone["parameters"])
+        np.testing.assert_allclose(np.sort(rows["disco"]), np.sort(alone["disco"]), atol=1e-12)
+    assert tuning.result.settings["min_points"] == tuning.min_points == tuning.candidates["min_points"][0]
+    np.testing.assert_allclose(tuning.result.samples, oracle.samples(points, tuning.labels, tuning.min_points))
+    disco_dist.write_report(tuning.result, tmp_path / "page.html")
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -82,7 +111,7 @@ def test_limits_bind_the_winner_and_keep_the_rest_in_the_table(limits):
     within = table["n_clusters"].between(limits.get("min_clusters", 0), limits.get("max_clusters", 400))
     assert table["eligible"].equals(within & (table["noise_share"] <= limits.get("max_noise", 1)))
     assert table["eligible"].is_monotonic_decreasing
-    assert table["merit"][0] == table["merit"][table["eligible"]].max() < table["merit"].max()
+    assert table["support"][0] == table["support"][table["eligible"]].max() < table["support"].max()
 
 
 @pytest.mark.parametrize(
@@ -98,6 +127,9 @@ def test_limits_bind_the_winner_and_keep_the_rest_in_the_table(limits):
         ({"max_noise": 20}, "from 0 to 1"),
         ({"algorithms": "hdbscan", "min_clusters": 30}, "none of the .* candidates is within the limits"),
         ({"min_points": 7}, "tree that is built"),
+        ({"min_points": [5, 7]}, "has one min_points"),
+        ({"min_points": [5, 0]}, "min_points is 0"),
+        ({"peak_k": 1}, "k is 1"),
         ({"metric": "cosine"}, "tree that is built"),
     ],
 )

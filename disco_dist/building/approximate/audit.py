@@ -30,9 +30,11 @@ logger = logging.getLogger("disco_dist")
 
 
 class Findings(NamedTuple):
-    shown: dict[str, Any]
+    """The reduced distances of the audited points' neighbours."""
+
     positions: Array
-    errors: Floats
+    listed: Floats
+    exact: Floats
 
 
 def latest_pass(blocks: Blocks) -> int:
@@ -66,7 +68,7 @@ def audit_lists(search: Search, runner: Runner) -> Findings | None:
         positions, listed, distances, neighbours = map(np.concatenate, zip(*parts, strict=True))
         errors = relative_errors(blocks, listed[:, -1], distances[:, depth - 1])
         if are_lists_exact(blocks) or (number and upper_mean(errors, blocks.n_points) <= mark):
-            return Findings(_shown(blocks, listed, distances[:, :depth]), positions, errors)
+            return Findings(positions, listed, distances)
         if not number or errors.mean() >= mark:  # else only the margin is too wide, and more rows cost less than a pass
             break
     if number:
@@ -112,13 +114,14 @@ def upper_mean(errors: Floats, n_points: int) -> float:
 
 def known_errors(blocks: Blocks, findings: Findings, runner: Runner) -> dict[str, Any]:
     """For the manifest: the audited rows that were wrong, by how much, and the likely effect of unproven edges."""
-    wrong = findings.errors > 0
+    rank = audited_depth(blocks) - 1
+    wrong = (errors := relative_errors(blocks, findings.listed[:, rank], findings.exact[:, rank])) > 0
     (rows,) = blocks.gather(runner, "Audit", findings.positions[wrong], Blocks.rows) if wrong.any() else (np.empty(0),)
     doubts = [blocks.records.read(f"{DOUBTS}/{name}", "effect")[0] for name in sorted(blocks.records.finished(DOUBTS))]
     return {
         "audited": len(wrong),
         "rows": rows.tolist(),
-        "core": findings.errors[wrong].tolist(),
+        "core": errors[wrong].tolist(),
         "edges": float(np.sum(doubts)),
         "exact_from": _exact_from(blocks),
         "exact_lists": are_lists_exact(blocks),
@@ -140,8 +143,9 @@ def are_lists_exact(blocks: Blocks) -> bool:
     return bool(blocks.records.read(f"{ORDERS}/{blocks.audit_pass}", "is_exact")[0][0])
 
 
-def _shown(blocks: Blocks, listed: Floats, exact: Floats) -> dict[str, Any]:
-    rank = blocks.settings.min_points - 1
+def shown(blocks: Blocks, findings: Findings) -> dict[str, Any]:
+    rank, depth = blocks.settings.min_points - 1, audited_depth(blocks)
+    listed, exact = findings.listed[:, :depth], findings.exact[:, :depth]
     errors = relative_errors(blocks, listed[:, rank], exact[:, rank])
     # By distance, so that a tie counts as found. The first entry is the point itself.
     found = listed[:, 1:] <= exact[:, -1:] * (1 + 1e-12)

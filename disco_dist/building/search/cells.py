@@ -74,6 +74,12 @@ class CellSearch(Search):
         self.index(block).own_neighbours(lists)
         return lists
 
+    def nearest(self, points: Array, count: int) -> Lists:
+        lists, points = Lists.empty(len(points), count), points.astype(self.blocks.points(0).dtype, copy=False)
+        for block in self.blocks.numbers:
+            self.nearest_in_block(block, points, lists)
+        return lists
+
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
         if cell_search.reaches(self.cells(block), points, lists.distances[:, -1], self.blocks.geometry.manhattan):
             self.index(block).improve_neighbours(points, lists)

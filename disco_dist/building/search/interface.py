@@ -119,6 +119,10 @@ class Search(ABC):
     @abstractmethod
     def neighbour_lists(self, block: int) -> Lists: ...
 
+    @abstractmethod
+    def nearest(self, points: Array, count: int) -> Lists:
+        """Exactly, for points from elsewhere. It needs only the index."""
+
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
         """Merge the block's points into the lists of a few others, exactly. An approximate search is audited by it."""
         raise NotImplementedError

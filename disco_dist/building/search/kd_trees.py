@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from itertools import chain
+from itertools import chain, takewhile
 
 import numpy as np
 
@@ -63,33 +63,60 @@ class KdTreeSearch(Search):
     def _boxes(self) -> Floats:
         return self.blocks.records.view(OUTLINE, "shapes")[0]
 
-    def _others_by_gap(self, block: int) -> Iterator[tuple[int, float]]:
-        """Nearest first, with the gap between the boxes, so that a search can stop at the first that is too far."""
+    def _by_gap(self, box: Floats) -> Iterator[tuple[int, float]]:
+        """Blocks, nearest first, with the gap to the box, so that a search can stop at the first that is too far."""
         boxes = self._boxes()
-        steps = np.maximum(boxes[:, 0] - boxes[block, 1], boxes[block, 0] - boxes[:, 1]).clip(0)
+        steps = np.maximum(boxes[:, 0] - box[1], box[0] - boxes[:, 1]).clip(0)
         gaps = (steps if self.blocks.geometry.manhattan else steps**2).sum(axis=1) * (1 - 1e-12)
-        return ((int(other), gaps[other]) for other in np.argsort(gaps, kind="stable") if other != block)
+        return ((int(other), gaps[other]) for other in np.argsort(gaps, kind="stable"))
+
+    def _others_by_gap(self, block: int) -> Iterator[tuple[int, float]]:
+        return ((other, gap) for other, gap in self._by_gap(self._boxes()[block]) if other != block)
 
     def neighbour_lists(self, block: int) -> Lists:
         own, span = self.index(block), self.blocks.span(block)
-        lists, leaves = Lists.empty(span.stop - span.start, self.list_width), own.leaf_ranges()
-        own.improve_neighbours(own.tree.columns, leaves, lists)
-        radii, boxes = None, self._boxes()
-        for other, gap in self._others_by_gap(block):
+        lists = Lists.empty(span.stop - span.start, self.list_width)
+        own.improve_neighbours(own.tree.columns, own.leaf_ranges(), lists)
+        self._improve_from(self._others_by_gap(block), own, lists)
+        return lists
+
+    def nearest(self, points: Array, count: int) -> Lists:
+        tree, order = kdtree.build(points.astype(np.float64, copy=False))
+        queries, lists = TreeBlock(tree, 0, self.blocks.geometry.manhattan), Lists.empty(len(points), count)
+        leaves, boxes = queries.leaf_ranges(), self._boxes()
+        near = list(takewhile(lambda found: found[1] < np.inf, self._by_gap(tree.boxes[0])))
+        # Each leaf begins in the block that is nearest to it, which leaves little to look for in the others.
+        home, least = np.zeros(len(leaves), int), np.full(len(leaves), np.inf)
+        for block, _ in near:
+            gaps = queries.gaps_to(boxes[block], least.max())
+            home, least = np.where(gaps < least, block, home), np.minimum(gaps, least)
+        for block in np.unique(home).tolist():
+            self.index(block).improve_neighbours(tree.columns, leaves[home == block], lists)
+        self._improve_from(near, queries, lists, home)
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order), dtype=np.int32)
+        return Lists(np.take(lists.distances, places, axis=0), np.take(lists.neighbours, places, axis=0))
+
+    def _improve_from(
+        self, targets: Iterable[tuple[int, float]], queries: TreeBlock, lists: Lists, searched: Array | int = -1
+    ) -> None:
+        """`searched` is, per leaf of the queries, a block that it has met already."""
+        radii, leaves, boxes = None, queries.leaf_ranges(), self._boxes()
+        for other, gap in targets:
             if radii is None:
                 radii = np.maximum.reduceat(lists.distances[:, -1], leaves[:, 0])
                 farthest = radii.max()
             if gap >= farthest:
                 break
-            if (reaching := own.gaps_to(boxes[other], farthest) < radii).any():
-                self.index(other).improve_neighbours(own.tree.columns, leaves[reaching], lists)
+            if (reaching := (queries.gaps_to(boxes[other], farthest) < radii) & (searched != other)).any():
+                self.index(other).improve_neighbours(queries.tree.columns, leaves[reaching], lists)
                 radii = None
-        return lists
 
     def forest(self, block: int) -> Forest:
         """The block's own spanning tree has every inner edge that the global one needs."""
         own, core, others = self.index(block), self.blocks.core(block), len(self.blocks.numbers) - 1
         (neighbours,) = self.blocks.records.view(f"{self.blocks.lists_folder}/{block}", "neighbours")
+        neighbours = np.ascontiguousarray(neighbours[:, : self.blocks.settings.min_points])
         tree = kd_forest.spanning_tree(own.tree, core, neighbours, own.first_id, own.manhattan)
         gaps, boxes = np.full(len(own.tree.leaves), np.inf), self._boxes()
         for other, gap in self._others_by_gap(block):

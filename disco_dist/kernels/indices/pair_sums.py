@@ -33,7 +33,7 @@ def _term(difference: float, manhattan: bool) -> float:
 
 
 @inlined
-def _distances(coordinates: Floats, target: Floats, form: int, out: Floats) -> None:
+def distances_to(coordinates: Floats, target: Floats, form: int, out: Floats) -> None:
     """From differences, since the shortcut through dot products loses every digit far from the origin."""
     manhattan, count = form == MANHATTAN, len(out)
     out[:] = 0
@@ -65,7 +65,7 @@ def add_targets(queries: PairSums, targets: Floats, clusters: Indices, form: int
     distances = np.empty(len(own))
     for target in range(len(targets)):
         cluster = clusters[target]
-        _distances(coordinates, targets[target], form, distances)
+        distances_to(coordinates, targets[target], form, distances)
         for query in range(len(own)):
             sums[cluster, query] += distances[query]
         for query in range(len(own)):

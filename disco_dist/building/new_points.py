@@ -1,0 +1,61 @@
+"""Taking rows that a tree has not seen into its working coordinates."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from disco_dist.arrays import Array, Mask
+from disco_dist.building.prepare import Input, file_options, open_source
+from disco_dist.building.reduction import ReducedPoints, Reduction
+from disco_dist.building.scan import read_rows
+from disco_dist.errors import InputError
+from disco_dist.geometry import Geometry
+from disco_dist.inputs import PointSource
+from disco_dist.inputs.forms import open_input
+from disco_dist.inputs.messages import counted
+from disco_dist.options import Options, with_defaults
+from disco_dist.settings import Settings
+from disco_dist.storage.scratch import Scratch
+
+
+@dataclass(frozen=True)
+class Space:
+    """All that was done to a tree's rows."""
+
+    settings: Settings
+    exponent: int
+    n_columns: int
+    columns: list[str] | None
+    reduction: Reduction | None
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.settings.metric, self.exponent)
+
+    def read(self, source: PointSource, span: slice) -> tuple[Array, Mask]:
+        """The rows that can be measured, and which they are."""
+        rows, magnitude, _ = read_rows(source, span)
+        self.geometry.check(rows, magnitude, span.start)
+        if not (is_usable := magnitude < np.inf).all():
+            if self.settings.nan_policy == "raise":
+                raise InputError(f"points has NaN or inf in row {span.start + int(is_usable.argmin()):,}; fix it.")
+            rows = rows[is_usable]
+        with np.errstate(over="ignore"):
+            return self.geometry.to_working(rows.astype(np.float64), self.settings.method), is_usable
+
+
+def open_new_points(X: Any, space: Space, options: Options, staging: Scratch, *, for_workers: bool) -> PointSource:
+    """A table's columns are found by the names that the tree's had."""
+    options = with_defaults(options, metric=space.settings.metric)
+    if options["columns"] is None and options["exclude_columns"] is None:
+        opened = open_input(X, "points", replace(file_options(options), wanted_names=space.columns or []))
+        is_whole = getattr(opened, "shape", ())[1:] == (space.n_columns,)
+        options = with_defaults(options, **{"exclude_columns": []} if is_whole else {"columns": space.columns})
+    source = open_source(Input(X), options, staging, for_workers=for_workers)
+    if source.shape[1] != space.n_columns:
+        raise InputError(
+            f"points has {counted(source.shape[1], 'column')}, but the clustered points had {space.n_columns:,}; "
+            "choose the same ones with --columns."
+        )
+    return source if space.reduction is None else ReducedPoints(source, space.reduction)

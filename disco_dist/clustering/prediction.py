@@ -1,0 +1,154 @@
+"""Labelling points that a tree has not seen, by their nearest points in it."""
+
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.building.blocks import Blocks
+from disco_dist.building.new_points import Space, open_new_points
+from disco_dist.building.search.interface import Search
+from disco_dist.building.searching_again import (
+    MemoryOptions,
+    PointsByPosition,
+    WorkingPoints,
+    memory_options,
+    search_again,
+)
+from disco_dist.clustering.checks import check_tree
+from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs import PointSource, read_labels, without_rows
+from disco_dist.kernels import threads
+from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.options import Options
+from disco_dist.storage.records import WORK
+from disco_dist.storage.scratch import Scratch
+from disco_dist.tree import Tree
+
+TITLE = "Labelling points"
+LABELS = f"{WORK}/labels"
+SPAN_ROWS, SPAN_VALUES, TASKS_AT_ONCE = 1 << 19, 1 << 23, 64
+
+
+class Prediction(NamedTuple):
+    """Per row: a cluster, -1 for noise or -2 for an omitted row; and how firmly it lies in its cluster, from 0 to 1."""
+
+    labels: Indices
+    strengths: Floats
+
+
+class Reach(NamedTuple):
+    """Per cluster, the mean and the largest height at which one of its points joins the tree."""
+
+    typical: Floats
+    largest: Floats
+
+
+@dataclass(frozen=True)
+class Model:
+    """A clustering with all that it takes to extend it."""
+
+    space: Space
+    points: Any  # in working coordinates, sliced like an array
+    labels: Indices  # of each of them
+    reach: Reach
+
+    @classmethod
+    def of(cls, tree: Tree, labels: Indices) -> "Model":
+        """It reads the tree's points for as long as it lives."""
+        rows, dendrogram, n_clusters = tree.rows_by_position, tree.dendrogram, max(0, int(labels.max()) + 1)
+        own, heights = labels[rows], np.append(dendrogram.height, 0)[dendrogram.row_slot[rows] >> 1]
+        sizes, totals = (np.bincount(own + 1, weights, n_clusters + 1)[1:] for weights in (None, heights))
+        np.maximum.at(largest := np.zeros(n_clusters + 1), own, heights)
+        return cls(tree.space, PointsByPosition.of(tree.blocks), own, Reach(totals / sizes.clip(1), largest[:-1]))
+
+    def in_memory(self) -> "Model":
+        return replace(self, points=self.points[:])
+
+    @property
+    def is_in_memory(self) -> bool:
+        points = self.points
+        return isinstance(points, np.ndarray) or (isinstance(points, PointsByPosition) and points.blocks.in_memory)
+
+    def predict(self, X: Any, allow_noise: bool, options: Options) -> Generator[Prediction, None, None]:
+        """Some rows at a time, in order."""
+        client = None if self.is_in_memory else active_client(options["client"])
+        with ExitStack() as stack:
+            stack.callback((staging := Scratch.inside(options["scratch"])).remove)
+            stack.enter_context(holding_a_worker(client))
+            source = open_new_points(X, self.space, options, staging, for_workers=client is not None)
+            labeller = stack.enter_context(self.labeller(allow_noise, client, memory_options(options)))
+            runner = stack.enter_context(Runner.before_plan(client))
+            rows = min(SPAN_ROWS, max(1, SPAN_VALUES // source.shape[1]))
+            spans = threads.slices(source.shape[0], max(1, rows // source.chunk_rows) * source.chunk_rows)
+            for some in threads.slices(len(spans), TASKS_AT_ONCE):
+                yield from runner.map(TITLE, _label_span, (labeller, source), spans[some])
+
+    @contextmanager
+    def labeller(self, allow_noise: bool, client: ClientOption, memory: MemoryOptions) -> Iterator["_Labeller"]:
+        allow_noise = allow_noise or not len(self.reach.typical)
+        points = WorkingPoints(self.points, None if allow_noise else self.labels < 0)
+        scratch, settings = Scratch.inside(memory.get("scratch")), replace(self.space.settings, method="exact")
+        try:
+            search, places = search_again(points, settings, None, scratch, client, memory)
+            search.blocks.records.write(LABELS, {"labels": self.labels[places], **self.reach._asdict()})
+            yield _Labeller(search, self.space, allow_noise)
+        finally:
+            scratch.remove()
+
+
+@dataclass(frozen=True)
+class _Labeller:
+    search: Search
+    space: Space
+    allow_noise: bool
+
+    def __call__(self, working: Array) -> Prediction:
+        known, typical, largest = self.search.blocks.records.view(LABELS, "labels", *Reach._fields)
+        lists = self.search.nearest(working, min(max(1, self.space.settings.min_points - 1), len(known)))
+        labels = np.where(lists.neighbours[:, 0] >= 0, known[lists.neighbours[:, 0]], np.int32(NOISE))
+        core = self.space.geometry.to_distance(lists.distances[:, -1])  # the one it would have in the tree
+        if self.allow_noise:
+            labels[(core > np.append(largest, 0)[labels]) & (lists.distances[:, 0] > 0)] = NOISE
+        usual = np.append(typical, 0)[labels]
+        return Prediction(labels, np.divide(usual, core, out=(labels >= 0).astype(float), where=core > usual))
+
+
+def _label_span(shared: tuple[_Labeller, PointSource], span: slice) -> Prediction:
+    labeller, source = shared
+    working, is_usable = labeller.space.read(source, span)
+    if is_usable.all():
+        return labeller(working)
+    whole = Prediction(np.full(len(is_usable), OMITTED, np.int32), np.full(len(is_usable), np.nan))
+    if is_usable.any():
+        whole.labels[is_usable], whole.strengths[is_usable] = labeller(working)
+    return whole
+
+
+def assign_noise(tree: Tree, labels: Any, *, noise_label: object = -1, **memory: Unpack[MemoryOptions]) -> Array:
+    """The labels, with each noise point given to the cluster of its nearest clustered point.
+
+    Score both labellings to see whether that helps. `labels` and `noise_label` are those of `Tree.score`, and
+    `block_size`, `memory_limit` and `scratch` those of `build_tree`. Omitted rows keep their labels.
+    """
+    check_tree(tree)
+    tree.check_labels(given := read_labels(labels, noise_label=noise_label))
+    codes = np.array(given.codes)
+    kept = without_rows(replace(given, codes=codes), np.isnan(tree.core_distances))
+    model, names = Model.of(tree, np.asarray(kept.codes)), np.array([*given.names, given.noise_name])
+    blocks, is_noise = tree.blocks, model.labels == NOISE
+    asked = [(block, np.flatnonzero(is_noise[blocks.span(block)])) for block in blocks.numbers]
+    if len(kept.names) and (asked := [(block, places) for block, places in asked if len(places)]):
+        with tree.runner() as runner, model.labeller(False, runner.client, memory) as labeller:
+            found = np.concatenate(runner.map(TITLE, _label_noise, (labeller, blocks), asked))
+        codes[tree.rows_by_position[is_noise]] = np.flatnonzero(np.isin(given.names, kept.names))[found]
+    return np.asarray(names[codes])
+
+
+def _label_noise(shared: tuple[_Labeller, Blocks], asked: tuple[int, Array]) -> Indices:
+    (labeller, blocks), (block, places) = shared, asked
+    return labeller(blocks.points(block)[places]).labels

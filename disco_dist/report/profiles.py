@@ -1,0 +1,96 @@
+"""What each cluster is: the medians and ranges of the user's columns."""
+
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+import pandas as pd
+
+from disco_dist.arrays import Array
+from disco_dist.building.prepare import Input, open_source
+from disco_dist.errors import InputError
+from disco_dist.inputs import PointSource
+from disco_dist.kernels import threads
+from disco_dist.kernels.codes import OMITTED
+from disco_dist.options import with_defaults
+from disco_dist.result import Result
+from disco_dist.storage.scratch import Scratch
+
+MOST_COLUMNS = 1000
+SAMPLE_VALUES, FEWEST_SAMPLED = 1 << 23, 15
+VALUES_AT_ONCE = 1 << 22
+
+
+class TableOptions(TypedDict, total=False):
+    """The options of `build_tree` that say how a table is read."""
+
+    columns: list[str] | None
+    encoding: str
+    file_order: str | None
+
+
+def describe_clusters(result: Result, X: Any, **options: Unpack[TableOptions]) -> pd.DataFrame:
+    """The median, least and greatest value of each column in each cluster, in the column's own units.
+
+    `X` has the rows that were scored. By default the columns are those that were scored; `columns` names any others,
+    and `encoding` and `file_order` are those of `build_tree`. Missing values are skipped. Past eight million values,
+    the medians of large clusters come from a sample.
+
+    Returns
+    -------
+    DataFrame
+        The rows of `result.clusters`, and the columns `(name, "median")`, `(name, "min")` and `(name, "max")`.
+    """
+    scratch, columns = Scratch.inside(None), options.get("columns") or result.summary["columns"]
+    try:
+        source = open_beside(result, X, scratch, options | {"columns": columns})
+        if source.shape[1] > MOST_COLUMNS:
+            raise InputError(f"points has {source.shape[1]:,} columns; choose up to {MOST_COLUMNS:,} to describe.")
+        figures = _measure(result, source)
+    finally:
+        scratch.remove()
+    names = source.columns or range(source.shape[1])
+    columns = pd.MultiIndex.from_product([names, list(figures)], names=["column", "figure"])
+    return pd.DataFrame(np.dstack(list(figures.values())).reshape(-1, len(columns)), result.clusters.index, columns)
+
+
+def open_beside(result: Result, X: Any, scratch: Scratch, options: TableOptions) -> PointSource:
+    source = open_source(Input(X), with_defaults(options, client=False), scratch, for_workers=False)
+    result.check_rows(source.shape[0], "points")
+    return source
+
+
+def _measure(result: Result, source: PointSource) -> dict[str, Array]:
+    sizes, width, rng = result.cluster_arrays["size"], source.shape[1], np.random.default_rng(0)
+    most = sizes.sum() if sizes.sum() * width <= SAMPLE_VALUES else SAMPLE_VALUES // width // len(sizes)
+    kept_share = max(most, FEWEST_SAMPLED) / sizes.clip(1)
+    lowest, highest, sampled = np.full((len(sizes), width), np.nan), np.full((len(sizes), width), np.nan), []
+    for rows in threads.slices(source.shape[0], max(1, VALUES_AT_ONCE // width)):
+        cluster = result.part("cluster")[rows]
+        is_scored = cluster != OMITTED
+        frame = pd.DataFrame(
+            source.read(rows.start, rows.stop)[is_scored], cluster[is_scored] % len(sizes), dtype=float
+        )
+        groups = frame.groupby(level=0)
+        for held, found, pick in ((lowest, groups.min(), np.fmin), (highest, groups.max(), np.fmax)):
+            held[found.index] = pick(held[found.index], found.to_numpy())
+        sampled.append(frame[rng.random(len(frame)) < kept_share[frame.index]])
+    medians = pd.concat(sampled).groupby(level=0).median().reindex(range(len(sizes)))
+    return {"median": medians.to_numpy(), "min": lowest, "max": highest}
+
+
+def on_coordinates(result: Result, coordinates: Any, **options: Unpack[TableOptions]) -> Result:
+    """The same result, drawn on the user's own pair of coordinates per row."""
+    scratch = Scratch.inside(None)
+    try:
+        source = open_beside(result, coordinates, scratch, options)
+        if source.shape[1] != 2:
+            raise InputError(f"coordinates has {source.shape[1]:,} columns, and a map takes 2.")
+        positions = source.read(0, source.shape[0]).astype(np.float64)
+    finally:
+        scratch.remove()
+    for rows in result.chunks():
+        if (lacking := ~np.isfinite(positions[rows]).all(axis=1) & (result.part("cluster")[rows] != OMITTED)).any():
+            raise InputError(
+                f"coordinates has NaN or inf in row {rows.start + int(lacking.argmax()):,}, which was scored."
+            )
+    return result.with_map(positions, list(source.columns or ("coordinate 1", "coordinate 2")))

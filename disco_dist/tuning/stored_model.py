@@ -1,0 +1,57 @@
+"""What `tune` stores beside its result, so that new points can be labelled from that store alone."""
+
+from typing import Any
+
+import numpy as np
+
+from disco_dist.arrays import Array, Indices
+from disco_dist.building.new_points import Space
+from disco_dist.building.reduction import Reduction
+from disco_dist.clustering.prediction import Model, Reach
+from disco_dist.errors import StoreError
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels import threads
+from disco_dist.settings import Settings
+from disco_dist.storage import result_store
+from disco_dist.storage.location import Location
+from disco_dist.storage.result_store import CHUNK_ROWS, MODEL, MODEL_POINTS, ArrayWriter
+
+CHUNK_VALUES = 1 << 21
+
+
+def attributes(model: Model) -> dict[str, Any]:
+    return {MODEL: {"exponent": model.space.exponent}}
+
+
+def tables(model: Model) -> dict[str, dict[str, Array]]:
+    reduction = {} if model.space.reduction is None else model.space.reduction._asdict()
+    fields = {"labels": model.labels, **model.reach._asdict(), **reduction}
+    return {MODEL: {name: values.ravel() for name, values in fields.items()}}
+
+
+def write_arrays(model: Model, labels: Indices, writer: ArrayWriter) -> None:
+    for name, values in (("labels", labels), (MODEL_POINTS, model.points)):
+        rows = min(CHUNK_ROWS, max(1, CHUNK_VALUES // values[:1].size))
+        writer.create(values.shape[0], rows, {name: values[:1]})
+        with Runner() as runner:
+            runner.map("Writing the model", _write, (writer, name, values), threads.slices(values.shape[0], rows))
+
+
+def _write(shared: tuple[ArrayWriter, str, Any], rows: slice) -> None:
+    writer, name, values = shared
+    writer.write([(rows, {name: values[rows]})])
+
+
+def read_model(location: Location) -> Model:
+    stored = result_store.open_verified(location)
+    if MODEL not in stored.attributes:
+        cause = "is from release 0.1, which kept no points" if "tuning" in stored.attributes else "is not from tune"
+        raise StoreError(f"{location} {cause}; to label new points, run tune with --out.")
+    summary, table = stored.attributes["summary"], stored.table(MODEL)
+    settings = Settings(**{name: stored.attributes["settings"][name] for name in Settings.__annotations__})
+    reduction = None
+    if settings.is_reduced:
+        axes = np.reshape(table["axes"], (summary["n_columns"], settings.pca or 0))
+        reduction = Reduction(table["mean"], table["scale"], axes, table["explained"])
+    space = Space(settings, stored.attributes[MODEL]["exponent"], summary["n_columns"], summary["columns"], reduction)
+    return Model(space, stored.column(MODEL_POINTS), table["labels"], Reach(table["typical"], table["largest"]))

@@ -1,0 +1,97 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from disco_dist import assign_noise, build_tree, predict, tune
+from disco_dist.clustering import prediction
+from disco_dist.tuning import tuner
+from disco_dist.workloads import blobs
+from tests import oracle
+from tests.support.clustering import METRICS, clumps
+from tests.support.scoring import invoke
+
+QUICK = {"algorithms": "hdbscan", "min_cluster_size": 20}
+
+
+@pytest.mark.parametrize(("metric", "dimensions"), [*((metric, 2) for metric in METRICS), ("euclidean", 16)])
+def test_labels_and_strengths_follow_the_definition(metric, dimensions, tmp_path, monkeypatch):
+    monkeypatch.setattr(prediction, "SPAN_ROWS", 64)
+    points, _ = clumps(600, dimensions, metric=metric)
+    tuning = tune(points[:400], metric=metric, out=tmp_path / "best.zarr", **QUICK)
+    core, minimax = oracle.connectivity(points[:400], 5, metric)
+    joining = pd.Series(np.sort(minimax)[:, 1]).groupby(tuning.labels)
+    apart = oracle.distances(points, metric)[400:, :400]
+    expected, core = tuning.labels[apart.argmin(axis=1)], np.sort(apart)[:, 3]
+    expected[core > joining.max()[expected]] = -1
+    labels, strengths = predict(tmp_path / "best.zarr", points[400:], block_size=90)
+    np.testing.assert_array_equal(labels, expected)
+    np.testing.assert_allclose(strengths, np.minimum(1, joining.mean()[expected] / core) * (expected >= 0), atol=1e-7)
+    np.testing.assert_array_equal(tuning.predict(points[:400]), tuning.labels)
+
+
+@pytest.mark.parametrize(("dimensions", "dtype"), [(2, "f8"), (5, "f4"), (20, "f4")])
+def test_held_out_rows_get_their_clusters(dimensions, dtype):
+    points, truth = blobs(6000, dimensions, clusters=6)
+    tuning = tune(points[:4000].astype(dtype))
+    assert adjusted_rand_score(truth[4000:], tuning.predict(points[4000:])) > 0.95
+    np.testing.assert_array_equal(tuning.predict(points[:4000].astype(dtype)), tuning.labels)
+    assert tuning.predict(np.full((2, dimensions), [[1e9], [1e200]])).tolist() == [-1, -1]
+
+
+def test_the_command_needs_only_the_store_and_finds_columns_by_name(tmp_path, client):
+    frame = pd.DataFrame(clumps(600, 3)[0] * [1, 60, 1000], columns=["x", "minutes", "miles"])
+    frame.loc[[3, 450], "x"] = np.nan
+    tuning = tune(frame[:400], standardize=True, pca=2, nan_policy="omit", out=tmp_path / "first.zarr", **QUICK)
+    store = shutil.move(tmp_path / "first.zarr", tmp_path / "moved.zarr")
+    frame.assign(other=1.5).iloc[:, ::-1].to_csv(new := tmp_path / "new.csv", index=False)
+    printed = invoke("predict", store, new, "--out", tmp_path / "labels.parquet").stdout
+    written = pd.read_parquet(tmp_path / "labels.parquet")
+    assert list(written) == ["row", "label", "strength"]
+    assert f"600 rows, {sum(written['label'] == -1)} of them" in printed
+    np.testing.assert_array_equal(written["label"][:400], tuning.labels)
+    assert (written["label"][450], np.isnan(written["strength"][450])) == (-2, True)
+    np.testing.assert_array_equal(predict(store, new, client=client, block_size=100).labels, written["label"])
+    np.testing.assert_array_equal(tuning.predict(frame.to_numpy()), written["label"])
+    assert "exists" in invoke("predict", store, new, "--out", tmp_path / "labels.parquet", status=2).stderr
+
+
+def test_large_points_stay_in_scratch_for_as_long_as_the_tuning_lives(tmp_path, client, monkeypatch):
+    monkeypatch.setattr(tuner, "MOST_VALUES_COPIED", 10)
+    points, _ = clumps()
+    tuning = tune(points, client=client, block_size=150, scratch=tmp_path, **QUICK)
+    np.testing.assert_array_equal(tuning.predict(points, client=client), tuning.labels)
+    tuning._tree.close()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_noise_goes_to_the_nearest_cluster_under_the_users_names(client):
+    points, truth = clumps()
+    names = np.array(["a", "b", "c", "d", "none"])[truth]
+    clustered = np.flatnonzero(truth >= 0)
+    nearest = clustered[oracle.distances(points)[:, clustered].argmin(axis=1)]
+    with build_tree(points, block_size=150, client=client) as tree:
+        np.testing.assert_array_equal(assign_noise(tree, names, noise_label="none"), names[nearest])
+        np.testing.assert_array_equal(assign_noise(tree, np.full(400, -1)), -1)
+    tuning = tune(points, **QUICK)
+    assigned = assign_noise(build_tree(points), tuning.labels)
+    np.testing.assert_array_equal(tuning.predict(points, allow_noise=False), assigned)
+
+
+def test_refusals(tmp_path):
+    points, truth = clumps(100)
+    tuning = tune(pd.DataFrame(points, columns=["x", "y"]), **QUICK)
+    for new, message in [
+        (pd.DataFrame(points, columns=["x", "z"]), "'y'"),
+        (np.ones((4, 3)), "column"),
+        ([[0, 0], [np.nan, 0]], "NaN or inf in row 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            tuning.predict(new)
+    with pytest.raises(TypeError, match="'metric'"):
+        tuning.predict(points, metric="cosine")
+    build_tree(points).score(truth, out=tmp_path / "plain.zarr")
+    with pytest.raises(ValueError, match="not from tune"):
+        predict(tmp_path / "plain.zarr", points)
