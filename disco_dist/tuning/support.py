@@ -17,6 +17,7 @@ LINE_DIMENSION = 1.2
 EXPLAINED_POWER = 2
 FENCE, FENCE_K = 3, 20  # Tukey's outer one, in interquartile ranges
 TAIL_SHARE = 0.012  # a Gaussian has 1% beyond it
+BIN, GAP_ERRORS = 0.5, 5
 
 
 class Support(NamedTuple):
@@ -87,6 +88,22 @@ def _outliers(labels: Indices, log_density: Floats) -> Array:
     """The points that are far sparser than the rest of their cluster, if there are more than its tail explains."""
     ascending, sizes = log_density[np.lexsort((log_density, labels))], np.bincount(labels + 1)
     starts = np.cumsum(sizes) - sizes
-    low, high = (ascending[(starts + (sizes - 1).clip(0) * share).round().astype(int)] for share in (0.25, 0.75))
-    is_outlier = log_density < (low - FENCE * (high - low))[labels + 1]
+    low, middle, high = (
+        ascending[(starts + (sizes - 1).clip(0) * share).round().astype(int)] for share in (0.25, 0.5, 0.75)
+    )
+    # Much noise would drag the quartiles down, but it then has a level of its own.
+    background = _background_level(log_density)
+    fence = np.maximum(low - FENCE * (high - low), np.where(middle > background, background, -np.inf))
+    is_outlier = log_density < fence[labels + 1]
     return np.asarray(is_outlier & (is_outlier.mean() > TAIL_SHARE))
+
+
+def _background_level(log_density: Floats) -> float:
+    """The lowest clear gap in the histogram of the log densities, or -inf."""
+    counts, edges = np.histogram(log_density, np.arange(log_density.min(), log_density.max() + 2 * BIN, BIN))
+    rims = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    is_gap = np.sqrt(2 * rims) - np.sqrt(2 * counts) > GAP_ERRORS
+    if not is_gap.any():
+        return -np.inf
+    first = int(is_gap.argmax())
+    return float(edges[first + counts[first : first + is_gap[first:].argmin()].argmin()] + BIN / 2)
