@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from disco_dist.clustering.mdcut import mdcut
     from disco_dist.clustering.prediction import assign_noise
     from disco_dist.comparison.comparing import compare
+    from disco_dist.estimator import DiscoClustering
     from disco_dist.report.exports import export_clusters, export_points
     from disco_dist.report.page import write_report
     from disco_dist.report.profiles import describe_clusters
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `disco-dist --help` loads no numeric library.
 _HOMES = {
+    "DiscoClustering": "estimator",
     "DiscoScorer": "scorer",
     "Result": "result",
     "Tree": "tree",
@@ -57,6 +59,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "DiscoClustering",
     "DiscoScorer",
     "InputError",
     "Result",

@@ -13,6 +13,7 @@ from disco_dist.errors import InputError
 from disco_dist.settings import (
     MAX_MIN_POINTS,
     METHODS,
+    METRIC_ALIASES,
     METRICS,
     MOST_PCA_COLUMNS,
     NAN_POLICIES,
@@ -40,6 +41,8 @@ class Option:
             return None
         if self.choices and value not in self.choices:
             raise InputError(f"{name} is {value!r}; it must be one of {', '.join(self.choices)}.")
+        if name == "metric":
+            return METRIC_ALIASES.get(value, value)
         if self.kind is bool:
             if value not in (True, False):
                 raise InputError(f"{name} is {value!r}; it must be True or False.")
@@ -52,11 +55,15 @@ class Option:
 class TreeOptions(TypedDict, total=False):
     metric: Annotated[
         str,
-        Option("euclidean", "The last two take latitude and longitude, in radians and in degrees.", choices=METRICS),
+        Option(
+            "euclidean",
+            "'haversine' takes latitude and longitude in radians, and 'geographic' in degrees.",
+            choices=(*METRICS, *METRIC_ALIASES),
+        ),
     ]
     method: Annotated[str, Option("auto", "'auto' is exact wherever that is affordable.", choices=METHODS)]
     nan_policy: Annotated[
-        str, Option("raise", "Omitted rows score NaN and stay out of the mean.", choices=NAN_POLICIES)
+        str, Option("raise", "For rows that the metric cannot measure. Omitted ones score NaN.", choices=NAN_POLICIES)
     ]
     tolerance: Annotated[
         float, Option(0.001, "The error of the mean score that the approximate method works to.", float, limits=(0, 1))
@@ -67,7 +74,10 @@ class TreeOptions(TypedDict, total=False):
         Option(None, "Score on this many principal components, after standardize.", int, limits=(1, MOST_PCA_COLUMNS)),
     ]
     random_state: Annotated[int, Option(0, "The seed of the approximate method.", int, limits=(0, 2**32 - 1))]
-    columns: Annotated[Sequence[str] | None, Option(None, "The columns of a table to use as features.", list)]
+    columns: Annotated[
+        Sequence[str] | None,
+        Option(None, "The columns of a table to use as features, or a key of AnnData's obsm.", list),
+    ]
     exclude_columns: Annotated[
         Sequence[str] | None,
         Option(None, "Columns to leave out, or none. Others that look like labels or ids are then features.", list),
@@ -107,6 +117,14 @@ class Options(TreeOptions, total=False):
     min_points: Annotated[
         int, Option(5, "The size of a core neighbourhood, the point included.", int, limits=(1, MAX_MIN_POINTS))
     ]
+
+
+class TableOptions(TypedDict, total=False):
+    """Those that say how a table is read."""
+
+    columns: Sequence[str] | None
+    encoding: str
+    file_order: str | None
 
 
 OPTIONS: dict[str, Option] = {

@@ -43,7 +43,7 @@ class WholeData:
     """A `cv` argument with a single split, in which all the rows are both fitted and scored."""
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
-        rows = np.arange(len(X))
+        rows = np.arange(np.shape(X)[0])
         yield rows, rows
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 
 from disco_dist.errors import InputError
 
-METRICS = ("euclidean", "cosine", "manhattan", "haversine", "geographic")
+METRICS = ("euclidean", "cosine", "correlation", "manhattan", "hamming", "haversine", "geographic", "precomputed")
+METRIC_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 METHODS = ("auto", "exact", "approximate")
 NAN_POLICIES = ("raise", "omit")
 MAX_MIN_POINTS = 1000

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from disco_dist.building.prepare import Input, open_source
 from disco_dist.inputs import Labels, PointSource, without_rows
 from disco_dist.kernels import threads
 from disco_dist.options import Options, TreeOptions, takes_options, with_defaults
+from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.scratch import Scratch
 
 
@@ -32,7 +33,9 @@ def verify(
     n_rows = len(encoded.codes)
     if sample is not None and sample < n_rows:
         rows = np.sort(np.random.default_rng(options["random_state"]).choice(n_rows, sample, replace=False))
-        given, encoded = Input(_sampled(given, rows, options)), _labels_at(encoded, rows)
+        points = _sampled(given, rows, options)
+        points = points.on_columns() if isinstance(points, SparseRows) else points
+        given, encoded = Input(points), _labels_at(encoded, rows)
         options = with_defaults(options, columns=None, exclude_columns=[])
     results, seconds = {}, {}
     for method in ("approximate", "exact"):
@@ -64,7 +67,7 @@ def _labels_at(labels: Labels, rows: Array) -> Labels:
     return replace(kept, codes=kept.codes[rows], index=None, row_order=None)
 
 
-def _sampled(given: Input, rows: Array, options: Options) -> Array:
+def _sampled(given: Input, rows: Array, options: Options) -> Any:
     scratch = Scratch.inside(options["scratch"])
     try:
         source = open_source(given, options, scratch, for_workers=False)
@@ -76,4 +79,4 @@ def _sampled(given: Input, rows: Array, options: Options) -> Array:
 
 def _rows_within(source: PointSource, rows: Array, span: slice) -> Array:
     wanted = rows[np.searchsorted(rows, span.start) : np.searchsorted(rows, span.stop)]
-    return np.asarray(source.read(span.start, span.stop)[wanted - span.start])
+    return cast(Array, source.read(span.start, span.stop)[wanted - span.start])

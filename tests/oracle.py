@@ -12,8 +12,14 @@ def distances(points, metric="euclidean"):
         across = np.outer(np.cos(latitude), np.cos(latitude)) * np.sin((longitude[:, None] - longitude) / 2) ** 2
         angle = 2 * np.arcsin(np.sqrt(np.minimum(np.sin((latitude[:, None] - latitude) / 2) ** 2 + across, 1)))
         return angle * (EARTH_RADIUS if metric == "geographic" else 1)
-    if metric == "cosine":
-        unit = points.astype(np.longdouble) / np.linalg.norm(points.astype(np.longdouble), axis=1, keepdims=True)
+    if metric == "precomputed":
+        return points
+    if metric == "hamming":
+        return np.array([(points != point).mean(axis=1) for point in points])
+    if metric in ("cosine", "correlation"):
+        long = points.astype(np.longdouble)
+        long -= long.mean(axis=1, keepdims=True) * (metric == "correlation")
+        unit = long / np.linalg.norm(long, axis=1, keepdims=True)
         apart = (1 - unit @ unit.T).astype(np.float64)
         return np.where(apart < 1e-17, 0, apart)
     if metric == "manhattan":

@@ -17,7 +17,7 @@ SOURCES = {
 # Each may import from its own line and from those below it.
 LAYERS = [
     "cli",
-    "deploy",
+    "deploy estimator",
     "tuning",
     "clustering comparison scorer verification",
     "api",
@@ -28,7 +28,7 @@ LAYERS = [
     "storage",
     "execution",
     "kernels",
-    "arrays errors geometry once options settings version workloads",
+    "arrays errors geometry once options settings sparse_rows version workloads",
 ]
 
 
@@ -64,7 +64,9 @@ def test_kernels_know_neither_dask_nor_zarr():
 
 
 def test_only_the_plan_and_the_back_ends_know_which_index_is_in_use():
-    knowing = {module for module, source in SOURCES.items() if re.search(r"kernels\.(kd|cells)\b|\w+Search\b", source)}
+    knowing = {
+        module for module, source in SOURCES.items() if re.search(r"kernels\.(kd|cells|tiles)\b|\w+Search\b", source)
+    }
     allowed = ("kernels.", "building.search.", "building.approximate.", "building.plan")
     assert [module for module in knowing if not module.startswith(allowed)] == []
 

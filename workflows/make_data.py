@@ -16,8 +16,18 @@ CHUNK_ROWS = 100_000
 @click.argument("example", type=click.Choice(list(ROWS)))
 @click.option("--rows", type=click.IntRange(min=100), help="How many points, instead of the example's own number.")
 @click.option("--mislabel", type=click.FloatRange(0, 1), default=0.0, help="The share of labels to shuffle.")
-def main(example: str, rows: int | None, mislabel: float) -> None:
-    points, labels = blobs(rows or ROWS[example], 2)
+@click.option("--night", type=click.IntRange(min=0), default=0, help="Each night has other rows of the same clusters.")
+@click.option("--fault", type=click.Choice(["zeroed", "repeated"]), help="Break the feed in this way.")
+def main(example: str, rows: int | None, mislabel: float, night: int, fault: str | None) -> None:
+    rows = rows or ROWS[example]
+    points, labels = blobs(rows, 2)
+    if example == "nightly":
+        drawn = np.random.default_rng(night).choice(4 * rows, rows, replace=False)
+        points, labels = (array[drawn] for array in blobs(4 * rows, 4, clusters=8))
+    if fault == "zeroed":
+        points[:, 1:] = 0
+    elif fault == "repeated":
+        points, labels = (array[np.arange(rows) % (rows // 50)] for array in (points, labels))
     shuffled = round(mislabel * len(labels))
     labels[:shuffled] = np.random.default_rng(0).permutation(labels[:shuffled])
     # A worse clustering to compare with: it joins the clusters in pairs.

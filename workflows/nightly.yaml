@@ -1,17 +1,21 @@
-# A check of each night's clustering, which exits with status 3 when that gets worse.
+# Each night: check the production labels, cluster the points anew, and exit with status 3 if either changes much.
 # nightly.crontab submits nightly.sbatch, which runs this file. By hand:
 #
 #   python workflows/make_data.py nightly
 #   disco-dist run workflows/nightly.yaml
-#   python workflows/make_data.py nightly --mislabel 0.05
-#   disco-dist run workflows/nightly.yaml                    # misses max_drop
+#   python workflows/make_data.py nightly --night 1 --fault zeroed    # or repeated; or --mislabel 0.05
+#   disco-dist run workflows/nightly.yaml                             # misses max_change
 points: data/nightly/points.zarr
+standardize: true
 labellings:
-  production: data/nightly/labels.zarr
+  production: {path: data/nightly/labels.zarr, thresholds: {min_score: 0.3, max_drop: 0.02}}
+  found: {tune: {}}  # or {predict: STORE}, to keep to the clusters of a stored winner
 workers: 2  # inside the allocation that nightly.sbatch asks for
 memory_limit: 2GB
 out: results/nightly
 thresholds:
-  min_score: 0.3
-  max_drop: 0.02
-  baseline: last_passed  # keep failing until the score recovers; `previous` fails on the first night only
+  max_change: 0.05  # a broken feed often raises the score
+  max_rows_change: 0.5
+  max_clusters_change: 0.5
+  max_noise_change: 0.1
+  baseline: last_passed  # so a broken night never becomes the measure of the next

@@ -5,6 +5,7 @@ Points are numbered by position: block after block, each in the order of its ind
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from disco_dist.geometry import Geometry
 from disco_dist.kernels.grouping import group_by
 from disco_dist.kernels.lists import Lists
 from disco_dist.settings import Settings
+from disco_dist.sparse_rows import FIELDS, SparseRows
 from disco_dist.storage.records import MemoryRecords, Records
 from disco_dist.storage.tree_store import BLOCKS, NEIGHBOURS
 
@@ -26,6 +28,7 @@ class Blocks:
     dimensions: int
     starts: tuple[int, ...] = (0,)  # each block's first position, then the number of points
     audit_pass: int = 0  # of an approximate neighbour search; each has lists of its own
+    is_sparse: bool = False
     in_pieces: bool = False  # the dendrogram
     shares_lists: bool = False  # with a tree of larger min_points
 
@@ -59,8 +62,24 @@ class Blocks:
     def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.random_state, *purpose])
 
+    @property
+    def row_values(self) -> int:
+        """About how many numbers a point takes."""
+        if not self.is_sparse:
+            return self.dimensions
+        return 2 * int(self.records.view(f"{BLOCKS}/0", "lengths")[0].mean()) + 2
+
+    @property
+    def point_fields(self) -> tuple[str, ...]:
+        return FIELDS if self.is_sparse else FIELDS[:1]
+
+    def points_from(self, values: Array, *more: Array) -> Any:
+        """An array, or SparseRows."""
+        return SparseRows.from_fields(values, more[0], more[1], self.dimensions) if more else values
+
     def points(self, block: int) -> Array:
-        return self.records.view(f"{BLOCKS}/{block}", "points")[0]
+        points: Array = self.points_from(*self.records.view(f"{BLOCKS}/{block}", *self.point_fields))
+        return points
 
     def rows(self, block: int) -> Indices:
         return self.records.read(f"{BLOCKS}/{block}", "rows")[0]

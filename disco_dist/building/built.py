@@ -47,5 +47,11 @@ def _blocks(records: Records, manifest: Manifest) -> Blocks:
     geometry = Geometry(settings.metric, manifest.exponent)
     starts = (0, *accumulate(manifest.block_sizes))
     return Blocks(
-        records, settings, geometry, geometry.dimensions(settings.pca or manifest.shape[1]), starts, manifest.effort
+        records,
+        settings,
+        geometry,
+        geometry.dimensions(settings.pca or manifest.shape[1]),
+        starts,
+        manifest.effort,
+        manifest.sparse,
     )

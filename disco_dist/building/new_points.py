@@ -8,7 +8,7 @@ import numpy as np
 from disco_dist.arrays import Array, Mask
 from disco_dist.building.prepare import Input, file_options, open_source
 from disco_dist.building.reduction import ReducedPoints, Reduction
-from disco_dist.building.scan import read_rows
+from disco_dist.building.scan import read_usable
 from disco_dist.errors import InputError
 from disco_dist.geometry import Geometry
 from disco_dist.inputs import PointSource
@@ -16,6 +16,7 @@ from disco_dist.inputs.forms import open_input
 from disco_dist.inputs.messages import counted
 from disco_dist.options import Options, with_defaults
 from disco_dist.settings import Settings
+from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.scratch import Scratch
 
 
@@ -28,6 +29,7 @@ class Space:
     n_columns: int
     columns: list[str] | None
     reduction: Reduction | None
+    is_sparse: bool  # once reduced
 
     @property
     def geometry(self) -> Geometry:
@@ -35,7 +37,10 @@ class Space:
 
     def read(self, source: PointSource, span: slice) -> tuple[Array, Mask]:
         """The rows that can be measured, and which they are."""
-        rows, magnitude, _ = read_rows(source, span)
+        rows: Any
+        rows, magnitude, _ = read_usable(source, span, self.settings)
+        if self.is_sparse != isinstance(rows, SparseRows):
+            rows = SparseRows.of(rows) if self.is_sparse else rows.on_columns().toarray()
         self.geometry.check(rows, magnitude, span.start)
         if not (is_usable := magnitude < np.inf).all():
             if self.settings.nan_policy == "raise":

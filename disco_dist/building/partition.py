@@ -7,12 +7,13 @@ import numpy as np
 
 from disco_dist.arrays import Array
 from disco_dist.building.plan import Layout
-from disco_dist.building.scan import Scan, byte_count, fingerprint, read_rows
+from disco_dist.building.scan import Scan, byte_count, fingerprint, read_usable
 from disco_dist.building.search.interface import CUTS, OUTLINE, PARTITION, Search
 from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource
 from disco_dist.kernels import threads
+from disco_dist.sparse_rows import as_fields
 from disco_dist.storage.records import WORK
 from disco_dist.storage.tree_store import BLOCKS
 
@@ -70,13 +71,15 @@ def _shuffle(search: Search, source: PointSource, scan: Scan, layout: Layout, ru
 
 def _shuffle_span(shared: tuple[Search, PointSource], numbered: tuple[int, slice]) -> None:
     (search, source), (number, span) = shared, numbered
-    points, magnitude, digest = read_rows(source, span)
+    points, magnitude, digest = read_usable(source, span, search.blocks.settings)
     rows, records = np.arange(span.start, span.stop, dtype=np.int32), search.blocks.records
     if not (finite := magnitude < np.inf).all():
         points, rows = points[finite], rows[finite]
     points = search.blocks.geometry.to_working(points, search.blocks.settings.method)
     points, rows, sizes = search.sort_by_region(points, rows)
-    records.write_parts(f"{SORTED}/{number}", {"points": points, "rows": rows}, np.stack([sizes, sizes]))
+    fields = as_fields(points) | {"rows": rows}  # sparse rows all go to one region, so a field is one part
+    parts = [sizes if len(sizes) > 1 else [len(field)] for field in fields.values()]
+    records.write_parts(f"{SORTED}/{number}", fields, np.array(parts))
     records.write(f"{SPANS}/{number}", {"sizes": sizes, "digest": np.array([digest], np.uint64)})
 
 
@@ -97,8 +100,8 @@ def _index_block(search: Search, share: _Share) -> None:
     for number, (first, size) in enumerate(zip(np.cumsum(sizes) - sizes, sizes, strict=True)):
         wanted = slice(max(share.start - first, 0), min(share.stop - first, size))
         if wanted.start < wanted.stop:
-            sent = records.read_part(f"{SORTED}/{number}", share.region, "points", "rows")
-            parts.append([field[wanted] for field in sent])
+            *sent, rows = records.read_part(f"{SORTED}/{number}", share.region, *search.blocks.point_fields, "rows")
+            parts.append([search.blocks.points_from(*sent)[wanted], rows[wanted]])
     points, rows = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     del parts, sent
     record, index = search.index_block(share.block, points, rows)

@@ -141,6 +141,7 @@ def _describe(prepared: Prepared, scanned: Scan) -> Manifest:
         shape=list(as_given(source).shape),
         columns=None if source.columns is None else list(source.columns),
         row_order=None if source.row_order is None else list(source.row_order),
+        sparse=bool(source.values_per_row),
         exponent=scanned.geometry.exponent,
         build={
             "id": uuid.uuid4().hex,

@@ -22,6 +22,8 @@ from disco_dist.building.search.interface import Search
 from disco_dist.building.search.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
 from disco_dist.building.search.kd_trees import KdTreeSearch
 from disco_dist.building.search.neighbour_descent import DescentSearch
+from disco_dist.building.search.sparse_descent import SparseDescentSearch
+from disco_dist.building.search.tiles import TileSearch
 from disco_dist.errors import InputError
 from disco_dist.execution.resources import Resources
 from disco_dist.geometry import Geometry
@@ -89,6 +91,10 @@ class Plan:
 
 def choose_search(source: PointSource, settings: Settings) -> type[Search]:
     rows, geometry = source.shape[0], Geometry(settings.metric)
+    if not geometry.is_spatial:
+        return TileSearch
+    if source.values_per_row:
+        return SparseDescentSearch if settings.method == "approximate" else TileSearch
     if settings.method == "approximate":
         return DescentSearch
     if suits_kd_trees(source, geometry):
@@ -101,6 +107,8 @@ def choose_search(source: PointSource, settings: Settings) -> type[Search]:
 
 def stored_search(blocks: Blocks) -> Search:
     """A finished exact tree keeps no index and is never searched, so either back end will do for it."""
+    if blocks.is_sparse and blocks.approximate:
+        return SparseDescentSearch(blocks)
     return DescentSearch(blocks) if blocks.approximate else CellSearch(blocks)
 
 
@@ -109,7 +117,7 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
     if rows < settings.min_points:
         raise InputError(f"points has {rows:,} rows, fewer than min_points={settings.min_points}.")
     geometry = Geometry(settings.metric)
-    dimensions = geometry.dimensions(columns)
+    dimensions = geometry.dimensions(2 * source.values_per_row or columns)  # a sparse value comes with its column
     search = choose_search(source, settings)
     method, width = search.method, search.list_width_for(settings.min_points, dimensions)
     costs = search.row_costs(dimensions, geometry.working_dtype(source.dtype, method).itemsize, width)
@@ -118,11 +126,15 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
     fitting, asked = budget.largest_block, block_size is not None
     if block_size is None:
         useful = search.useful_block_size(rows, resources)
-        block_size = max(min(fitting, useful), SMALLEST_BLOCK, 2 * rows // MOST_BLOCKS)
+        block_size = max(
+            min(fitting, useful), min(SMALLEST_BLOCK, SAMPLE_BYTES // costs.stored), 2 * rows // MOST_BLOCKS
+        )
     block_size = min(block_size, rows)
     budget.check(block_size, source.chunk_bytes, asked)
     at_once = min(resources.threads, max(budget.least_at_once, fitting // block_size))
     layout = _layout(source, block_size, costs.stored, fitting, 1 if asked else max(1, resources.workers) * at_once)
+    if not search.cuts_space:
+        layout = replace(layout, regions=-(-rows // block_size), sample_size=0)
     if layout.regions > MOST_BLOCKS:
         raise InputError(f"block_size={block_size:,} makes over {MOST_BLOCKS:,} blocks; use larger ones.")
     if not resources.workers:

@@ -12,6 +12,7 @@ from disco_dist.errors import RunError
 from disco_dist.execution.retries import retried
 from disco_dist.execution.runner import off_the_loop
 from disco_dist.inputs import PointSource
+from disco_dist.sparse_rows import as_fields
 from disco_dist.storage.records import WORK, StoredRecords
 from disco_dist.version import __version__
 
@@ -65,4 +66,5 @@ def _look(records: StoredRecords, name: str, source: PointSource) -> tuple[bool,
 
 def _first_rows(source: PointSource) -> bytes:
     """Compared, because Zarr reads chunks that it cannot see as zeros."""
-    return xxhash.xxh3_64_digest(source.read(0, min(source.shape[0], source.chunk_rows, 1024)).tobytes())
+    rows = source.read(0, min(source.shape[0], source.chunk_rows, 1024))
+    return xxhash.xxh3_64_digest(as_fields(rows)["points"].tobytes())

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from disco_dist.building import preflight
 from disco_dist.building.budget import check_whole
+from disco_dist.building.given_distances import check_distances
 from disco_dist.building.plan import Plan, make_plan
 from disco_dist.building.reduction import reduced
+from disco_dist.errors import InputError
 from disco_dist.execution.resources import Resources, active_client, measure
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
@@ -20,6 +22,8 @@ from disco_dist.storage.scratch import Scratch
 
 if TYPE_CHECKING:
     from distributed import Client
+
+SPARSE_METRICS = ("euclidean", "cosine", "manhattan")
 
 logger = logging.getLogger("disco_dist")
 
@@ -32,6 +36,7 @@ class Input:
     label_column: str | Sequence[str] | None = None  # of the points' own table
     labellings: Labellings | None = None
     needs_whole: bool = False  # the caller will gather the dendrogram
+    needs_coordinates: str = ""  # what the caller will run that takes dense ones
     fewer_min_points: tuple[int, ...] = ()  # for further trees from the same neighbour lists
 
 
@@ -68,9 +73,35 @@ def prepare(
         check_whole(source.shape[0], resources, 1 + len(given.fewer_min_points))
     settings = Settings(**{name: options[name] for name in Settings.__annotations__})  # type: ignore[literal-required]
     if isinstance(given, Input):
-        source = reduced(source, settings, None if is_dry_run else partial(Runner.before_plan, client))
+        open_runner = None if is_dry_run else partial(Runner.before_plan, client)
+        _check_kind(source, settings, given.needs_coordinates)
+        source = reduced(source, settings, open_runner)
+        if Geometry(settings.metric).is_given:
+            check_distances(source, open_runner)
     plan, fewer = make_plan(source, settings, resources, options["block_size"]), getattr(given, "fewer_min_points", ())
     return Prepared(source, settings, plan, client, source is given, fewer)
+
+
+def _check_kind(source: PointSource, settings: Settings, needs_coordinates: str) -> None:
+    geometry, is_sparse = Geometry(settings.metric), bool(source.values_per_row) and settings.pca is None
+    if source.values_per_row and geometry.is_given:
+        raise InputError(
+            "points is a sparse graph of neighbours, which lacks the edges between clusters that DISCO measures; "
+            "pass the points themselves, or all their distances."
+        )
+    if is_sparse and settings.metric not in SPARSE_METRICS:
+        raise InputError(f"sparse points take the metrics {', '.join(SPARSE_METRICS)}, and not {settings.metric!r}.")
+    if settings.method == "approximate" and not geometry.is_spatial:
+        raise InputError(f"metric {settings.metric!r} has only the exact method.")
+    if needs_coordinates:
+        check_coordinates(needs_coordinates, geometry, is_sparse)
+
+
+def check_coordinates(what: str, geometry: Geometry, is_sparse: bool) -> None:
+    if is_sparse:
+        raise InputError(f"{what} takes dense points; reduce these with --pca (pca=), or leave it out.")
+    if not geometry.is_spatial:
+        raise InputError(f"{what} takes coordinates, which metric {geometry.metric!r} does not have; leave it out.")
 
 
 def open_source(given: Input, options: Options, staging: Scratch, *, for_workers: bool) -> PointSource:
@@ -85,7 +116,8 @@ def open_source(given: Input, options: Options, staging: Scratch, *, for_workers
         labellings=labellings,
         files=file_options(options),
         allow_missing_chunks=options["allow_missing_chunks"],
-        may_translate=not geometry.on_sphere,
+        may_translate=not (geometry.on_sphere or geometry.is_given),
+        may_be_distances=geometry.is_given,
         on_globe=geometry.on_globe,
     )
     for name, labels in labellings.items():

@@ -42,6 +42,7 @@ class _View:
     centre: Floats
     basis: Floats
     scale: float
+    columns: Array | None = None  # of sparse rows: those that the basis has
 
 
 class LazyMap:
@@ -140,7 +141,7 @@ def stored_map(records: Records, pieces: Pieces | None, description: dict[str, A
 
 def _sample_blocks(blocks: Blocks, runner: Runner) -> Floats:
     return np.concatenate(
-        runner.map(TITLE, _sample, blocks, blocks.numbers, light_bytes=blocks.n_points * blocks.dimensions)
+        runner.map(TITLE, _sample, blocks, blocks.numbers, light_bytes=blocks.n_points * blocks.row_values)
     )
 
 
@@ -155,14 +156,18 @@ def _coordinates(geometry: Geometry, working: Array) -> Floats:
 
 def _sample(blocks: Blocks, block: int) -> Floats:
     points = blocks.points(block)
-    share = min(SAMPLE_ROWS, SAMPLE_VALUES // blocks.dimensions + 3) / blocks.n_points
+    share = min(SAMPLE_ROWS, SAMPLE_VALUES // blocks.row_values + 3) / blocks.n_points
     chosen = blocks.rng(block).choice(len(points), min(len(points), math.ceil(share * len(points))), replace=False)
-    return _coordinates(blocks.geometry, points[chosen])
+    return points[chosen] if blocks.is_sparse else _coordinates(blocks.geometry, points[chosen])
 
 
 def _place(view: _View, block: int) -> tuple[Indices, Array]:
     blocks = view.blocks
-    points, rows = blocks.points(block), blocks.rows(block)
+    points: Any = blocks.points(block)
+    rows = blocks.rows(block)
+    if view.columns is not None:
+        exact = (points.on_columns(view.columns) @ view.basis - view.centre) / view.scale
+        return rows, np.clip(exact, -LARGEST_POSITION, LARGEST_POSITION).astype(np.float32)
     placed = np.empty((len(points), 2), np.float32)
     for step in threads.slices(len(points), max(1, VALUES_PER_STEP // blocks.dimensions)):
         with np.errstate(over="ignore"):
@@ -174,7 +179,10 @@ def _place(view: _View, block: int) -> tuple[Indices, Array]:
 
 
 def _choose_view(blocks: Blocks, sample: Floats, columns: Sequence[str] | None) -> tuple[_View, dict[str, Any]]:
+    if blocks.is_sparse:
+        return _choose_sparse_view(blocks, sample)
     width = sample.shape[1]
+    columns = columns if len(columns or ()) == width else None  # or they name vectors
     centre = np.median(sample, axis=0)
     names = list(columns or (f"column {number}" for number in range(width)))
     if blocks.settings.pca:
@@ -203,6 +211,18 @@ def _choose_view(blocks: Blocks, sample: Floats, columns: Sequence[str] | None) 
         "origin": origin.tolist(),
         "scale": scales,
     }
+
+
+def _choose_sparse_view(blocks: Blocks, sample: Any) -> tuple[_View, dict[str, Any]]:
+    from sklearn.decomposition import PCA
+
+    columns, scale = np.unique(sample.columns), float(np.abs(sample.values).max(initial=0)) or 1.0
+    matrix, basis = sample.on_columns(columns) / scale, np.eye(len(columns), 2)
+    if min(matrix.shape) > 2 and (matrix.max(axis=0) != matrix.min(axis=0)).nnz:
+        basis = PCA(2, svd_solver="arpack", random_state=0).fit(matrix).components_.T
+    view = _View(blocks, matrix.mean(axis=0) @ basis * scale, basis, scale, columns)
+    axes, unit = ["principal component 1", "principal component 2"], float(blocks.geometry.unscaled(np.array(scale)))
+    return view, {"kind": "pca", "axes": axes, "origin": [0.0, 0.0], "scale": [unit, unit]}
 
 
 def _principal_axes(sample: Floats) -> tuple[Floats, Floats]:

@@ -18,11 +18,13 @@ from disco_dist.inputs.messages import quoted
 from disco_dist.inputs.points import spread_sample
 from disco_dist.kernels import threads
 from disco_dist.settings import MOST_PCA_COLUMNS, Settings
+from disco_dist.sparse_rows import SparseRows
 
 logger = logging.getLogger("disco_dist")
 
 # The rows are cut by their shape alone, so that neither chunks nor workers change the order of any sum.
 VALUES_PER_STEP, MOST_TASKS, RESULT_VALUES = 2**22, 256, 2**24
+SVD_VALUES, SVD_RANGES, SVD_AXES_VALUES = 2**23, 64, 2**26
 SMALLEST_RANGE = 1e-130
 DOMINANT_SHARE = 0.95
 
@@ -35,7 +37,11 @@ class Reduction(NamedTuple):
     axes: Floats  # (columns, components)
     explained: Floats  # per component, its share of the variance
 
-    def apply(self, rows: Array) -> Floats:
+    def apply(self, rows: Any) -> Floats:
+        if isinstance(rows, SparseRows):
+            if not self.mean.any() and (self.scale == 1).all() and self.axes.size:
+                return np.asarray(rows.on_columns() @ self.axes)
+            rows = rows.on_columns().toarray()  # new points, for a tree of dense ones
         reduced, axes = np.empty((len(rows), self.axes.shape[1] or rows.shape[1])), self.axes.T.copy()
         for step in threads.slices(len(rows), max(1, VALUES_PER_STEP // 16 // rows.shape[1])):
             with np.errstate(invalid="ignore"):
@@ -54,6 +60,7 @@ class ReducedPoints:
 
     given: PointSource
     reduction: Reduction
+    values_per_row = 0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -85,7 +92,9 @@ class ReducedPoints:
 
     def steps(self, start: int, stop: int) -> list[slice]:
         """Memory is planned for the reduced rows, so the given ones pass through a few at a time."""
-        size = self.chunk_rows * max(1, VALUES_PER_STEP // self.given.shape[1] // self.chunk_rows)
+        size = self.chunk_rows * max(
+            1, VALUES_PER_STEP // (self.given.values_per_row or self.given.shape[1]) // self.chunk_rows
+        )
         return [slice(start + step.start, start + step.stop) for step in threads.slices(stop - start, size)]
 
     def read(self, start: int, stop: int) -> Array:
@@ -111,7 +120,9 @@ def reduced(source: PointSource, settings: Settings, open_runner: Callable[[], R
         _warn_of_a_dominant_column(source, settings)
         return source
     n_rows, width = source.shape
-    _check(settings, n_rows, width)
+    _check(settings, n_rows, width, bool(source.values_per_row))
+    if source.values_per_row:
+        return ReducedPoints(source, _truncated_svd(source, settings.pca or 0))
     has_pairs = settings.pca is not None
     if open_runner is None:
         moments = _of_rows(spread_sample(source), has_pairs)
@@ -125,7 +136,36 @@ def reduced(source: PointSource, settings: Settings, open_runner: Callable[[], R
     return ReducedPoints(source, _fit(moments, settings))
 
 
-def _check(settings: Settings, n_rows: int, width: int) -> None:
+def _truncated_svd(source: PointSource, count: int) -> Reduction:
+    """Of rows that are not centred, which would make them dense. It is fitted here, to a sample if they are many."""
+    from scipy.sparse.linalg import svds
+
+    n_rows, width = source.shape
+    steps = threads.slices(n_rows, max(1, SVD_VALUES // SVD_RANGES // source.values_per_row))
+    sample: Any = np.concatenate(
+        [source.read(step.start, step.stop) for step in steps[:: -(-len(steps) // SVD_RANGES)]]
+    )
+    sample = sample[sample.magnitudes() < np.inf]
+    used, axes = np.unique(sample.columns), np.zeros((width, count))
+    if count >= min(len(sample), len(used)):
+        raise InputError(f"pca is {count:,}, but points has {len(sample):,} rows and {len(used):,} columns in use.")
+    matrix = sample.on_columns(used) / np.abs(sample.values).max()
+    _, strengths, directions = svds(matrix, count, v0=np.random.default_rng(0).normal(size=min(matrix.shape)))
+    axes[used] = _signed(directions[np.argsort(-strengths)].T)
+    variance = matrix.power(2).sum() / len(sample) - np.square(matrix.mean(axis=0)).sum()
+    return Reduction(np.zeros(width), np.ones(width), axes, (matrix @ axes[used]).var(axis=0) / (variance or 1))
+
+
+def _signed(axes: Floats) -> Floats:
+    """An axis may point either way."""
+    return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]))
+
+
+def _check(settings: Settings, n_rows: int, width: int, is_sparse: bool) -> None:
+    if not Geometry(settings.metric).is_spatial:
+        raise InputError(f"metric {settings.metric!r} takes no coordinates, so standardize and pca do not apply.")
+    if is_sparse and settings.standardize:
+        raise InputError("standardize would make sparse points dense; scale them first, as with MaxAbsScaler.")
     if Geometry(settings.metric).on_globe:
         raise InputError(
             f"metric {settings.metric!r} takes positions on the globe, which standardize and pca would move."
@@ -134,8 +174,10 @@ def _check(settings: Settings, n_rows: int, width: int) -> None:
         raise InputError(
             f"pca is {settings.pca:,}, but points has {n_rows:,} rows and {width:,} columns; ask for fewer."
         )
-    if settings.pca is not None and width > MOST_PCA_COLUMNS:
-        raise InputError(f"pca takes up to {MOST_PCA_COLUMNS:,} columns, and points has {width:,}; reduce them first.")
+    if settings.pca is not None and width > (
+        most := SVD_AXES_VALUES // settings.pca if is_sparse else MOST_PCA_COLUMNS
+    ):
+        raise InputError(f"pca takes up to {most:,} columns, and points has {width:,}; reduce them first.")
 
 
 def _check_squares(moments: _Moments, settings: Settings) -> None:
@@ -180,14 +222,13 @@ def _fit(moments: _Moments, settings: Settings) -> Reduction:
     if settings.pca is None:
         return Reduction(moments.mean, scale, np.empty((len(scale), 0)), np.empty(0))
     variances, axes = np.linalg.eigh(moments.scatter / np.outer(scale, scale))
-    axes = axes[:, ::-1][:, : settings.pca]
-    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(settings.pca)])  # an axis may point either way
+    axes = _signed(axes[:, ::-1][:, : settings.pca])
     return Reduction(moments.mean, scale, axes, variances[::-1][: settings.pca].clip(0) / (variances.sum() or 1))
 
 
 def _warn_of_a_dominant_column(source: PointSource, settings: Settings) -> None:
-    names = source.columns or ()
-    if len(names) != source.shape[1] or len(names) < 2 or Geometry(settings.metric).on_globe:
+    names, geometry = source.columns or (), Geometry(settings.metric)
+    if len(names) != source.shape[1] or len(names) < 2 or geometry.on_globe or not geometry.is_spatial:
         return
     sample = spread_sample(source)
     scatter = _of_rows(sample / (np.abs(sample).max(initial=0) or 1), has_pairs=False).scatter

@@ -14,7 +14,10 @@ from disco_dist.execution.resources import ClientOption
 from disco_dist.geometry import Geometry
 from disco_dist.options import PathOption, with_defaults
 from disco_dist.settings import Settings
+from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.scratch import Scratch
+
+_NAN_ROW = np.array([np.nan]), np.zeros(1, np.int32), np.ones(1, np.int64)
 
 
 class MemoryOptions(TypedDict, total=False):
@@ -73,13 +76,25 @@ class WorkingPoints:
         return rows, columns
 
     @property
+    def values_per_row(self) -> int:
+        if isinstance(values := self.values, PointsByPosition):
+            return values.blocks.row_values // 2 * values.blocks.is_sparse
+        return len(values.values) // len(values) + 1 if isinstance(values, SparseRows) else 0
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         dtype: np.dtype[Any] = self.values.dtype
         return dtype
 
-    def read(self, start: int, stop: int) -> Array:
-        points = np.ascontiguousarray(self.values[start:stop])
-        return points if self.left_out is None else np.where(self.left_out[start:stop, None], np.nan, points)
+    def read(self, start: int, stop: int) -> Any:
+        points, left_out = self.values[start:stop], None if self.left_out is None else self.left_out[start:stop]
+        if not isinstance(points, SparseRows):
+            return np.ascontiguousarray(points if left_out is None else np.where(left_out[:, None], np.nan, points))
+        if left_out is None:
+            return points
+        # A row that is left out gives way to one that holds NaN.
+        marked: Any = np.concatenate([points, SparseRows.from_fields(*_NAN_ROW, points.width)])
+        return marked[np.where(left_out, len(points), np.arange(len(points)))]
 
 
 def search_again(

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
@@ -48,7 +49,11 @@ def tree_options(*left_out: str) -> Callable[[Command], Command]:
     )
 
 
-table_options = tree_options(*OPTIONS.keys() - {"columns", "encoding", "file_order"})
+def table_options(columns_help: str) -> Callable[[Command], Command]:
+    columns = _flag("columns", replace(OPTIONS["columns"], help=columns_help))
+    return _together(columns, *(_flag(name, OPTIONS[name]) for name in ("encoding", "file_order")))
+
+
 label_options = _together(
     click.option("--label-column", metavar="NAME", help="The column with the labels, in LABELS or else in POINTS."),
     click.option("--noise-label", default="-1", show_default=True, help="The label that means noise."),

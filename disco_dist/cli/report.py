@@ -12,7 +12,7 @@ from disco_dist.cli import flags as shared
 @click.option("--overwrite", is_flag=True, help="Replace a FILE that is not an earlier report.")
 @click.option("--points", metavar="FILE", help="The rows that were scored, for each cluster's medians and ranges.")
 @click.option("--coordinates", metavar="FILE", help="Two columns to draw the maps on, such as a UMAP's.")
-@shared.table_options
+@shared.table_options("The columns of --points to describe.  [default: those that were scored]")
 def report(store: str, html: str | None, **options: Any) -> None:
     """Explain the result that --out wrote to STORE. Without --html, print its summary."""
     from disco_dist.cli import summary

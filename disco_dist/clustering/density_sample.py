@@ -38,12 +38,12 @@ class DensitySample:
 
     def __init__(self, tree: Tree, random_state: int, further_ks: Iterable[int] = ()) -> None:
         blocks = tree.blocks
-        size = min(SAMPLE_ROWS, max(FEWEST_ROWS, SAMPLE_VALUES // blocks.dimensions))
+        size = min(SAMPLE_ROWS, max(FEWEST_ROWS, SAMPLE_VALUES // blocks.row_values))
         with tree.runner() as runner:
             rows, points = sampling.draw(tree, runner, size, random_state)
         firsts, self.weights = sampling.distinct(points)
         self.rows: Indices = rows[firsts]
-        self._tree, self._points = tree, points[firsts]
+        self._tree, self._points = tree, points[np.ix_(firsts, firsts)] if blocks.geometry.is_given else points[firsts]
         # Wider neighbourhoods than a quarter of the points would blur any two clusters.
         self.scales = [k for k in SCALES if 4 * k <= len(firsts)] or [self._possible(SCALES[0])]
         ks = {*self.scales, *map(self._possible, further_ks)}
@@ -88,22 +88,22 @@ class DensitySample:
         search, places = self._search(None)
         with tree.runner() as runner:
             bundles = runner.share_out(tree.blocks.numbers)
-            found = runner.map("Nearest sampled points", _nearest_sampled, (tree.blocks, search), bundles)
+            found = runner.map("Nearest sampled points", _nearest_sampled, (tree.blocks, search, self.rows), bundles)
         for bundle, parts in zip(bundles, found, strict=True):
             for block, part in zip(bundle, parts, strict=True):
                 nearest[tree.rows_by_position[tree.blocks.span(block)]] = places[part]
         return nearest
 
 
-def _nearest_sampled(shared: tuple[Blocks, Search], numbers: list[int]) -> list[Indices]:
-    blocks, search = shared
-    return [search.nearest(blocks.points(block), 1).neighbours[:, 0] for block in numbers]
+def _nearest_sampled(shared: tuple[Blocks, Search, Indices], numbers: list[int]) -> list[Indices]:
+    blocks, search, rows = shared
+    return [search.nearest(sampling.points_against(rows, blocks, block), 1).neighbours[:, 0] for block in numbers]
 
 
 def _density(k: int, lists: Lists, weights: Array, blocks: Blocks) -> Density:
     """The log density from k neighbours differs from that from half as many by as much as its own error."""
     ranks = [k, max(1, k // 2)]
-    log_radii = np.log(lists.distances[:, ranks].clip(np.finfo(float).tiny)) / (1 if blocks.geometry.manhattan else 2)
+    log_radii = np.log(lists.distances[:, ranks].clip(np.finfo(float).tiny)) / (1 + blocks.geometry.is_squared)
     log_masses = np.log(np.column_stack([weights[lists.neighbours[:, : rank + 1]].sum(axis=1) for rank in ranks]))
     growth, most = float(np.median(log_radii[:, 0] - log_radii[:, 1])), blocks.dimensions
     dimension = min(math.log(ranks[0] / ranks[1]) / growth, most) if growth > 0 else most

@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from disco_dist.arrays import Floats, Indices
 from disco_dist.building.blocks import Blocks
+from disco_dist.building.prepare import check_coordinates
 from disco_dist.clustering import sampling
 from disco_dist.clustering.checks import check_tree
 from disco_dist.execution.runner import Runner
@@ -61,6 +62,7 @@ def fit_kmeans(tree: Tree, n_clusters: int, *, random_state: int = 0) -> KMeansF
         The seed of the sample and of the seeding.
     """
     check_tree(tree)
+    check_coordinates("k-means", tree.blocks.geometry, tree.blocks.is_sparse)
     n_clusters = whole_number("n_clusters", n_clusters, 1, tree.blocks.n_points)
     random_state = whole_number("random_state", random_state, 0, 2**32 - 1)
     with tree.runner() as runner:

@@ -1,5 +1,6 @@
 """Labelling points that a tree has not seen, by their nearest points in it."""
 
+import math
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -19,18 +20,22 @@ from disco_dist.building.searching_again import (
     search_again,
 )
 from disco_dist.clustering.checks import check_tree
+from disco_dist.errors import InputError
 from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource, read_labels, without_rows
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.options import Options
+from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.records import WORK
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree
 
+NO_PREDICTION = "a clustering of precomputed distances keeps no points, so it cannot label new ones."
 TITLE = "Labelling points"
 LABELS = f"{WORK}/labels"
+MOST_VALUES_COPIED = 1 << 25
 SPAN_ROWS, SPAN_VALUES, TASKS_AT_ONCE = 1 << 19, 1 << 23, 64
 
 
@@ -67,15 +72,25 @@ class Model:
         return cls(tree.space, PointsByPosition.of(tree.blocks), own, Reach(totals / sizes.clip(1), largest[:-1]))
 
     def in_memory(self) -> "Model":
-        return replace(self, points=self.points[:])
+        return replace(self, points=self.points[: 1 if self.space.geometry.is_given else None])
+
+    @property
+    def is_worth_copying(self) -> bool:
+        """Into memory, so that its tree can go. Sparse points always are, and given distances are not kept."""
+        space = self.space
+        return space.is_sparse or space.geometry.is_given or math.prod(self.points.shape) <= MOST_VALUES_COPIED
 
     @property
     def is_in_memory(self) -> bool:
         points = self.points
-        return isinstance(points, np.ndarray) or (isinstance(points, PointsByPosition) and points.blocks.in_memory)
+        return isinstance(points, np.ndarray | SparseRows) or (
+            isinstance(points, PointsByPosition) and points.blocks.in_memory
+        )
 
     def predict(self, X: Any, allow_noise: bool, options: Options) -> Generator[Prediction, None, None]:
         """Some rows at a time, in order."""
+        if self.space.geometry.is_given:
+            raise InputError(NO_PREDICTION)
         client = None if self.is_in_memory else active_client(options["client"])
         with ExitStack() as stack:
             stack.callback((staging := Scratch.inside(options["scratch"])).remove)
@@ -83,7 +98,9 @@ class Model:
             source = open_new_points(X, self.space, options, staging, for_workers=client is not None)
             labeller = stack.enter_context(self.labeller(allow_noise, client, memory_options(options)))
             runner = stack.enter_context(Runner.before_plan(client))
-            rows = min(SPAN_ROWS, max(1, SPAN_VALUES // source.shape[1]))
+            rows = min(
+                SPAN_ROWS, max(1, SPAN_VALUES // ((self.space.is_sparse and source.values_per_row) or source.shape[1]))
+            )
             spans = threads.slices(source.shape[0], max(1, rows // source.chunk_rows) * source.chunk_rows)
             for some in threads.slices(len(spans), TASKS_AT_ONCE):
                 yield from runner.map(TITLE, _label_span, (labeller, source), spans[some])
@@ -109,13 +126,21 @@ class _Labeller:
 
     def __call__(self, working: Array) -> Prediction:
         known, typical, largest = self.search.blocks.records.view(LABELS, "labels", *Reach._fields)
-        lists = self.search.nearest(working, min(max(1, self.space.settings.min_points - 1), len(known)))
+        lists = self.search.nearest(working, min(self.space.settings.min_points, len(known)))
         labels = np.where(lists.neighbours[:, 0] >= 0, known[lists.neighbours[:, 0]], np.int32(NOISE))
-        core = self.space.geometry.to_distance(lists.distances[:, -1])  # the one it would have in the tree
+        # The core distance that it would have in the tree, where it counts itself.
+        is_new, before_last = lists.distances[:, 0] > 0, max(0, lists.distances.shape[1] - 2)
+        core = self.space.geometry.to_distance(
+            np.where(is_new, lists.distances[:, before_last], lists.distances[:, -1])
+        )
         if self.allow_noise:
-            labels[(core > np.append(largest, 0)[labels]) & (lists.distances[:, 0] > 0)] = NOISE
-        usual = np.append(typical, 0)[labels]
-        return Prediction(labels, np.divide(usual, core, out=(labels >= 0).astype(float), where=core > usual))
+            labels[is_new & (core > np.append(largest, 0)[labels])] = NOISE
+        return Prediction(labels, strengths(Reach(typical, largest), labels, core))
+
+
+def strengths(reach: Reach, labels: Indices, core: Floats) -> Floats:
+    usual = np.append(reach.typical, [np.nan, 0])[labels]
+    return np.asarray(np.divide(usual, core, out=np.where(labels == OMITTED, np.nan, labels >= 0), where=core > usual))
 
 
 def _label_span(shared: tuple[_Labeller, PointSource], span: slice) -> Prediction:
@@ -136,6 +161,8 @@ def assign_noise(tree: Tree, labels: Any, *, noise_label: object = -1, **memory:
     `block_size`, `memory_limit` and `scratch` those of `build_tree`. Omitted rows keep their labels.
     """
     check_tree(tree)
+    if tree.blocks.geometry.is_given:
+        raise InputError("assign_noise takes a tree of points, and not of precomputed distances.")
     tree.check_labels(given := read_labels(labels, noise_label=noise_label))
     codes = np.array(given.codes)
     kept = without_rows(replace(given, codes=codes), np.isnan(tree.core_distances))

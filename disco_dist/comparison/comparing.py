@@ -13,7 +13,7 @@ import pandas as pd
 from disco_dist.api import build
 from disco_dist.building import budget, pipeline
 from disco_dist.building.blocks import Blocks
-from disco_dist.building.prepare import Input, file_options
+from disco_dist.building.prepare import Input, check_coordinates, file_options
 from disco_dist.comparison import ranked_table
 from disco_dist.comparison.classic import CLASSIC_INDICES, Classic
 from disco_dist.comparison.given_labellings import GivenLabellings
@@ -123,10 +123,12 @@ def compare(
         if isinstance(X, Tree):
             tree = X
             tree.check_options(asked, "client", "scratch", "memory_limit", "encoding", "file_order")
+            for index in classic.indices:
+                check_coordinates(index, tree.blocks.geometry, tree.blocks.is_sparse)
             for name, labels in every.items():
                 tree.check_labels(labels, name, files.file_order)
         else:
-            given = Input(X, own_columns, every)
+            given = Input(X, own_columns, every, needs_coordinates=", ".join(classic.indices[:1]))
             if "disco" in indices:
                 tree = stack.enter_context(build(given, settled))
         if tree is None:

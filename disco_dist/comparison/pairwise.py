@@ -18,8 +18,6 @@ FEWEST_TASKS = 8
 TILE = 128  # queries that share a kernel call; their coordinates stay in the CPU's cache
 VALUES_PER_CALL = 1 << 17
 
-_FORMS = {"manhattan": pair_sums.MANHATTAN, "euclidean": pair_sums.EUCLIDEAN, "cosine": pair_sums.SQUARED_CHORD}
-
 
 class _Found(NamedTuple):
     silhouettes: Floats
@@ -72,4 +70,6 @@ def _measure(members: Members, chosen: Array | range) -> _Found:
 
 
 def form_of(geometry: Geometry) -> int:
-    return pair_sums.ARC if geometry.on_globe else _FORMS[geometry.metric]
+    if geometry.on_sphere:
+        return pair_sums.ARC if geometry.on_globe else pair_sums.SQUARED_CHORD
+    return pair_sums.MANHATTAN if geometry.manhattan else pair_sums.EUCLIDEAN

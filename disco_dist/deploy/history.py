@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from disco_dist.errors import InputError
 from disco_dist.storage.atomic import replace_bytes
@@ -23,7 +23,7 @@ class Record(BaseModel):
     standardize: bool = False
     pca: int | None = None
     method: str
-    n_points: int
+    n_points: PositiveInt
     n_clusters: int
     n_noise: int
 

@@ -12,25 +12,78 @@ from disco_dist.execution.memory import worker_memory
 from disco_dist.options import OPTIONS, Options, with_defaults
 
 Count = Annotated[StrictInt, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Thresholds(Section):
     min_score: float | None = Field(default=None, ge=-1, le=1)
     max_drop: float | None = Field(default=None, ge=0, le=2)
-    baseline: Literal["previous", "last_passed"] = "previous"
+    max_change: float | None = Field(default=None, ge=0, le=2)
+    min_rows: Count | None = None
+    max_rows: Count | None = None
+    max_rows_change: float | None = Field(default=None, ge=0)
+    min_clusters: Count | None = None
+    max_clusters: Count | None = None
+    max_clusters_change: float | None = Field(default=None, ge=0)
+    min_noise: Share | None = None
+    max_noise: Share | None = None
+    max_noise_change: Share | None = None
+    baseline: Literal["previous", "last_passed"] | None = None
+
+    @model_validator(mode="after")
+    def _ranges_are_not_empty(self) -> Self:
+        for name in ("rows", "clusters", "noise"):
+            least, most = getattr(self, f"min_{name}"), getattr(self, f"max_{name}")
+            if least is not None and most is not None and least > most:
+                raise ValueError(f"min_{name} is above max_{name}")
+        return self
+
+    @property
+    def changes(self) -> dict[str, float]:
+        """The thresholds that need a baseline."""
+        given = self.model_dump(exclude_none=True)
+        return {name: limit for name, limit in given.items() if name.endswith(("_change", "_drop"))}
+
+    @property
+    def skips_failed_runs(self) -> bool:
+        """By default where a change counts both ways, or the recovery from a broken run would fail too."""
+        return self.baseline == "last_passed" if self.baseline else bool(self.changes.keys() - {"max_drop"})
+
+
+class TuneKeys(Section):
+    """`tune` checks their values."""
+
+    algorithms: list[str] | str | None = None
+    eps: list[float] | float | None = None
+    min_cluster_size: list[StrictInt] | StrictInt | None = None
+    selection: list[str] | str | None = None
+    k_range: list[list[StrictInt]] | list[StrictInt] | None = None
+    steepness: list[float] | float | None = None
+    kmeans_clusters: list[StrictInt] | StrictInt | None = None
+    peak_k: list[StrictInt] | StrictInt | None = None
+    prominence: list[float] | float | None = None
+    min_clusters: Count | None = None
+    max_clusters: Count | None = None
+    max_noise: Share | None = None
 
 
 class Labelling(Section):
     path: PathOrUrl | None = None
     column: str | None = None
     noise_label: StrictInt | str | None = None
+    tune: Annotated[TuneKeys | None, BeforeValidator(lambda keys: {} if keys in (True, None) else keys)] = None
+    predict: PathOrUrl | None = None
     thresholds: Thresholds = Thresholds()
 
     @model_validator(mode="after")
-    def _names_a_source(self) -> Self:
-        if self.path is None and self.column is None:
-            raise ValueError("give a 'path', a 'column' of the points' table, or both")
+    def _names_one_source(self) -> Self:
+        if sum(source is not None for source in (self.path or self.column, self.tune, self.predict)) != 1:
+            raise ValueError("give a 'path', a 'column' of the points' table, or both; or else 'tune' or 'predict'")
         return self
+
+    @property
+    def is_read(self) -> bool:
+        return self.tune is None and self.predict is None
 
 
 def _path_alone(labelling: Any) -> Any:

@@ -2,11 +2,14 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
+
 from disco_dist.api import build
+from disco_dist.arrays import Indices
 from disco_dist.building.prepare import Input, file_options
 from disco_dist.deploy.cluster import check_installed, choose_cluster, connect
 from disco_dist.deploy.history import Record, append_history, read_history
@@ -14,10 +17,14 @@ from disco_dist.deploy.job_file import JobFile
 from disco_dist.deploy.thresholds import find_baseline, missed_thresholds
 from disco_dist.errors import InputError
 from disco_dist.inputs import Labellings, Labels, read_labels
+from disco_dist.options import Options, with_defaults
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
 from disco_dist.tree import check_out
+from disco_dist.tuning.request import make_request
+from disco_dist.tuning.stored_model import read_model
+from disco_dist.tuning.tuner import tune
 
 SUMMARY_FORMAT = 1
 
@@ -33,7 +40,7 @@ def run_job(job: JobFile) -> dict[str, Any]:
         summaries = _score_labellings(job, out, labellings)
         now = datetime.now(UTC).replace(microsecond=0)
         history = read_history(_history_location(job))
-        results = {name: summary | _judge(job, name, summary["score"], history) for name, summary in summaries.items()}
+        results = {name: summary | _judge(job, name, summary, history, now) for name, summary in summaries.items()}
         report = {
             "format_version": SUMMARY_FORMAT,
             "time": now.isoformat(),
@@ -58,18 +65,33 @@ def check_job(job: JobFile) -> Labellings:
     read_history(_history_location(job))
     for name in job.labellings:
         check_out(_scores_location(job, name), job.points, job.labelling(name).path)
+        _check_clustering(job, name)
     labellings = Labellings(lambda: _read_labellings(job))
-    lengths = {name: len(labels.codes) for name, labels in zip(job.labellings, labellings, strict=True)}
+    lengths = {name.partition(".")[2]: len(labels.codes) for name, labels in labellings.items()}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name} has {length:,} rows" for name, length in lengths.items())
         raise InputError(f"The labellings differ in length ({listed}); each needs one label per point.")
     return labellings
 
 
+def _check_clustering(job: JobFile, name: str) -> None:
+    labelling = job.labelling(name)
+    try:
+        if labelling.tune is not None:
+            make_request(job.random_state, **labelling.tune.model_dump())
+        elif labelling.predict is not None:
+            if Location.of(labelling.predict) in [_scores_location(job, other) for other in job.labellings]:
+                raise InputError("this job replaces the store that it predicts from; copy that elsewhere first.")
+            read_model(Location.of(labelling.predict))
+    except InputError as error:
+        raise InputError(f"labellings.{name}: {error}") from error
+
+
 def _read_labellings(job: JobFile) -> Iterator[tuple[str, Labels]]:
     files = file_options(job.options())
     for name in job.labellings:
-        labelling = job.labelling(name)
+        if not (labelling := job.labelling(name)).is_read:
+            continue
         try:
             labels = read_labels(
                 labelling.path, column=labelling.column, noise_label=labelling.noise_label, files=files
@@ -92,25 +114,52 @@ def _score_labellings(job: JobFile, out: Location, labellings: Labellings) -> di
     with connect(**job.cluster_options) as client:
         # The points of a recurring job change; while they do not, the tree is reused.
         options = job.options(store=job.tree or out / "tree.zarr", overwrite=True, client=client)
-        tree = build(Input(job.points, job.label_columns, labellings), options)
-        for name, labels in zip(job.labellings, labellings, strict=True):
-            result = tree.score(labels, out=_scores_location(job, name))
+        tunes = any(labelling.tune is not None for labelling in job.labellings.values())
+        # Before the tree, since points that the stored clustering cannot take should fail at once.
+        predicted = {
+            name: _predict(job, each.predict, options) for name, each in job.labellings.items() if each.predict
+        }
+        tree, read = (
+            build(Input(job.points, job.label_columns, labellings, needs_whole=tunes), options),
+            iter(labellings),
+        )
+        for name, labelling in job.labellings.items():
+            location, tuning = _scores_location(job, name), {}
+            if labelling.tune is None:
+                result = tree.score(next(read) if labelling.is_read else predicted.pop(name), out=location)
+            else:
+                shared = job.model_dump(include={"random_state", "block_size", "memory_limit"})
+                result = tune(tree, out=location, **labelling.tune.model_dump(), **shared).result
+                tuning = {"tuning": result.tuning}
             logger.info("%s scores %.6f", name, result.score)
-            summaries[name] = result.summary
+            summaries[name] = result.summary | tuning
     return summaries
 
 
-def _judge(job: JobFile, name: str, score: float, history: Sequence[Record]) -> dict[str, Any]:
+def _predict(job: JobFile, store: str, options: Options) -> Indices:
+    model = read_model(Location.of(store))
+    if model.space.columns:  # they are found by name
+        options = with_defaults(options, columns=None, exclude_columns=None)
+    return np.concatenate([part.labels for part in model.predict(job.points, True, options)])
+
+
+def _judge(
+    job: JobFile, name: str, summary: dict[str, Any], history: Sequence[Record], time: datetime
+) -> dict[str, Any]:
     thresholds = job.labelling(name).thresholds
     baseline = find_baseline(history, thresholds, labelling=name, **_scale(job))
-    if baseline is None and thresholds.max_drop is not None:
-        logger.warning("%s has no earlier run with these settings to compare with, so max_drop is not checked", name)
-    missed = missed_thresholds(score, thresholds, baseline)
+    if baseline is None and thresholds.changes:
+        unchecked = ", ".join(thresholds.changes)
+        logger.warning(
+            "%s has no earlier run with these settings to compare with, so %s is not checked", name, unchecked
+        )
+    missed = missed_thresholds(_record(job, name, summary | {"passed": True}, time), thresholds, baseline)
     return {"baseline_score": None if baseline is None else baseline.score, "passed": not missed, "missed": missed}
 
 
 def _scale(job: JobFile) -> dict[str, Any]:
-    return {name: getattr(job, name) for name in ("metric", "min_points", "standardize", "pca")}
+    options: Mapping[str, Any] = job.options()
+    return {name: options[name] for name in ("metric", "min_points", "standardize", "pca")}
 
 
 def _record(job: JobFile, name: str, result: dict[str, Any], time: datetime) -> Record:

@@ -1,7 +1,8 @@
-"""Sorting whatever users pass into one of three forms: a matrix, a table or a bundle of arrays."""
+"""Sorting whatever users pass into its form: a dense or sparse matrix, a table, a bundle of arrays, or AnnData."""
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from numbers import Number
 from typing import Any, TypeGuard
 
@@ -10,24 +11,28 @@ import zarr
 
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
+from disco_dist.inputs.formats.annotated import AnnotatedData, open_element
 from disco_dist.inputs.formats.dask_arrays import DaskMatrix
-from disco_dist.inputs.formats.paths import open_path
-from disco_dist.inputs.formats.zarr_arrays import wrap_zarr
+from disco_dist.inputs.formats.hdf5 import Hdf5Address
+from disco_dist.inputs.formats.paths import Opened, open_path, open_zarr_node
+from disco_dist.inputs.formats.zarr_arrays import local_address, wrap_zarr
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.floats import LARGEST_EXACT_INTEGER
 from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix
+from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
 from disco_dist.inputs.tables.table import FileOptions, Table
 from disco_dist.storage.location import Location
 
 
-def open_input(source: Any, name: str, options: FileOptions) -> Matrix | Table | Bundle:
+def open_input(source: Any, name: str, options: FileOptions) -> Opened:
     """`name` is what messages call an input without a path."""
     if is_path(source):
         if source == "":
             raise InputError(f"{name} is an empty path.")
         return open_path(Location.of(source), options)
     if isinstance(source, zarr.Array | zarr.Group):
-        return wrap_zarr(source, name)
+        address = local_address(source)
+        return wrap_zarr(source, name) if address is None else open_zarr_node(address, source)
     if isinstance(source, Mapping):
         arrays = {str(key): _as_array(value, f"{name}/{key}") for key, value in source.items()}
         shapes = {key: array.shape for key, array in arrays.items()}
@@ -35,13 +40,12 @@ def open_input(source: Any, name: str, options: FileOptions) -> Matrix | Table |
 
     # Libraries are recognised by name, so that none is imported for the sake of an isinstance check.
     libraries = _libraries_of(source)
-    if libraries & {"anndata", "mudata"}:
-        raise InputError(
-            f"{name} is an AnnData object, which is not supported; pass its parts, "
-            "such as adata.obsm['X_pca'] and adata.obs['leiden']."
-        )
+    if libraries & {"anndata", "mudata"} and hasattr(source, "obsm"):
+        return _annotated(source, name, options)
+    if _is_sparse(source) and "scipy" in libraries:
+        return SparseMatrix.of(name, source)
     if _is_sparse(source) or _is_sparse(getattr(source, "_meta", None) if "dask" in libraries else None):
-        raise InputError(f"{name} is a sparse matrix, which is not supported; pass a dense array if it fits in memory.")
+        raise InputError(f"{name} is a kind of sparse array that is not supported; convert it to one of SciPy's.")
     if "dask" in libraries and hasattr(source, "chunks"):
         return DaskMatrix(name, source)
     if libraries & {"pandas", "polars", "pyarrow"} or ("dask" in libraries and hasattr(source, "npartitions")):
@@ -55,6 +59,29 @@ def open_input(source: Any, name: str, options: FileOptions) -> Matrix | Table |
         }
         return next(reader for library, reader in readers.items() if library in libraries)(source, name)
     return MemoryMatrix(name, _as_array(source, name))
+
+
+def _annotated(source: Any, name: str, options: FileOptions) -> AnnotatedData:
+    from disco_dist.inputs.formats.frames import pandas_table
+
+    def matrix(key: str) -> Opened:
+        if key != "X":
+            return open_input(source.obsm[key], f"{name}.obsm[{key!r}]", options)
+        if getattr(source, "isbacked", False) and not source.is_view:
+            return open_element(Hdf5Address(Location.of(source.filename)) / "X")
+        return open_input(source.X, f"{name}.X", options)
+
+    keys = [*["X"] * (getattr(source, "isbacked", False) or source.X is not None), *source.obsm]
+    matrices = {key: partial(matrix, key) for key in keys}
+    return AnnotatedData(name, matrices, partial(pandas_table, source.obs, f"{name}.obs"))
+
+
+def open_columns(source: Any, name: str, options: FileOptions) -> Matrix | Table | Bundle:
+    """For labels and other columns beside the points."""
+    opened = open_input(source, name, options)
+    if isinstance(opened, SparseMatrix):
+        raise InputError(f"{opened.name} is a sparse matrix, which cannot hold {name}.")
+    return opened.obs() if isinstance(opened, AnnotatedData) else opened
 
 
 def is_path(source: object) -> TypeGuard[str | os.PathLike[str] | Location]:

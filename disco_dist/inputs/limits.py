@@ -4,6 +4,7 @@ from disco_dist.errors import InputError
 
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 65_536
+MAX_SPARSE_COLUMNS = 2**31 - 1  # of which a row may fill MAX_COLUMNS on average
 MOST_ROWS_HELD = 4_000_000  # past this, labels and dendrograms stay on disk and pass through tasks
 
 

@@ -4,11 +4,13 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from disco_dist.arrays import Floats
 from disco_dist.errors import InputError
+from disco_dist.inputs.formats.annotated import AnnotatedData
 from disco_dist.inputs.formats.dask_arrays import DaskMatrix
 from disco_dist.inputs.formats.zarr_arrays import ZarrMatrix
 from disco_dist.inputs.formats.zarr_chunks import refuse_absent_rows
@@ -17,6 +19,7 @@ from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.floats import may_lose_digits
 from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position
 from disco_dist.inputs.matrices.matrix_points import MatrixPoints, plan_conversion
+from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
 from disco_dist.inputs.matrices.staging import create_staged, stage
 from disco_dist.inputs.messages import listing, quoted
 from disco_dist.inputs.tables import lookalikes
@@ -44,6 +47,7 @@ def open_points(
     files: FileOptions = FileOptions(),
     allow_missing_chunks: bool = False,
     may_translate: bool = False,
+    may_be_distances: bool = False,
     on_globe: bool = False,
 ) -> PointSource:
     """Open points for reading by ranges of rows. Values that are not finite pass through, and missing ones are NaN.
@@ -73,6 +77,20 @@ def open_points(
     label_columns, columns, excluded = as_names(label_column) or [], as_names(columns), as_names(exclude_columns)
     _check_names(columns, excluded)
     opened = open_input(X, "points", replace(files, wanted_names=[*label_columns, *(columns or excluded or [])]))
+    known: dict[str, Any] = {}
+    if isinstance(opened, AnnotatedData):
+        if excluded:
+            raise InputError(f"{opened.name} is AnnData, of which --columns names one whole matrix.")
+        index, (key, opened) = opened.obs().index, opened.matrix(columns)
+        known, columns, label_columns = {"columns": (key,), "index": index}, None, []
+        excluded, labellings = [], ()
+    if isinstance(opened, SparseMatrix):
+        if columns or excluded or label_columns:
+            raise InputError(f"{opened.name} is sparse, so its columns cannot be chosen here; slice it first.")
+        checked = opened.checked()
+        return replace(checked.portable(scratch) if for_workers else checked, **known)
+    if may_be_distances:
+        excluded, labellings = excluded or [], ()
     if isinstance(opened, Bundle):
         members = opened.shapes
         opened = opened.points(label_columns)
@@ -100,7 +118,7 @@ def open_points(
         points = _matrix_points(opened, columns, label_columns, scratch, for_workers, may_translate)
     if columns is None and excluded is None:
         _refuse_distances(opened.name, points)
-    return points
+    return replace(points, **known)
 
 
 def spread_sample(source: PointSource) -> Floats:
@@ -187,6 +205,6 @@ def _refuse_distances(name: str, points: PointSource) -> None:
     rounding = 1e-3 * corner.max()  # distances that come from float32 products are that rough
     if rounding > 0 and max(-corner.min(), corner.diagonal().max(), np.abs(corner - corner.T).max()) <= rounding:
         raise InputError(
-            f"{name} is square and symmetric with zeros on its diagonal, like a matrix of distances, and the metric "
-            "'precomputed' is not supported; pass the points themselves, or --exclude-columns '' if these are points."
+            f"{name} is square and symmetric with zeros on its diagonal, like a matrix of distances; pass "
+            "--metric 'precomputed' if it is one, or --exclude-columns '' if these are points."
         )

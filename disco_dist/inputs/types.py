@@ -29,6 +29,10 @@ class PointSource(Protocol):
         """float32 where that holds every value exactly, otherwise float64."""
 
     @property
+    def values_per_row(self) -> int:
+        """On average, if the rows are `SparseRows`; and 0 if they are dense."""
+
+    @property
     def chunk_rows(self) -> int:
         """Reads are cheapest at multiples of this many rows."""
 

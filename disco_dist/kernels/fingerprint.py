@@ -14,6 +14,15 @@ def _mix(value: np.uint64) -> np.uint64:
 
 
 @kernel
+def digest_sparse(values: Floats, places: Array) -> np.uint64:
+    """Like the hash of `inspect`, of the stored values alone."""
+    digest = np.uint64(0)
+    for entry in range(len(values)):
+        digest += _mix(np.float64(values[entry]).view(np.uint64) + _mix(~np.uint64(places[entry])))
+    return digest
+
+
+@kernel
 def inspect(rows: Array, first_row: int) -> tuple[Floats, np.uint64]:
     """Each row's largest magnitude (inf if any value is not finite), and a hash of the values and their places.
 

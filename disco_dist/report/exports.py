@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 import pyarrow as pa
@@ -12,8 +13,14 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from disco_dist.arrays import Array
+from disco_dist.building.prepare import file_options
 from disco_dist.errors import InputError
+from disco_dist.inputs.forms import is_same_input, open_columns, table_if_structured
+from disco_dist.inputs.matrices.bundle import Bundle
+from disco_dist.inputs.messages import quoted
+from disco_dist.inputs.tables.table import Table, as_names
 from disco_dist.kernels.codes import NOISE
+from disco_dist.options import TableOptions, with_defaults
 from disco_dist.report.targets import FilePath, checked_target
 from disco_dist.result import Result
 from disco_dist.storage.atomic import replacing
@@ -23,18 +30,50 @@ _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r\n]"  # noqa: RUF001  # some spreadsh
 _NUMBER = r"^-?\d+(\.\d+)?$"
 
 
-def export_points(result: Result, path: FilePath, *, overwrite: bool = False) -> None:
+def export_points(
+    result: Result, path: FilePath, *, overwrite: bool = False, points: Any = None, **options: Unpack[TableOptions]
+) -> None:
     """Write a line per input row, in input order, with its row number and the columns of `Result.to_frame`.
 
-    The name's ending, .parquet or .csv, decides the format. In CSV, a label that a spreadsheet would run as a formula
+    The name's ending, .parquet or .csv, decides the format. In CSV, text that a spreadsheet would run as a formula
     gets an apostrophe in front. An existing file is only replaced with `overwrite`.
+
+    `points` is a table with the same rows, whose `columns`, such as ids or texts, are written beside the scores.
+    `encoding` and `file_order` are those of `build_tree`.
     """
-    _write(map(result.to_numbered_frame, result.chunks()), checked_table(path, result.location, overwrite))
+    target = checked_table(path, result.location, overwrite)
+    if (points is None) != (not options.get("columns")):
+        raise InputError("to carry columns of the input, give both its table (--points) and their names (--columns).")
+    if points is None:
+        return _write(map(_as_arrow, map(result.to_numbered_frame, result.chunks())), target)
+    if is_same_input(points, target):
+        raise InputError(f"{target} is the table of points; write somewhere else.")
+    names, files = as_names(options.get("columns")) or [], file_options(with_defaults(options, client=False))
+    table = open_columns(points, "points", replace(files, wanted_names=names))
+    if isinstance(table, Bundle) or not isinstance(table := table_if_structured(table), Table):
+        raise InputError(f"{table.name} is no table, so it has no columns to carry.")
+    _write(_beside(result, table, [table.position(name) for name in dict.fromkeys(names)]), target)
+
+
+def _beside(result: Result, table: Table, positions: list[int]) -> Iterator[Any]:
+    if table.n_rows is not None:
+        result.check_rows(table.n_rows, table.name)
+    count = 0
+    for batch in table.batches(positions):
+        rows = slice(count, count := count + len(batch[0]))
+        if count <= result.samples.shape[0]:
+            scores = _as_arrow(result.to_numbered_frame(rows))
+            for place, (position, column) in enumerate(zip(positions, batch, strict=True), 1):
+                name, is_coded = table.column_names[position], pa.types.is_dictionary(column.type)
+                name = f"input_{name}" if name in scores.column_names else name
+                scores = scores.add_column(place, name, column.dictionary_decode() if is_coded else column)
+            yield scores
+    result.check_rows(count, table.name)
 
 
 def export_clusters(result: Result, path: FilePath, *, overwrite: bool = False) -> None:
     """Write the table `Result.clusters`, by the rules of `export_points`."""
-    _write(iter([result.clusters]), checked_table(path, result.location, overwrite))
+    _write(iter([_as_arrow(result.clusters)]), checked_table(path, result.location, overwrite))
 
 
 def write_predictions(parts: Iterable[tuple[Array, Array]], target: Location) -> tuple[int, int]:
@@ -48,7 +87,7 @@ def write_predictions(parts: Iterable[tuple[Array, Array]], target: Location) ->
             n_rows, n_noise = rows.stop, n_noise + int((labels == NOISE).sum())
             yield pd.DataFrame({"label": labels, "strength": strengths}, rows)
 
-    _write(frames(), target)
+    _write(map(_as_arrow, frames()), target)
     return n_rows, n_noise
 
 
@@ -62,11 +101,13 @@ def _ending(target: Location) -> str:
     return PurePosixPath(repr(target)).suffix.lower()
 
 
-def _write(frames: Iterator[pd.DataFrame], target: Location) -> None:
-    is_csv = _ending(target) == ".csv"
-    tables = (pa.Table.from_pandas(frame.reset_index(), preserve_index=False) for frame in frames)
-    if is_csv:
-        tables = (pa.table(list(map(_defused, table.columns)), table.column_names) for table in tables)
+def _as_arrow(frame: pd.DataFrame) -> Any:
+    return pa.Table.from_pandas(frame.reset_index(), preserve_index=False)
+
+
+def _write(tables: Iterator[Any], target: Location) -> None:
+    if is_csv := _ending(target) == ".csv":
+        tables = map(_for_csv, tables)
     first = next(tables)
     open_writer = pyarrow.csv.CSVWriter if is_csv else pyarrow.parquet.ParquetWriter
     with replacing(target) as file, open_writer(file, first.schema) as writer:
@@ -74,7 +115,14 @@ def _write(frames: Iterator[pd.DataFrame], target: Location) -> None:
             writer.write_table(table)
 
 
+def _for_csv(table: Any) -> Any:
+    if nested := [field.name for field in table.schema if pa.types.is_nested(field.type)]:
+        raise InputError(f"column {quoted(nested[0])} holds lists or records, which CSV cannot; export to .parquet.")
+    return pa.table(list(map(_defused, table.columns)), _defused(pa.array(table.column_names)).to_pylist())
+
+
 def _defused(column: Any) -> Any:
+    column = column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     is_formula = pc.and_not(pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER))

@@ -17,9 +17,10 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from disco_dist.kernels.codes import NOISE
+from disco_dist.options import TableOptions
 from disco_dist.report import plots, style, sweep_plots, tables, text, thinning
 from disco_dist.report.findings import findings
-from disco_dist.report.profiles import TableOptions, describe_clusters, on_coordinates
+from disco_dist.report.profiles import describe_clusters, on_coordinates
 from disco_dist.report.targets import FilePath, checked_target
 from disco_dist.result import Result
 from disco_dist.storage.atomic import replacing

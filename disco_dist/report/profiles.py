@@ -1,6 +1,6 @@
 """What each cluster is: the medians and ranges of the user's columns."""
 
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,21 +11,13 @@ from disco_dist.errors import InputError
 from disco_dist.inputs import PointSource
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import OMITTED
-from disco_dist.options import with_defaults
+from disco_dist.options import TableOptions, with_defaults
 from disco_dist.result import Result
 from disco_dist.storage.scratch import Scratch
 
 MOST_COLUMNS = 1000
 SAMPLE_VALUES, FEWEST_SAMPLED = 1 << 23, 15
 VALUES_AT_ONCE = 1 << 22
-
-
-class TableOptions(TypedDict, total=False):
-    """The options of `build_tree` that say how a table is read."""
-
-    columns: list[str] | None
-    encoding: str
-    file_order: str | None
 
 
 def describe_clusters(result: Result, X: Any, **options: Unpack[TableOptions]) -> pd.DataFrame:
@@ -56,6 +48,8 @@ def describe_clusters(result: Result, X: Any, **options: Unpack[TableOptions]) -
 def open_beside(result: Result, X: Any, scratch: Scratch, options: TableOptions) -> PointSource:
     source = open_source(Input(X), with_defaults(options, client=False), scratch, for_workers=False)
     result.check_rows(source.shape[0], "points")
+    if source.values_per_row:
+        raise InputError("points is sparse; pass a dense array of the columns that matter.")
     return source
 
 

@@ -63,7 +63,8 @@ def space(summary: Mapping[str, Any]) -> str | None:
 def unit(settings: Mapping[str, Any]) -> str:
     """To follow "Distances are"."""
     of_columns = "in standard deviations" if settings.get("standardize") else "in the units of the columns"
-    units = {"geographic": "in metres", "haversine": "in radians", "cosine": "1 minus the cosine"}
+    units = {"geographic": "in metres", "haversine": "in radians", "hamming": "shares of the columns"}
+    units |= {"cosine": "1 minus the cosine", "correlation": "1 minus the correlation", "precomputed": "as given"}
     return units.get(settings["metric"], of_columns)
 
 
@@ -75,6 +76,8 @@ def chance(summary: Mapping[str, Any], metric: str) -> str | None:
 
 
 def advice(summary: Mapping[str, Any], metric: str, may_tune: bool = True) -> str:
+    if not Geometry(metric).is_spatial:
+        return next_step(1, True, may_tune)
     has_one_unit = summary["standardize"] or Geometry(metric).on_globe
     return next_step(summary["pca"] or summary["n_columns"], has_one_unit, may_tune)
 

@@ -23,7 +23,7 @@ MAP = "map"
 REDUCTION = "reduction"
 NEIGHBOURS = "neighbours"  # followed by -EFFORT
 
-_TELLING_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
+_TELLING_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows|columns|lengths)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
 _OWN_FILE = re.compile(
     rf"{_TELLING_FILE.pattern}|({CELLS}|{MAP}|{REDUCTION}|{PIECES}|{ROUTES}|{NEIGHBOURS}-\d+)/\d+/.+|{STAGING}/[0-9a-f]+/.+"
     rf"|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
@@ -38,6 +38,7 @@ class Manifest:
     columns: list[str] | None = None
     row_order: list[str] | None = None  # of a folder whose files have two orders
     exponent: int = 0
+    sparse: bool = False  # its blocks
     explained: float | None = None  # the share of the variance that the principal components keep
     build: dict[str, Any] = field(default_factory=dict)  # what checkpoints depend on
     block_sizes: list[int] = field(default_factory=list)

@@ -1,30 +1,25 @@
 """`predict`: the labels of new points under a clustering that `tune` found."""
 
 from collections.abc import Generator, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from disco_dist.building.searching_again import MemoryOptions
 from disco_dist.clustering.prediction import Model, Prediction
 from disco_dist.execution.resources import ClientOption
-from disco_dist.options import with_defaults
+from disco_dist.options import TableOptions, with_defaults
 from disco_dist.storage.location import Location
 from disco_dist.tree import Path
 from disco_dist.tuning.stored_model import read_model
 
 
-class _Reading(TypedDict, total=False):
-    columns: Sequence[str] | None
+class PredictOptions(TableOptions, MemoryOptions, total=False):
+    """The options of `build_tree` that say how rows are read, and where the work is done."""
+
     exclude_columns: Sequence[str] | None
-    encoding: str
-    file_order: str | None
     allow_missing_chunks: bool
     client: ClientOption
-
-
-class PredictOptions(_Reading, MemoryOptions, total=False):
-    """The options of `build_tree` that say how rows are read, and where the work is done."""
 
 
 def predict(store: Path, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]) -> Prediction:

@@ -55,13 +55,13 @@ class Request:
     prominences: list[float]
     limits: Limits
     random_state: int
+    needs_coordinates: str  # k-means, if it was asked for by name; otherwise it runs where it can
 
 
 def make_request(
-    algorithms: Any,
-    limits: Limits,
     random_state: int,
     *,
+    algorithms: Any,
     eps: Any,
     min_cluster_size: Any,
     selection: Any,
@@ -70,6 +70,7 @@ def make_request(
     kmeans_clusters: Any,
     peak_k: Any,
     prominence: Any,
+    **limits: Any,
 ) -> Request:
     chosen = _grid("algorithms", algorithms, _check_algorithm) or list(ALGORITHMS)
     for name, given, algorithm in (
@@ -96,8 +97,9 @@ def make_request(
         _grid("kmeans_clusters", kmeans_clusters, lambda value: whole_number("kmeans_clusters", value, 1, MOST)),
         _grid("peak_k", peak_k, check_k),
         _grid("prominence", prominence, check_prominence) or list(grids.PROMINENCES),
-        limits,
+        Limits(**limits),
         whole_number("random_state", random_state, 0, 2**32 - 1),
+        "k-means" * ("kmeans" in chosen and (algorithms is not None or kmeans_clusters is not None)),
     )
 
 

@@ -6,10 +6,15 @@ from disco_dist.tuning.agreement import agreement
 from disco_dist.tuning.ranking import Entry
 
 _POINTS = {"geographic": "np.radians(X)"}
-_KMEANS_POINTS = {"cosine": "normalize({})", "haversine": "unit_vectors", "geographic": "unit_vectors"}
+_KMEANS_POINTS = {
+    "cosine": "normalize({})",
+    "correlation": "scale({}, axis=1)",
+    "haversine": "unit_vectors",
+    "geographic": "unit_vectors",
+}
 
 
-def nearest_sklearn_call(ranking: list[Entry], settings: Settings) -> str:
+def nearest_sklearn_call(ranking: list[Entry], settings: Settings, is_uncentred: bool) -> str:
     """MDCUT and density peaks have no counterpart, so the most similar candidate stands in, if there is one.
 
     One level of MDCUT is nearly DBSCAN.
@@ -21,7 +26,8 @@ def nearest_sklearn_call(ranking: list[Entry], settings: Settings) -> str:
     min_points = winner.evaluation.min_points
     candidate, metric = winner.candidate, settings.metric
     given, points = candidate.parameters, "StandardScaler().fit_transform(X)" if settings.standardize else "X"
-    points = f"PCA({settings.pca}, svd_solver='full').fit_transform({points})" if settings.pca else points
+    reducer = f"TruncatedSVD({settings.pca})" if is_uncentred else f"PCA({settings.pca}, svd_solver='full')"
+    points = f"{reducer}.fit_transform({points})" if settings.pca else points
     if candidate.algorithm == "kmeans":
         arguments = f"n_clusters={given['n_clusters']}, n_init=3, random_state={given['random_state']}"
         return f"KMeans({arguments}).fit_predict({_KMEANS_POINTS.get(metric, '{}').format(points)})"

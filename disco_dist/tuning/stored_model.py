@@ -7,11 +7,12 @@ import numpy as np
 from disco_dist.arrays import Array, Indices
 from disco_dist.building.new_points import Space
 from disco_dist.building.reduction import Reduction
-from disco_dist.clustering.prediction import Model, Reach
+from disco_dist.clustering.prediction import NO_PREDICTION, Model, Reach
 from disco_dist.errors import StoreError
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.settings import Settings
+from disco_dist.sparse_rows import FIELDS, SparseRows
 from disco_dist.storage import result_store
 from disco_dist.storage.location import Location
 from disco_dist.storage.result_store import CHUNK_ROWS, MODEL, MODEL_POINTS, ArrayWriter
@@ -20,17 +21,19 @@ CHUNK_VALUES = 1 << 21
 
 
 def attributes(model: Model) -> dict[str, Any]:
-    return {MODEL: {"exponent": model.space.exponent}}
+    return {MODEL: {"exponent": model.space.exponent, "sparse": model.space.is_sparse}}
 
 
 def tables(model: Model) -> dict[str, dict[str, Array]]:
     reduction = {} if model.space.reduction is None else model.space.reduction._asdict()
     fields = {"labels": model.labels, **model.reach._asdict(), **reduction}
+    fields |= model.points.fields() if model.space.is_sparse else {}
     return {MODEL: {name: values.ravel() for name, values in fields.items()}}
 
 
 def write_arrays(model: Model, labels: Indices, writer: ArrayWriter) -> None:
-    for name, values in (("labels", labels), (MODEL_POINTS, model.points)):
+    has_array = not (model.space.is_sparse or model.space.geometry.is_given)
+    for name, values in [("labels", labels), *[(MODEL_POINTS, model.points)] * has_array]:
         rows = min(CHUNK_ROWS, max(1, CHUNK_VALUES // values[:1].size))
         writer.create(values.shape[0], rows, {name: values[:1]})
         with Runner() as runner:
@@ -53,5 +56,13 @@ def read_model(location: Location) -> Model:
     if settings.is_reduced:
         axes = np.reshape(table["axes"], (summary["n_columns"], settings.pca or 0))
         reduction = Reduction(table["mean"], table["scale"], axes, table["explained"])
-    space = Space(settings, stored.attributes[MODEL]["exponent"], summary["n_columns"], summary["columns"], reduction)
-    return Model(space, stored.column(MODEL_POINTS), table["labels"], Reach(table["typical"], table["largest"]))
+    exponent, is_sparse = (stored.attributes[MODEL][name] for name in ("exponent", "sparse"))
+    space = Space(settings, exponent, summary["n_columns"], summary["columns"], reduction, is_sparse)
+    if space.geometry.is_given:
+        raise StoreError(NO_PREDICTION)
+    if is_sparse:
+        values, columns, lengths = (table[name] for name in FIELDS)
+        points = SparseRows.from_fields(values, columns, lengths, space.n_columns)
+    else:
+        points = stored.column(MODEL_POINTS)
+    return Model(space, points, table["labels"], Reach(table["typical"], table["largest"]))

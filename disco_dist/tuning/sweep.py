@@ -118,6 +118,8 @@ class _Sweep:
             self.ranking.enter(Candidate("kmeans", parameters, "n_clusters", sse=fit.sse), fit.labels, self.trees)
 
         tree, request, limits = self.tree, self.request, self.request.limits
+        if tree.blocks.is_sparse or not tree.blocks.geometry.is_spatial:
+            return
         counts = request.kmeans_clusters or grids.kmeans_grid(
             tree.blocks.n_points, limits.min_clusters, limits.max_clusters
         )

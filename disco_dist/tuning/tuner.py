@@ -11,7 +11,7 @@ import numpy as np
 
 from disco_dist.api import build
 from disco_dist.arrays import Indices
-from disco_dist.building.prepare import Input
+from disco_dist.building.prepare import Input, check_coordinates
 from disco_dist.building.searching_again import MemoryOptions, memory_options
 from disco_dist.clustering.prediction import Model, Prediction
 from disco_dist.errors import InputError
@@ -22,7 +22,7 @@ from disco_dist.tree import Path, Tree, check_out
 from disco_dist.tuning import stored_model
 from disco_dist.tuning.predicting import PredictOptions, predict_all
 from disco_dist.tuning.ranking import Entry, as_table, evaluate
-from disco_dist.tuning.request import Limits, Request, make_request, min_points_grid
+from disco_dist.tuning.request import Request, make_request, min_points_grid
 from disco_dist.tuning.sklearn_call import nearest_sklearn_call
 from disco_dist.tuning.sweep import sweep
 
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NO_STRUCTURE = "No structure: the best candidate's clusters are no better separated than chance can make them."
-MOST_VALUES_COPIED = 1 << 25
 
 logger = logging.getLogger("disco_dist")
 
@@ -174,9 +173,8 @@ def tune(
     2
     """
     request = make_request(
-        algorithms,
-        Limits(min_clusters, max_clusters, max_noise),
         options.get("random_state", 0),
+        algorithms=algorithms,
         eps=eps,
         min_cluster_size=min_cluster_size,
         selection=selection,
@@ -185,6 +183,9 @@ def tune(
         kmeans_clusters=kmeans_clusters,
         peak_k=peak_k,
         prominence=prominence,
+        min_clusters=min_clusters,
+        max_clusters=max_clusters,
+        max_noise=max_noise,
     )
     memory = memory_options(options)
     if out is not None:
@@ -195,8 +196,12 @@ def tune(
     if isinstance(X, Tree):
         asked = {"min_points": most, "label_column": label_column, **options}
         X.check_options(asked, "random_state", *MemoryOptions.__annotations__)
+        if request.needs_coordinates:
+            check_coordinates(request.needs_coordinates, X.blocks.geometry, X.blocks.is_sparse)
         return _tune_tree(X, request, memory, out)
-    given = Input(X, label_column, needs_whole=True, fewer_min_points=tuple(fewer))
+    given = Input(
+        X, label_column, needs_whole=True, needs_coordinates=request.needs_coordinates, fewer_min_points=tuple(fewer)
+    )
     with ExitStack() as stack:
         tree = stack.enter_context(build(given, with_defaults(options, min_points=most)))
         tuning = _tune_tree(tree, request, memory, out)
@@ -219,6 +224,8 @@ def _tune_tree(widest: Tree, request: Request, memory: MemoryOptions, out: Path 
     tree = trees[ranking[0].evaluation.min_points]
     winner, table, model = evaluate(tree, labels), as_table(ranking), Model.of(tree, labels)
     summary = _summary(tree, request, ranking, winner.summary()["separated"], scored.chance_prominence)
+    if is_copied := model.is_worth_copying:
+        model = model.in_memory()
     result = tree.result(
         winner,
         out,
@@ -230,13 +237,9 @@ def _tune_tree(widest: Tree, request: Request, memory: MemoryOptions, out: Path 
         logger.warning(no_structure(result))
     if tree is not widest and out is None:
         tree.close()  # its result's map is made while the points are there
-    needed = None
-    if n_points * tree.blocks.dimensions <= MOST_VALUES_COPIED:
-        model = model.in_memory()
-    elif result.location is not None:
+    if not is_copied and result.location is not None:
         model = stored_model.read_model(result.location)
-    else:
-        needed = widest
+    needed = widest if not is_copied and out is None else None
     frame = pd.DataFrame({name: column.tolist() for name, column in table.items()})
     # A copy, since a result in memory goes on reading the labels that it scored.
     return Tuning(labels.copy(), frame, result, summary, model, needed)
@@ -248,6 +251,7 @@ def no_structure(result: Result) -> str:
 
 def _summary(tree: Tree, request: Request, ranking: list[Entry], is_separated: bool, chance: float) -> dict[str, Any]:
     candidate, evaluation = ranking[0].candidate, ranking[0].evaluation
+    reduction = tree.space.reduction
     # Among heaps of equal points all core distances are 0, and only the valleys tell a dense place from a sparse one.
     is_separated |= bool(np.mean(tree.core_distances == 0) > 0.5)
     return {
@@ -260,7 +264,9 @@ def _summary(tree: Tree, request: Request, ranking: list[Entry], is_separated: b
         "merit": evaluation.merit,
         "separation": evaluation.separation,
         "has_structure": is_separated and evaluation.support.significance > chance,
-        "sklearn_call": nearest_sklearn_call(ranking, tree.settings),
+        "sklearn_call": nearest_sklearn_call(
+            ranking, tree.settings, reduction is not None and not reduction.mean.any()
+        ),
         "n_candidates": len(ranking),
         "limits": asdict(request.limits),
     }

@@ -122,6 +122,6 @@ def test_a_search_with_many_batches_shares_the_codes_of_its_shells():
     cells, order = cell_index.build(points, False, np.random.default_rng(0))
     points, lists = points[order], Lists.empty(len(points), 4)
     with threads.allow(2):
-        CellBlock(points, cells, 0, False).improve_neighbours(points, lists)
+        CellBlock(points, 0, cells, False).improve_neighbours(points, lists)
     expected = NearestNeighbors(n_neighbors=4, algorithm="kd_tree").fit(points).kneighbors(points)[0]
     np.testing.assert_allclose(np.sqrt(lists.distances), expected, rtol=1e-12)

@@ -80,7 +80,7 @@ def test_a_broken_file_is_reported_without_quoting_it(tmp_path, text, message):
     [(0.5, None, []), (0.49, None, ["min_score"]), (0.7, 0.8, []), (0.69, 0.8, ["max_drop"]), (0.9, 0.1, [])],
 )
 def test_a_threshold_is_missed_only_beyond_its_value(score, previous, missed):
-    found = missed_thresholds(score, Thresholds(min_score=0.5, max_drop=0.1), previous and record(previous))
+    found = missed_thresholds(record(score), Thresholds(min_score=0.5, max_drop=0.1), previous and record(previous))
     assert [sentence.split()[-2] for sentence in found] == missed
 
 

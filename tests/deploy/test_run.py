@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from disco_dist import disco_score
+from disco_dist import disco_score, tune
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
 from tests.support.processes import run, write_yaml
@@ -52,6 +52,39 @@ def test_a_drop_is_measured_from_the_baseline(job, scoring, baseline, third_nigh
     invoke("run", file, status=third_night)
 
 
+FEWER = np.where(np.arange(3000) % 5, LABELS, -1)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "thresholds", "message"),
+    [
+        (WORSE, LABELS, {"max_change": 0.01}, r"score \S+ is \S+ above the .* max_change 0.01"),
+        (LABELS, WORSE, {"max_change": 0.01}, "below the .* max_change"),
+        (LABELS, WORSE, {"min_clusters": 6}, "clusters, 5, is below min_clusters 6"),
+        (WORSE, LABELS, {"max_clusters_change": 0.9}, "clusters, 10, is 5 above the 5 of"),
+        (LABELS, FEWER, {"max_noise": 0.15}, "above max_noise"),
+        (FEWER, LABELS, {"max_noise_change": 0.1}, "noise, .* below"),
+        (LABELS, LABELS[:2000], {"max_rows_change": 0.3}, "rows, 2,000, is 1,000 below"),
+        (LABELS[:2000], LABELS, {"max_rows": 2500}, "above max_rows 2500"),
+    ],
+)
+def test_a_broken_run_fails_and_the_next_healthy_one_passes(job, scoring, first, second, thresholds, message):
+    for labels, status in ((first, 0), (second, 3), (first, 0)):
+        scoring.save("points", POINTS[: len(labels)])
+        scoring.save("labels", labels)
+        assert bool(re.search(message, invoke("run", job(thresholds=thresholds), status=status).stderr)) == bool(status)
+
+
+def test_labellings_come_from_tune_and_from_a_stored_winner(job, scoring, tmp_path):
+    grids = {"algorithms": "hdbscan", "min_cluster_size": [20, 50]}
+    report = json.loads(invoke("run", job(labellings={"found": {"tune": grids}}, out="first"), "--json").stdout)
+    expected = tune(POINTS, **grids)
+    assert report["labellings"]["found"]["tuning"] == expected.summary
+    scoring.save("points", new := POINTS[:1000] + 1e-3)
+    invoke("run", job(labellings={"kept": {"predict": "first/scores/found.zarr"}}))
+    assert history(tmp_path)[0]["score"] == pytest.approx(disco_score(new, expected.predict(new)))
+
+
 def test_new_points_get_a_new_tree(job, scoring, tmp_path):
     invoke("run", job())
     scoring.save("points", POINTS[:2000])
@@ -85,6 +118,11 @@ def test_label_columns_of_the_points_table_are_no_coordinates(job, tmp_path):
         ({"treshholds": {}}, "'treshholds'"),
         ({"points": "absent.zarr"}, "absent.zarr"),
         ({"labellings": {"a": "labels.zarr", "b": "absent.zarr"}}, "labellings.b"),
+        ({"labellings": {"a": {"tune": {"algorithms": "optics"}}}}, "no algorithm 'optics'"),
+        ({"labellings": {"a": {"tune": {}, "path": "labels.zarr"}}}, "or else 'tune' or 'predict'"),
+        ({"labellings": {"a": {"predict": "absent.zarr"}}}, "no result at"),
+        ({"labellings": {"a": {"predict": "results/scores/a.zarr"}}}, "replaces the store"),
+        ({"thresholds": {"min_rows": 9, "max_rows": 8}}, "min_rows is above"),
         ({"tree": "results"}, "same place"),
         ({"min_points": 10**6}, "min_points"),
     ],

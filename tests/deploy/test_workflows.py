@@ -8,11 +8,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
+from sklearn.metrics import adjusted_rand_score
 
 from disco_dist import disco_samples
 from disco_dist.workloads import blobs
+from tests.support.annotated import write_annotated
 from tests.support.processes import BIN, PROJECT, environment, run
 from tests.support.scoring import invoke
 
@@ -58,9 +61,12 @@ def expected():
     return disco_samples(*blobs(ROWS, 2))
 
 
+def run_script(script, *arguments):
+    runpy.run_path(str(script))["main"](list(map(str, arguments)), standalone_mode=False)
+
+
 def make_data(workflows, example, *flags):
-    command = runpy.run_path(str(workflows / "make_data.py"))["main"]
-    command([example, "--rows", str(ROWS), *map(str, flags)], standalone_mode=False)
+    run_script(workflows / "make_data.py", example, "--rows", ROWS, *flags)
 
 
 def stored_scores(workflows, example, labelling):
@@ -79,6 +85,37 @@ def test_laptop(workflows, tmp_path, expected):
     assert results["original"]["method"] == "exact"
     assert results["merged"]["score"] < results["original"]["score"]
     np.testing.assert_allclose(stored_scores(workflows, "laptop", "original"), expected, atol=1e-12)
+
+
+def test_texts(workflows, tmp_path, monkeypatch):
+    rng, topics = np.random.default_rng(0), np.arange(300) % 12
+    texts = [" ".join(f"word{topic}x{word}" for word in rng.choice(9, 7, replace=False)) for topic in topics]
+    pd.DataFrame({"text": [*texts, "=the"]}).to_csv(tmp_path / "texts.csv")
+    monkeypatch.chdir(tmp_path)
+    run_script(workflows / "texts.py", "texts.csv")
+    written = pd.read_csv("topics.csv")
+    assert written["text"].tolist() == [*texts, "'=the"]
+    assert adjusted_rand_score(topics, written["label"][:300]) > 0.9
+    assert np.isnan(written["score"][300])
+
+
+def test_cells(workflows, tmp_path, monkeypatch, capsys):
+    points, labels = blobs(400, 12, clusters=4)
+    obs = pd.DataFrame({"coin": pd.Categorical(np.arange(400) % 2), "kind": pd.Categorical(labels)})
+    write_annotated(tmp_path / "cells.h5ad", obs=obs, obsm={"X_pca": points, "X_umap": points[:, :2]})
+    monkeypatch.chdir(tmp_path)
+    run_script(workflows / "cells.py", "cells.h5ad", "coin", "kind")
+    assert capsys.readouterr().out.splitlines()[2].split()[:2] == ["kind", "1"]
+    np.testing.assert_allclose(pd.read_csv("cells.csv")["score"], disco_samples(points, labels, pca=10), atol=1e-9)
+
+
+def test_broken_nights_fail_and_the_healthy_ones_after_them_pass(workflows):
+    job = workflows / "nightly.yaml"
+    job.write_text(job.read_text().replace("workers: 2", ""))  # a cluster takes longer to start than a night to run
+    for night, fault in enumerate([None, "zeroed", None, "repeated", None]):
+        make_data(workflows, "nightly", "--night", night, *["--fault", fault] * bool(fault))
+        printed = invoke("run", job, status=3 if fault else 0)
+        assert ("more than max_change" in printed.stderr) == bool(fault)
 
 
 def test_million_and_nightly_are_valid_where_there_is_no_slurm(workflows):

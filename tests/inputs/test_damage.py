@@ -146,9 +146,7 @@ def write_two_arrays(path):
         ("a.ply", lambda path: path.write_text("ply\nformat ascii 1.0\nend_header\n1 2 3\n"), "is a PLY file"),
         ("a.fits", lambda path: path.write_bytes(b"SIMPLE  =    T".ljust(2880) + bytes(99)), "is a FITS file"),
         ("a.mtx", lambda path: scipy.io.mmwrite(path, POINTS), "is a Matrix Market file"),
-        ("a.h5ad", lambda path: path.write_bytes(b"\x89HDF\r\n"), "is an HDF5 file, such as AnnData's"),
         ("a.npy", write_two_arrays, "holds more than one array"),
-        ("a.npz", lambda path: scipy.sparse.save_npz(path, scipy.sparse.csr_array(POINTS)), "holds a sparse matrix"),
         ("a.npz", lambda path: np.savez(path, a=POINTS, b=POINTS), "a.npz/NAME."),
     ],
 )

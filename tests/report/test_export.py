@@ -5,7 +5,8 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 
-from disco_dist import build_tree, export_points
+from disco_dist import build_tree, export_points, open_result
+from disco_dist.inputs.tables import table
 from disco_dist.storage import result_store
 from tests import oracle
 from tests.support.groups import AWKWARD_LABELS, awkwardly_named, groups, run
@@ -30,6 +31,27 @@ def test_points_and_clusters_are_exported_in_order(name, read, store, tmp_path, 
         np.testing.assert_allclose(frame[column], expected["scores" if column == "score" else column], atol=1e-12)
     run("export", store, tmp_path / name, "--clusters", "--overwrite")
     assert read(tmp_path / name).set_index("label")["size"].to_dict() == pd.Series(LABELS).value_counts().to_dict()
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_columns_of_the_input_are_carried_as_they_are(form, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "MOST_ROWS_PER_BATCH", 70)
+    frame = pd.DataFrame({"id": [f"{row:04}" for row in range(300)], "=text": "=1+1", "score": "mine"})
+    getattr(frame, f"to_{form}")(points := tmp_path / f"points.{form}")
+    run("export", store, tmp_path / "a.csv", "--points", points, "--columns", "id,=text,score")
+    written = pd.read_csv(tmp_path / "a.csv", dtype={"id": str})
+    assert list(written)[:5] == ["row", "id", "'=text", "input_score", "label"]
+    assert (list(written["id"]), set(written["'=text"])) == (list(frame["id"]), {"'=1+1"})
+    np.testing.assert_allclose(written["score"], oracle.samples(POINTS, LABELS), atol=1e-12)
+    getattr(frame[1:], f"to_{form}")(points)
+    for options, message in [
+        ({"points": points, "columns": ["id"]}, "299 rows, but 300 were scored"),
+        ({"points": points}, "give both"),
+        ({"points": POINTS, "columns": [0]}, "no table"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            export_points(open_result(store), tmp_path / "b.csv", **options)
+    assert not (tmp_path / "b.csv").exists()
 
 
 def test_formulas_stay_text_in_csv_and_parquet_keeps_labels_as_they_are(tmp_path):

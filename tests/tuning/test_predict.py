@@ -7,7 +7,6 @@ from sklearn.metrics import adjusted_rand_score
 
 from disco_dist import assign_noise, build_tree, predict, tune
 from disco_dist.clustering import prediction
-from disco_dist.tuning import tuner
 from disco_dist.workloads import blobs
 from tests import oracle
 from tests.support.clustering import METRICS, clumps
@@ -59,7 +58,7 @@ def test_the_command_needs_only_the_store_and_finds_columns_by_name(tmp_path, cl
 
 
 def test_large_points_stay_in_scratch_for_as_long_as_the_tuning_lives(tmp_path, client, monkeypatch):
-    monkeypatch.setattr(tuner, "MOST_VALUES_COPIED", 10)
+    monkeypatch.setattr(prediction, "MOST_VALUES_COPIED", 10)
     points, _ = clumps()
     tuning = tune(points, client=client, block_size=150, scratch=tmp_path, **QUICK)
     np.testing.assert_array_equal(tuning.predict(points, client=client), tuning.labels)

@@ -15,7 +15,7 @@ BATCH_BYTES = 8 << 20  # the queries travel with the tasks
 def exact_lists(search: Search, runner: Runner, title: str, positions: Array, limits: Floats, count: int) -> Lists:
     """Each point's `count` nearest. Where fewer lie below its reduced limit, the rest have that distance and -1."""
     blocks, lists = search.blocks, _filled(limits, count)
-    for part in threads.slices(len(positions), max(16, BATCH_BYTES // (4 * blocks.dimensions))):
+    for part in threads.slices(len(positions), max(16, BATCH_BYTES // (4 * blocks.row_values))):
         (points,) = blocks.gather(runner, title, positions[part], Blocks.points)
         found = runner.map(
             title, _nearest_in_blocks, (search, points, limits[part], count), runner.share_out(blocks.numbers)

@@ -5,24 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices, Mask
+from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.building.budget import RowCosts
-from disco_dist.building.rounds import TITLE, Round
 from disco_dist.building.search import block_pairs
-from disco_dist.building.search.block_sizes import AMPLE_BLOCK, LARGEST_BLOCK, even_share
-from disco_dist.building.search.interface import BlockStage, Forest, Groups, Search
-from disco_dist.execution.resources import Resources
-from disco_dist.execution.runner import Runner
+from disco_dist.building.search.interface import BlockStage, Search
+from disco_dist.building.search.listed import ListedSearch
 from disco_dist.kernels import threads
 from disco_dist.kernels.cells import cell_index, cell_search
 from disco_dist.kernels.cells.cell_block import CellBlock
-from disco_dist.kernels.lists import Lists, Side
-from disco_dist.kernels.tree import list_forest
-from disco_dist.kernels.tree.edges import Edges, joined, no_edges, take
+from disco_dist.kernels.lists import Lists
 
 
 @dataclass(frozen=True)
-class CellSearch(Search):
+class CellSearch(ListedSearch):
     description = "exact, matrix products"
 
     @classmethod
@@ -35,13 +30,6 @@ class CellSearch(Search):
         stored = value_bytes * dimensions
         return RowCosts(stored, 7 * stored // 2 + 56 * list_width + 200, 2 * stored + 60 * list_width + 90)
 
-    @classmethod
-    def useful_block_size(cls, rows: int, resources: Resources) -> int:
-        # Our own threads share one block well. On workers, two blocks for each thread even out their times.
-        if resources.total_threads == 1 or not resources.workers:
-            return AMPLE_BLOCK
-        return min(even_share(rows, resources, 2), LARGEST_BLOCK)
-
     def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:
         cells, order = cell_index.build(points, self.blocks.geometry.manhattan, self.blocks.rng(1, block))
         return {"points": threads.take_rows(points, order), "rows": np.take(rows, order)}, cells._asdict()
@@ -51,14 +39,10 @@ class CellSearch(Search):
 
     def index(self, block: int) -> CellBlock:
         blocks = self.blocks
-        return CellBlock(blocks.points(block), self.cells(block), blocks.starts[block], blocks.geometry.manhattan)
+        return CellBlock(blocks.points(block), blocks.starts[block], self.cells(block), blocks.geometry.manhattan)
 
     def cells(self, block: int) -> cell_index.Cells:
         return cell_index.Cells(*self.blocks.records.view(f"{self.index_folder}/{block}", *cell_index.Cells._fields))
-
-    def empty_lists(self, block: int) -> Lists:
-        span = self.blocks.span(block)
-        return Lists.empty(span.stop - span.start, min(self.list_width, self.blocks.n_points))
 
     def neighbour_stages(self) -> list[BlockStage]:
         waves = range(block_pairs.count_waves(self.blocks) if len(self.blocks.numbers) > 1 else 0)
@@ -72,12 +56,6 @@ class CellSearch(Search):
     def own_lists(self, block: int) -> Lists:
         lists = self.empty_lists(block)
         self.index(block).own_neighbours(lists)
-        return lists
-
-    def nearest(self, points: Array, count: int) -> Lists:
-        lists, points = Lists.empty(len(points), count), points.astype(self.blocks.points(0).dtype, copy=False)
-        for block in self.blocks.numbers:
-            self.nearest_in_block(block, points, lists)
         return lists
 
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
@@ -97,40 +75,6 @@ class CellSearch(Search):
             index.improve_neighbours(points[rows], some, None if reach is None else reach[part])
             lists.distances[rows], lists.neighbours[rows] = some.distances, some.neighbours
 
-    def forest(self, block: int) -> Forest:
-        """An edge that is missing from a point's list is no shorter than the list's last."""
-        blocks = self.blocks
-        lists, span = blocks.lists(block), blocks.span(block)
-        elsewhere = (lists.neighbours < span.start) | (lists.neighbours >= span.stop)
-        remote, remote_number = np.unique(lists.neighbours[elsewhere], return_inverse=True)
-        neighbours = lists.neighbours - np.int32(span.start)
-        neighbours[elsewhere] = len(neighbours) + remote_number
-        owner = blocks.block_of(remote)
-        cores = [
-            blocks.core(other)[remote[owner == other] - blocks.starts[other]] for other in np.unique(owner).tolist()
-        ]
-        forest = list_forest.spanning_forest(lists.distances, neighbours, np.concatenate([blocks.core(block), *cores]))
-        position = np.concatenate([np.arange(span.start, span.stop, dtype=np.int32), remote])
-        edges = Edges(position[forest.source], position[forest.target], forest.weight)
-        return Forest(edges, lists.distances[:, -1].copy(), False, {})
-
-    def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
-        return joined(runner.map(TITLE, _search_block, (self, round_), asking))
-
-    def outsiders(self, block: int, asking: Mask, groups: Groups, limit: float) -> Edges:
-        blocks = self.blocks
-        sources = np.flatnonzero(asking).astype(np.int32) + blocks.starts[block]
-        queries = Side(blocks.points(block)[asking], np.zeros(len(sources)), groups.group[sources])
-        found = Edges(sources, np.full(len(sources), -1, np.int32), np.full(len(sources), limit))
-        for other in [block, *self.others_by_distance(block)]:
-            index = self.index(other)
-            lists = index.lightest_edges(
-                groups.as_targets(index.points, blocks.span(other)), queries, found.weight.copy()
-            )
-            nearer = lists.neighbours[:, 0] >= 0
-            found.target[nearer], found.weight[nearer] = lists.neighbours[nearer, 0], lists.distances[nearer, 0]
-        return found
-
 
 def _run_wave(wave: int, search: Search, block: int) -> None:
     assert isinstance(search, CellSearch)
@@ -140,23 +84,3 @@ def _run_wave(wave: int, search: Search, block: int) -> None:
 
 def _wave_folder(wave: int, _search: Search) -> str:
     return block_pairs.folder(wave)
-
-
-def _search_block(shared: tuple[CellSearch, Round], block: int) -> Edges:
-    """Every point whose bound is below its component's limit looks outside."""
-    search, round_ = shared
-    blocks, limits, component = search.blocks, round_.limits(), round_.components(block)
-    asked = np.flatnonzero(round_.bounds(block) < limits[component]).astype(np.int32)
-    queries = Side(blocks.points(block)[asked], blocks.core(block)[asked], component[asked])
-    best = no_edges(len(limits))
-    for other in [block, *search.others_by_distance(block)]:
-        target = search.index(other)
-        found = target.lightest_per_component(
-            Side(target.points, blocks.core(other), round_.components(other)), queries, limits
-        )
-        lighter = found.target >= 0
-        best.source[lighter] = blocks.starts[block] + asked[found.source[lighter]]
-        best.target[lighter] = found.target[lighter]
-        best.weight[lighter] = limits[lighter] = found.weight[lighter]
-        del target
-    return take(best, best.target >= 0)

@@ -58,10 +58,7 @@ class Groups(NamedTuple):
 
 @dataclass(frozen=True)
 class Search(ABC):
-    """Small, since it travels with each task. Distances are reduced ones of the blocks' geometry.
-
-    The methods that are not abstract suit dense rows.
-    """
+    """Small, since it travels with each task. Distances are reduced ones of the blocks' geometry."""
 
     blocks: Blocks
     list_width: int = 0
@@ -72,6 +69,7 @@ class Search(ABC):
     index_folder: ClassVar[str] = f"{WORK}/index"
     # Blocks are boxes and meet only at their rims, so indexing and rounds are short and a forest needs no other block.
     is_local: ClassVar[bool] = False
+    cuts_space: ClassVar[bool] = True
 
     # Planning
 
@@ -92,6 +90,8 @@ class Search(ABC):
 
     def fit_regions(self, sample: Array, count: int) -> dict[str, Array]:
         """The record CUTS."""
+        if not self.cuts_space:
+            sample, count = np.empty((0, 1)), 1
         return regions.fit(sample, count, along_axes=self.is_local)._asdict()
 
     def sort_by_region(self, points: Array, rows: Indices) -> tuple[Array, Indices, Array]:

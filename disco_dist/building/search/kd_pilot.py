@@ -29,8 +29,8 @@ def suits_kd_trees(source: PointSource, geometry: Geometry) -> bool:
 
 def _sample(source: PointSource, geometry: Geometry) -> Floats:
     sample = spread_sample(source)
-    sample = sample[sample.any(axis=1)]
-    return geometry.to_working(sample / np.abs(sample).max(initial=0), "exact")
+    sample = sample[sample.any(axis=1) & ~geometry.lacks_direction(sample, np.ones(len(sample)))]
+    return np.asarray(geometry.to_working(sample / np.abs(sample).max(initial=0), "exact"))
 
 
 def _leaves_met(sample: Floats, manhattan: bool) -> float:

@@ -131,8 +131,6 @@ def open_npz(location: Location) -> Bundle:
             member = entry.filename.removesuffix(".npy")
             with archive.open(entry) as file:
                 headers[member], sizes[member] = _Header.read(file), entry.file_size
-    if {"format", "shape", "data"} <= headers.keys():
-        raise InputError(f"{location!r} holds a sparse matrix, which is not supported; save a dense array instead.")
 
     def open_member(member: str) -> NpzMatrix:
         matrix = NpzMatrix(location, headers[member], member)

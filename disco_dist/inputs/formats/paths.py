@@ -3,19 +3,22 @@
 import re
 import zipfile
 from pathlib import PurePosixPath
+from typing import Any
 
 from disco_dist.errors import InputError
+from disco_dist.inputs.formats.annotated import ENCODING, AnnotatedData, open_annotated, open_element
+from disco_dist.inputs.formats.hdf5 import Hdf5Address
 from disco_dist.inputs.formats.npy import open_npy, open_npz
-from disco_dist.inputs.formats.zarr_arrays import METADATA_FILES, ZarrAddress, open_zarr
+from disco_dist.inputs.formats.zarr_arrays import METADATA_FILES, ZarrAddress, wrap_zarr
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.matrix import Matrix
+from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
 from disco_dist.inputs.messages import reading
 from disco_dist.inputs.tables.table import FileOptions, Table
 from disco_dist.storage.location import Location
 
 _UNSUPPORTED = {
     b"\x80": "a pickle, which is never loaded",
-    b"\x89HDF": "an HDF5 file, such as AnnData's .h5ad",
     b"ARROW1": "an Arrow or Feather file",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"\xfd7zXZ": "compressed with xz",
@@ -33,14 +36,25 @@ _UNSUPPORTED = {
 }
 _SUPPORTED = "save it as Zarr, .npy, .npz, Parquet or CSV"
 
+Opened = Matrix | SparseMatrix | Table | Bundle | AnnotatedData
 
-def open_path(location: Location, options: FileOptions) -> Matrix | Table | Bundle:
+
+def open_zarr_node(address: ZarrAddress, node: Any = None) -> Opened:
+    node = address.open() if node is None else node
+    if (encoding := node.attrs.get(ENCODING)) == "anndata":
+        return open_annotated(address)
+    if encoding in ("csr_matrix", "csc_matrix", "dataframe"):
+        return open_element(address)
+    return wrap_zarr(node, str(address), address)
+
+
+def open_path(location: Location, options: FileOptions) -> Opened:
     name = repr(location)
     with reading(name, "a file"):
         fs = location.fs
         # Asked first, because a web server shows a folder as a page, which passes for a file.
         if not re.match(r"https?://.*\?", location.url) and any((location / key).exists() for key in METADATA_FILES):
-            return open_zarr(ZarrAddress(location))
+            return open_zarr_node(ZarrAddress(location))
         if fs.isfile(location.path):
             return _open_file(location, options)
         if fs.isdir(location.path):
@@ -50,12 +64,16 @@ def open_path(location: Location, options: FileOptions) -> Matrix | Table | Bund
         inside = re.fullmatch(r"(.+\.(?:npz|zip))/(.+)", location.url, re.IGNORECASE)
         if inside and Location(inside[1]).exists():
             return _open_archive(Location(inside[1]), inside[2])
+        inside = re.fullmatch(r"(.+\.h5ad)/(.+)", location.url, re.IGNORECASE)
+        if inside and Location(inside[1]).exists():
+            element: Opened = open_annotated(Hdf5Address(Location(inside[1]))).matrix([inside[2]])[1]
+            return element
         if location.exists() or (location.is_local and "/fd/pipe:" in name):
             raise InputError(f"{name} is a pipe or a device, which cannot be read twice; save it to a file.")
     raise InputError(f"{name} does not exist.")
 
 
-def _open_file(location: Location, options: FileOptions) -> Matrix | Table | Bundle:
+def _open_file(location: Location, options: FileOptions) -> Opened:
     with location.fs.open(location.path, cache_type="none") as file:
         start: bytes = file.read(16)
     suffix = PurePosixPath(repr(location)).suffix.lower()
@@ -64,6 +82,8 @@ def _open_file(location: Location, options: FileOptions) -> Matrix | Table | Bun
     for magic, description in _UNSUPPORTED.items():
         if start.startswith(magic):
             raise InputError(f"{location!r} is {description}; {_SUPPORTED}.")
+    if start.startswith(b"\x89HDF"):
+        return open_annotated(Hdf5Address(location))
     if start.startswith(b"PK\x03\x04"):
         return _open_archive(location, "")
     if start.startswith(b"\x93NUMPY") or suffix == ".npy":
@@ -82,7 +102,7 @@ def _open_file(location: Location, options: FileOptions) -> Matrix | Table | Bun
     return open_text(repr(location), [location], options)
 
 
-def _open_archive(location: Location, member: str) -> Matrix | Bundle:
+def _open_archive(location: Location, member: str) -> Opened:
     with (
         reading(repr(location), "a zip or .npz file"),
         location.fs.open(location.path) as file,
@@ -91,6 +111,11 @@ def _open_archive(location: Location, member: str) -> Matrix | Bundle:
         entries = [PurePosixPath(entry) for entry in archive.namelist()]
     if all(entry.suffix == ".npy" for entry in entries):
         bundle = open_npz(location)
+        if {"format", "shape", "data"} <= bundle.shapes.keys():
+            from scipy.sparse import load_npz
+
+            with reading(repr(location), "a sparse matrix"), location.fs.open(location.path) as file:
+                return SparseMatrix.of(repr(location), load_npz(file))
         return bundle.member(member) if member else bundle
     nodes = {"/".join(entry.parts[:-1]) for entry in entries if entry.name in METADATA_FILES}
     if not nodes:
@@ -102,5 +127,5 @@ def _open_archive(location: Location, member: str) -> Matrix | Bundle:
         raise InputError(f"{location!r} holds several Zarr stores; name one, as in {location!r}/{root}.")
     for path in (f"{root}/{member}".strip("/"), member):
         if path in nodes:
-            return open_zarr(ZarrAddress(location, path, is_zipped=True))
+            return open_zarr_node(ZarrAddress(location, path, is_zipped=True))
     raise InputError(f"{location!r}/{member} does not exist.")

@@ -95,24 +95,23 @@ class ZarrMatrix:
 
 
 def open_zarr(address: ZarrAddress) -> ZarrMatrix | Bundle:
-    return _wrap(str(address), address.open(), address)
+    return wrap_zarr(address.open(), str(address), address)
 
 
-def wrap_zarr(node: "zarr.Array[Any] | zarr.Group", name: str) -> ZarrMatrix | Bundle:
-    """Only a local store has an address: any other may rest on memory or on options that workers lack."""
-    if not isinstance(node.store, LocalStore):
-        return _wrap(name, node, None)
-    address = ZarrAddress(Location.of(node.store.root), node.path)
-    return _wrap(str(address), node, address)
+def local_address(node: "zarr.Array[Any] | zarr.Group") -> ZarrAddress | None:
+    """Any other store may rest on memory, or on options that workers lack."""
+    return ZarrAddress(Location.of(node.store.root), node.path) if isinstance(node.store, LocalStore) else None
 
 
-def _wrap(name: str, node: "zarr.Array[Any] | zarr.Group", address: ZarrAddress | None) -> ZarrMatrix | Bundle:
+def wrap_zarr(
+    node: "zarr.Array[Any] | zarr.Group", name: str, address: ZarrAddress | None = None
+) -> ZarrMatrix | Bundle:
     if isinstance(node, zarr.Array):
         return ZarrMatrix(name, node, address)
     with reading(name, "Zarr"):
         arrays = dict(sorted(node.arrays(), key=lambda item: item[0]))
     if node.attrs.get("encoding-type") in ("anndata", "csr_matrix", "csc_matrix") and "X" not in arrays:
-        raise InputError(f"{name} is AnnData without a dense X; name a dense array in it, such as STORE/obsm/X_pca.")
+        raise InputError(f"{name} is AnnData without a dense X; pass its path or URL in place of the open group.")
     return Bundle(
         name,
         {member: array.shape for member, array in arrays.items()},

@@ -14,7 +14,7 @@ from disco_dist.arrays import Array, Indices
 from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import limits
-from disco_dist.inputs.forms import is_path, open_input, table_if_structured
+from disco_dist.inputs.forms import is_path, open_columns, table_if_structured
 from disco_dist.inputs.labels.factorize import Factors, concatenate, factorize
 from disco_dist.inputs.labels.label_codes import encode
 from disco_dist.inputs.labels.portions import Portion, PortionedCodes, scan_portions
@@ -56,7 +56,7 @@ def read_labels(
         The label that means noise, as a number or as text. NaN makes missing labels noise, and None nothing.
     """
     column, reading = None if column is None else str(column), _Reading(noise_label, files)
-    opened = open_input(labels, "labels", replace(files, wanted_names=as_names(column) or []))
+    opened = open_columns(labels, "labels", replace(files, wanted_names=as_names(column) or []))
     if isinstance(opened, Bundle):
         opened, column = _member_and_column(opened, column)
     opened = table_if_structured(opened)
@@ -101,7 +101,7 @@ def read_labellings(
     own_name = None
     if columns is None and is_path(source):
         own_name = PurePosixPath(repr(Location.of(source)).replace(os.sep, "/").removesuffix(".gz")).stem
-    opened = open_input(source, "labels", replace(files, wanted_names=columns or []))
+    opened = open_columns(source, "labels", replace(files, wanted_names=columns or []))
     if isinstance(opened, Bundle):
         members = columns or opened.labellings()
         if len(members) > 1 or columns:

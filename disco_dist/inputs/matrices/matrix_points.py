@@ -59,7 +59,7 @@ class Conversion:
 
 @dataclass(frozen=True)
 class MatrixPoints:
-    """The one implementation of PointSource."""
+    """A PointSource."""
 
     matrix: SeekableMatrix
     conversion: Conversion
@@ -68,6 +68,7 @@ class MatrixPoints:
     columns: tuple[str, ...] | None = None
     index: Any = None
     row_order: RowOrder | None = None
+    values_per_row = 0
 
     def __getstate__(self) -> dict[str, object]:
         # The names of a wide table would outweigh all the rest, and no task needs them.

@@ -8,15 +8,13 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.cells import cell_join, cell_search
 from disco_dist.kernels.cells.cell_index import Cells
 from disco_dist.kernels.cells.products import NO_GROUP, Queries, Targets
+from disco_dist.kernels.listed_block import ListedBlock
 from disco_dist.kernels.lists import Lists, Side
-from disco_dist.kernels.tree.edges import Edges, lightest_per_group
 
 
 @dataclass(frozen=True)
-class CellBlock:
-    points: Array
+class CellBlock(ListedBlock):
     cells: Cells
-    first_id: int
     manhattan: bool
 
     def own_neighbours(self, lists: Lists) -> None:
@@ -32,16 +30,6 @@ class CellBlock:
         """Exactly, or from the cells whose centres lie within each query's reach."""
         limits, reach = lists.distances[:, -1].copy(), np.full(len(queries), np.inf) if reach is None else reach
         cell_search.search(self.cells, self._as_targets(), _as_queries(queries, lists), limits, reach, self.manhattan)
-
-    def lightest_edges(self, targets: Side, queries: Side, limits: Floats) -> Lists:
-        """Per query, its lightest edge under its own limit to another component."""
-        return self._edges(targets, queries, np.arange(len(limits), dtype=np.int32), limits)
-
-    def lightest_per_component(self, targets: Side, queries: Side, limits: Floats) -> Edges:
-        """Per component, its lightest edge under its limit. Sources are places among the queries."""
-        lists = self._edges(targets, queries, queries.component, limits)
-        found = Edges(np.arange(len(queries.core), dtype=np.int32), lists.neighbours[:, 0], lists.distances[:, 0])
-        return lightest_per_group(found, queries.component, len(limits))
 
     def _edges(self, targets: Side, queries: Side, slot: Indices, limits: Floats) -> Lists:
         lists = Lists.empty(len(slot), 1)

@@ -41,7 +41,7 @@ def descend(points: Array, width: int, manhattan: bool, in_bytes: bool, seed: in
         index = load_pynndescent().NNDescent(
             points,
             metric="manhattan" if manhattan else "euclidean",
-            n_neighbors=min(width, len(points) - 1),
+            n_neighbors=min(width, points.shape[0] - 1),
             n_trees=max(FEWEST_TREES, width // 5),
             n_iters=width // 3,  # probes mend the last errors more cheaply than further rounds do
             delta=1 / width,

@@ -1,0 +1,94 @@
+"""What the back ends share whose forests come from neighbour lists, which are longer than min_points."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from disco_dist.arrays import Array, Mask
+from disco_dist.building.rounds import TITLE, Round
+from disco_dist.building.search.block_sizes import AMPLE_BLOCK, LARGEST_BLOCK, even_share
+from disco_dist.building.search.interface import Forest, Groups, Search
+from disco_dist.execution.resources import Resources
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels.listed_block import ListedBlock
+from disco_dist.kernels.lists import Lists, Side
+from disco_dist.kernels.tree import list_forest
+from disco_dist.kernels.tree.edges import Edges, joined, no_edges, take
+
+
+@dataclass(frozen=True)
+class ListedSearch(Search):
+    @classmethod
+    def useful_block_size(cls, rows: int, resources: Resources) -> int:
+        # Our own threads share one block well. On workers, two blocks for each thread even out their times.
+        if resources.total_threads == 1 or not resources.workers:
+            return AMPLE_BLOCK
+        return min(even_share(rows, resources, 2), LARGEST_BLOCK)
+
+    @abstractmethod
+    def index(self, block: int) -> ListedBlock: ...
+
+    def empty_lists(self, block: int) -> Lists:
+        span = self.blocks.span(block)
+        return Lists.empty(span.stop - span.start, min(self.list_width, self.blocks.n_points))
+
+    def nearest(self, points: Array, count: int) -> Lists:
+        lists, points = Lists.empty(len(points), count), points.astype(self.blocks.points(0).dtype, copy=False)
+        for block in self.blocks.numbers:
+            self.nearest_in_block(block, points, lists)
+        return lists
+
+    def forest(self, block: int) -> Forest:
+        """An edge that is missing from a point's list is no shorter than the list's last."""
+        blocks = self.blocks
+        lists, span = blocks.lists(block), blocks.span(block)
+        elsewhere = (lists.neighbours < span.start) | (lists.neighbours >= span.stop)
+        remote, remote_number = np.unique(lists.neighbours[elsewhere], return_inverse=True)
+        neighbours = lists.neighbours - np.int32(span.start)
+        neighbours[elsewhere] = len(neighbours) + remote_number
+        owner = blocks.block_of(remote)
+        cores = [
+            blocks.core(other)[remote[owner == other] - blocks.starts[other]] for other in np.unique(owner).tolist()
+        ]
+        forest = list_forest.spanning_forest(lists.distances, neighbours, np.concatenate([blocks.core(block), *cores]))
+        position = np.concatenate([np.arange(span.start, span.stop, dtype=np.int32), remote])
+        edges = Edges(position[forest.source], position[forest.target], forest.weight)
+        return Forest(edges, lists.distances[:, -1].copy(), False, {})
+
+    def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
+        return joined(runner.map(TITLE, _search_block, (self, round_), asking))
+
+    def outsiders(self, block: int, asking: Mask, groups: Groups, limit: float) -> Edges:
+        blocks = self.blocks
+        sources = np.flatnonzero(asking).astype(np.int32) + blocks.starts[block]
+        queries = Side(blocks.points(block)[asking], np.zeros(len(sources)), groups.group[sources])
+        found = Edges(sources, np.full(len(sources), -1, np.int32), np.full(len(sources), limit))
+        for other in [block, *self.others_by_distance(block)]:
+            index = self.index(other)
+            lists = index.lightest_edges(
+                groups.as_targets(index.points, blocks.span(other)), queries, found.weight.copy()
+            )
+            nearer = lists.neighbours[:, 0] >= 0
+            found.target[nearer], found.weight[nearer] = lists.neighbours[nearer, 0], lists.distances[nearer, 0]
+        return found
+
+
+def _search_block(shared: tuple[ListedSearch, Round], block: int) -> Edges:
+    """Every point whose bound is below its component's limit looks outside."""
+    search, round_ = shared
+    blocks, limits, component = search.blocks, round_.limits(), round_.components(block)
+    asked = np.flatnonzero(round_.bounds(block) < limits[component]).astype(np.int32)
+    queries = Side(blocks.points(block)[asked], blocks.core(block)[asked], component[asked])
+    best = no_edges(len(limits))
+    for other in [block, *search.others_by_distance(block)]:
+        target = search.index(other)
+        found = target.lightest_per_component(
+            Side(target.points, blocks.core(other), round_.components(other)), queries, limits
+        )
+        lighter = found.target >= 0
+        best.source[lighter] = blocks.starts[block] + asked[found.source[lighter]]
+        best.target[lighter] = found.target[lighter]
+        best.weight[lighter] = limits[lighter] = found.weight[lighter]
+        del target
+    return take(best, best.target >= 0)

@@ -1,0 +1,131 @@
+"""AnnData, in memory or stored as HDF5 or Zarr. The stores are read by their specification, without anndata."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from disco_dist.errors import InputError
+from disco_dist.inputs import limits
+from disco_dist.inputs.formats.hdf5 import Hdf5Address, Hdf5Matrix
+from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix
+from disco_dist.inputs.matrices.matrix import SeekableMatrix
+from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
+from disco_dist.inputs.messages import listing, quoted, reading
+from disco_dist.inputs.tables.table import MOST_ROWS_PER_BATCH, Batch, Table
+from disco_dist.kernels import threads
+
+ENCODING = "encoding-type"
+
+Address = ZarrAddress | Hdf5Address
+
+
+@dataclass(frozen=True)
+class AnnotatedData:
+    name: str
+    matrices: Mapping[str, Callable[[], Any]]  # X, and those of obsm; each opens as an input of its own
+    obs: Callable[[], Table]
+
+    def matrix(self, keys: Sequence[str] | None) -> tuple[str, Any]:
+        key = keys[0].removeprefix("obsm/") if keys else "X"
+        if key not in self.matrices or len(keys or ()) > 1:
+            problem = f"has no {quoted(key)}" if key not in self.matrices else "gives one matrix at a time"
+            raise InputError(f"{self.name} {problem}; name one of {listing(list(self.matrices))} with --columns.")
+        return key, self.matrices[key]()
+
+
+class _Node(NamedTuple):
+    attributes: dict[str, Any]
+    members: list[str]
+    array: SeekableMatrix | None
+
+
+def _look_at(address: Address) -> _Node:
+    if isinstance(address, ZarrAddress):
+        node: Any = address.open()
+        if hasattr(node, "shape"):
+            return _Node(dict(node.attrs), [], ZarrMatrix(str(address), node, address))
+        with reading(str(address), "Zarr"):
+            return _Node(dict(node.attrs), sorted(node.keys()), None)
+    with address.opened() as node:
+        if hasattr(node, "shape"):
+            return _Node(dict(node.attrs), [], Hdf5Matrix(address, node.shape, node.dtype))
+        return _Node(dict(node.attrs), list(node), None)
+
+
+def _array(address: Address) -> SeekableMatrix:
+    if (array := _look_at(address).array) is None:
+        raise InputError(f"{address} is no array.")
+    return array
+
+
+def open_annotated(address: Address) -> AnnotatedData:
+    root = _look_at(address)
+    if root.attributes.get(ENCODING) != "anndata":
+        raise InputError(
+            f"{address} is HDF5, but no .h5ad of anndata 0.8 or later; save it as such, or as Zarr, .npy or Parquet."
+        )
+    keys = _look_at(address / "obsm").members if "obsm" in root.members else []
+    places = {"X": address / "X"} if "X" in root.members else {}
+    places |= {key: address / "obsm" / key for key in keys}
+    matrices = {key: partial(open_element, place) for key, place in places.items()}
+    return AnnotatedData(str(address), matrices, partial(_frame, address / "obs"))
+
+
+def open_element(address: Address) -> SeekableMatrix | SparseMatrix | Table:
+    node = _look_at(address)
+    if node.array is not None:
+        return node.array
+    if (encoding := node.attributes.get(ENCODING)) == "dataframe":
+        return _frame(address)
+    if encoding not in ("csr_matrix", "csc_matrix"):
+        raise InputError(f"{address} is encoded as {quoted(encoding)}, which is no matrix.")
+    rows, columns = map(int, node.attributes["shape"])
+    parts = tuple(_array(address / part) for part in ("data", "indices", "indptr"))
+    if encoding == "csr_matrix":
+        return SparseMatrix(str(address), (rows, columns), parts)
+    transposed = SparseMatrix(str(address), (columns, rows), parts).read(0, columns)
+    return SparseMatrix.of(str(address), transposed.on_columns().T)
+
+
+def _frame(address: Address) -> Table:
+    import pandas as pd
+
+    attributes = _look_at(address).attributes
+    names, row_names = list(map(str, attributes["column-order"])), _Column(address / attributes["_index"])
+
+    def batches(positions: Sequence[int]) -> Iterator[Batch]:
+        columns = [_Column(address / names[position]) for position in positions]
+        for rows in threads.slices(len(row_names), MOST_ROWS_PER_BATCH):
+            yield [column[rows] for column in columns]
+
+    index = pd.Index(np.asarray(row_names[0 : len(row_names)])) if len(row_names) <= limits.MOST_ROWS_HELD else None
+    return Table(str(address), names, batches, len(row_names), index=index)
+
+
+class _Column:
+    """An array, codes and categories, or values and a mask."""
+
+    def __init__(self, address: Address) -> None:
+        node = _look_at(address)
+        self._values = node.array or _array(address / ("codes" if "codes" in node.members else "values"))
+        self._mask = _array(address / "mask") if "mask" in node.members else None
+        self._categories = None
+        if "categories" in node.members:
+            categories = _Column(address / "categories")
+            self._categories = categories[0 : len(categories)]
+
+    def __len__(self) -> int:
+        return self._values.shape[0]
+
+    def __getitem__(self, rows: slice) -> Any:
+        import pyarrow as pa
+
+        values = self._values.read(rows.start, rows.stop)
+        if self._categories is not None:
+            with reading(self._values.name, "categories"):
+                return pa.DictionaryArray.from_arrays(pa.array(values, mask=values < 0), self._categories)
+        mask = None if self._mask is None else self._mask.read(rows.start, rows.stop).astype(bool)
+        return pa.array(values.astype(object) if values.dtype.kind in "TU" else values, mask=mask)

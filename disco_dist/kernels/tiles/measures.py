@@ -1,0 +1,140 @@
+"""Reduced distances from a few queries to a slab of targets."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels.jit import borrowing, inlined
+from disco_dist.kernels.lists import Lists, insert
+
+# A distance below this share of its terms has lost digits by cancellation, and is measured again by differences.
+CANCELLED = 1e-3
+
+# Fills a tile with the distances from these rows of the queries.
+Measure = Callable[[Any, slice, Floats], None]
+
+
+class _Rows(NamedTuple):
+    values: Floats
+    columns: Indices
+    starts: Array
+
+
+class _Postings(NamedTuple):
+    """The targets by column."""
+
+    columns: Indices  # those in use, ascending
+    starts: Array
+    rows: Indices
+    values: Floats
+    norms: Floats
+
+
+def sparse_measure(targets: Any, manhattan: bool) -> Measure:
+    """Two rows are as far apart as their norms say, less what their shared columns take off."""
+    order = np.argsort(targets.columns, kind="stable")
+    columns, starts = np.unique(targets.columns[order], return_index=True)
+    norms = targets.sums(np.abs(targets.values) if manhattan else targets.values**2)
+    rows = targets.row_of_value[order].astype(np.int32)
+    postings = _Postings(columns, np.append(starts, len(order)), rows, targets.values[order], norms)
+    own = _Rows(targets.values, targets.columns, targets.starts)
+
+    def measure(queries: Any, rows: slice, tile: Floats) -> None:
+        _sparse(_Rows(queries.values, queries.columns, queries.starts), rows.start, own, postings, manhattan, tile)
+
+    return measure
+
+
+def measure_graph(points: Any, graph: Indices, manhattan: bool, lists: Lists) -> None:
+    """Fill empty lists with each sparse row itself and its neighbours in the graph."""
+    _listed(_Rows(points.values, points.columns, points.starts), graph, manhattan, lists.distances, lists.neighbours)
+
+
+def hamming_measure(targets: Array) -> Measure:
+    by_column = np.ascontiguousarray(targets.T)
+    return lambda queries, rows, tile: _hamming(np.array(queries[rows]), by_column, tile)
+
+
+def given_measure(target_rows: Indices) -> Measure:
+    """The queries are rows of a matrix of distances."""
+
+    def measure(queries: Array, rows: slice, tile: Floats) -> None:
+        tile[:] = np.take(queries[rows], target_rows, axis=1)
+
+    return measure
+
+
+@inlined
+def _term(difference: float, manhattan: bool) -> float:
+    return abs(difference) if manhattan else difference * difference
+
+
+@inlined
+def _by_differences(these: _Rows, row: int, those: _Rows, other: int, manhattan: bool) -> float:
+    total, here, there = 0.0, these.starts[row], those.starts[other]
+    while here < these.starts[row + 1] or there < those.starts[other + 1]:
+        mine = these.columns[here] if here < these.starts[row + 1] else 2**31
+        theirs = those.columns[there] if there < those.starts[other + 1] else 2**31
+        one, another = these.values[here] if mine <= theirs else 0.0, those.values[there] if theirs <= mine else 0.0
+        total += _term(one - another, manhattan)
+        here, there = here + (mine <= theirs), there + (theirs <= mine)
+    return total
+
+
+@inlined
+def _place_of(ascending: Indices, value: int) -> int:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low if low < len(ascending) and ascending[low] == value else -1
+
+
+@borrowing
+def _sparse(queries: _Rows, first: int, targets: _Rows, postings: _Postings, manhattan: bool, tile: Floats) -> None:
+    rows, values, norms = postings.rows, postings.values, postings.norms
+    for line in range(len(tile)):
+        row, distances, norm = first + line, tile[line], 0.0
+        for entry in range(queries.starts[row], queries.starts[row + 1]):
+            norm += _term(queries.values[entry], manhattan)
+        for target in range(len(norms)):
+            distances[target] = norm + norms[target]
+        for entry in range(queries.starts[row], queries.starts[row + 1]):
+            column, value = _place_of(postings.columns, queries.columns[entry]), queries.values[entry]
+            if column < 0:
+                continue
+            for posting in range(np.uint64(postings.starts[column]), np.uint64(postings.starts[column + 1])):
+                other = values[posting]
+                shared = abs(value) + abs(other) - abs(value - other) if manhattan else 2 * value * other
+                distances[np.uint32(rows[posting])] -= shared
+        n_cancelled = 0
+        for target in range(len(norms)):
+            n_cancelled += distances[target] < CANCELLED * (norm + norms[target])
+        for target in range(len(norms) if n_cancelled else 0):
+            if distances[target] < CANCELLED * (norm + norms[target]):
+                distances[target] = _by_differences(queries, row, targets, target, manhattan)
+
+
+@borrowing
+def _listed(points: _Rows, graph: Indices, manhattan: bool, distances: Floats, neighbours: Indices) -> None:
+    for row in range(len(graph)):
+        limit = insert(distances, neighbours, row, 0.0, row)
+        for other in graph[row]:
+            distance = _by_differences(points, row, points, other, manhattan) if 0 <= other != row else np.inf
+            if distance < limit:
+                limit = insert(distances, neighbours, row, distance, other)
+
+
+@borrowing
+def _hamming(queries: Array, by_column: Array, tile: Floats) -> None:
+    for line in range(len(tile)):
+        distances = tile[line]
+        distances[:] = 0
+        for column in range(len(by_column)):
+            value, others = queries[line, column], by_column[column]
+            for target in range(len(distances)):
+                distances[target] += others[target] != value
+        for target in range(len(distances)):
+            distances[target] /= len(by_column)
