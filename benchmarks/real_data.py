@@ -1,4 +1,4 @@
-"""A million real points in many dimensions. They have no true labels."""
+"""Real points in many dimensions."""
 
 import gzip
 import importlib.util
@@ -15,6 +15,17 @@ def patches(n: int = 1_000_000) -> np.ndarray:
     images = fashion_mnist()[0].reshape(-1, 28, 28)
     windows = np.lib.stride_tricks.sliding_window_view(images, (14, 14), axis=(1, 2))[:, 1::4, 1::4].reshape(-1, 196)
     return windows[np.random.default_rng(0).permutation(len(windows))[:n]].astype(np.float32)
+
+
+def glosses(n: int = 117_659) -> tuple[object, np.ndarray]:
+    """TF-IDF of WordNet's glosses, shuffled, and their lexicographers' files. Needs `apt-get install wordnet-base`."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    files = [Path(f"/usr/share/wordnet/data.{part}") for part in ("noun", "verb", "adj", "adv")]
+    entries = [entry for file in files for entry in file.read_text().splitlines() if not entry.startswith(" ")]
+    entries = [entries[row] for row in np.random.default_rng(0).permutation(len(entries))[:n]]
+    words = TfidfVectorizer().fit_transform(entry.partition("|")[2] for entry in entries)
+    return words, np.array([int(entry.split()[1]) for entry in entries])
 
 
 def passages(n: int = 1_000_000, words: int = 8, seed: int = 0) -> np.ndarray:

@@ -4,6 +4,7 @@ Each contender has a process of its own, so that its peak memory is its own. It 
 """
 
 import argparse
+import importlib
 import json
 import multiprocessing
 import os
@@ -28,10 +29,10 @@ WARM_UP_ROWS = 4000
 
 
 # A contender takes (points, labels, stack), does what is not timed, and returns the call that is.
-def ours(points, labels, stack, method="exact", blocks=None, metric="euclidean"):
+def ours(points, labels, stack, method="exact", blocks=None, **options):
     from disco_dist import disco_score
 
-    return partial(disco_score, points, labels, method=method, metric=metric, block_size=block_size(points, blocks))
+    return partial(disco_score, points, labels, method=method, block_size=block_size(points, blocks), **options)
 
 
 def block_size(points, blocks):
@@ -65,6 +66,64 @@ def quitefastmst_tree(points, labels, stack):
     from quitefastmst import mst_euclid
 
     return partial(mst_euclid, points, M=4)
+
+
+def sparse_neighbours(points, labels, stack):
+    from joblib.externals.loky import get_reusable_executor
+    from sklearn.neighbors import NearestNeighbors
+
+    stack.callback(lambda: get_reusable_executor().shutdown())  # or this process would wait for its idle workers
+    search = NearestNeighbors(n_neighbors=5, algorithm="brute", metric="cosine", n_jobs=-1)
+    return lambda: search.fit(points).kneighbors(points)
+
+
+def thousand_neighbours(points, labels, stack):
+    from sklearn.neighbors import KDTree
+
+    return lambda: KDTree(points).query(points, 1000)
+
+
+def our_hdbscan(points, labels, stack):
+    from disco_dist import build_tree, hdbscan
+
+    return lambda: hdbscan(build_tree(points), 50)
+
+
+def peer_hdbscan(points, labels, stack, module):
+    model = importlib.import_module(module).HDBSCAN(min_cluster_size=50, min_samples=5)
+    return partial(model.fit_predict, points)
+
+
+def our_prediction(points, labels, stack):
+    from disco_dist import tune
+
+    known, new = np.array_split(points, 2)
+    return partial(tune(known, algorithms="hdbscan", min_cluster_size=50, selection="eom").predict, new)
+
+
+def peer_prediction(points, labels, stack):
+    from hdbscan import HDBSCAN, approximate_predict
+
+    known, new = np.array_split(points, 2)
+    return partial(approximate_predict, HDBSCAN(50, 4, prediction_data=True).fit(known), new)
+
+
+def ours_on_half(points, labels, stack):
+    return ours(points[: len(points) // 2], labels[: len(points) // 2], stack)
+
+
+def sampled_silhouette(points, labels, stack):
+    from disco_dist import compare
+
+    return partial(compare, points, labels, "silhouette")
+
+
+def peer_silhouette(points, labels, stack):
+    """The same work: 5,000 points against all."""
+    from sklearn.metrics import pairwise_distances_chunked
+
+    points, members = points.astype(np.float32), np.eye(labels.max() + 1, dtype=np.float32)[labels]
+    return lambda: list(pairwise_distances_chunked(points[:5000], points, reduce_func=lambda rows, _: rows @ members))
 
 
 def brute_force_neighbours(points, labels, stack):
@@ -101,8 +160,12 @@ def clustpy_score(points, labels, stack):
     return partial(disco_score, points, labels)
 
 
-def blobs(dimensions, scale):
-    return workloads.blobs(int(1_000_000 * scale), dimensions)
+def glosses(scale):
+    return real_data.glosses(int(117_659 * scale))
+
+
+def blobs(dimensions, scale, rows=1_000_000):
+    return workloads.blobs(int(rows * scale), dimensions)
 
 
 def islands(scale):
@@ -156,6 +219,17 @@ RACES = {
     **{f"two-workers-{d}d": (partial(blobs, d), *two_and_one(blocks=None)) for d in (2, 3, 5)},
     **{f"two-workers-blocks-{d}d": (partial(blobs, d), *two_and_one(blocks=8)) for d in (2, 3, 5)},
     "many-clusters": (partial(blobs, 2), partial(scoring_only, random_clusters=True), scoring_only),
+    "tf-idf": (glosses, partial(ours, metric="cosine"), sparse_neighbours),
+    "min-points-1000": (partial(blobs, 2, rows=20_000), partial(ours, min_points=1000), thousand_neighbours),
+    "min-points-6": (islands, partial(ours, method="approximate", min_points=6), partial(ours, method="approximate")),
+    "silhouette": (fashion_mnist, sampled_silhouette, peer_silhouette),
+    "predict": (partial(blobs, 2, rows=2_000_000), our_prediction, peer_prediction),
+    "predict-score": (partial(blobs, 2, rows=2_000_000), our_prediction, ours_on_half),
+    **{
+        f"{module}-{d}d": (partial(blobs, d), our_hdbscan, partial(peer_hdbscan, module=module))
+        for module in ("fast_hdbscan", "hdbscan_rs")
+        for d in (2, 5)
+    },
 }
 
 # The state of a contender's process.

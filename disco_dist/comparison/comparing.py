@@ -164,7 +164,7 @@ def compare(
                 "No labelling is separated by gaps in density better than chance, so none wins. %s",
                 next_step(
                     blocks.settings.pca or scoring_tree.shape[1],
-                    blocks.settings.standardize or blocks.geometry.on_globe,
+                    blocks.settings.standardize or blocks.geometry.on_sphere,
                 ),
             )
     return frame

@@ -78,7 +78,7 @@ def chance(summary: Mapping[str, Any], metric: str) -> str | None:
 def advice(summary: Mapping[str, Any], metric: str, may_tune: bool = True) -> str:
     if not Geometry(metric).is_spatial:
         return next_step(1, True, may_tune)
-    has_one_unit = summary["standardize"] or Geometry(metric).on_globe
+    has_one_unit = summary["standardize"] or Geometry(metric).on_sphere
     return next_step(summary["pca"] or summary["n_columns"], has_one_unit, may_tune)
 
 

@@ -17,7 +17,7 @@ from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
 from disco_dist.tuning import agreement
 from disco_dist.tuning.request import ALGORITHMS, Limits
-from disco_dist.tuning.support import Support, chance_prominence, weigh
+from disco_dist.tuning.support import Support, chance_prominence, sure_peaks, weigh
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class CandidateRanking:
 
     def __init__(self, sample: DensitySample, n_rows: int, limits: Limits) -> None:
         self._sample, self._limits, self._sketched = sample, limits, agreement.sketched_rows(n_rows)
-        self.chance_prominence = chance_prominence(sample)
+        self.chance_prominence, self._peaks = chance_prominence(sample), sure_peaks(sample)
         self._lock = threading.Lock()
         self._evaluations: dict[tuple[int, int], Evaluation] = {}
         self._entries: dict[Any, Entry] = {}  # by standing, since a task may be tried again
@@ -97,7 +97,7 @@ class CandidateRanking:
             summary["score"],
             merit(sizes, scores, blocks.geometry, blocks.dimensions),
             summary["separation"],
-            weigh(tree, self._sample, labels, sizes, scores),
+            weigh(tree, self._sample, self._peaks, labels, sizes, scores),
             summary["n_clusters"],
             summary["noise_share"],
             summary["largest_cluster_share"],

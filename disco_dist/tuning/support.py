@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.clustering.density_peaks import basins
 from disco_dist.clustering.density_sample import LINKS, Density, DensitySample
 from disco_dist.kernels.clustering import climbing
 from disco_dist.kernels.codes import NOISE
@@ -31,8 +32,13 @@ def chance_prominence(sample: DensitySample) -> float:
     return level * (math.sqrt(2) if sample.near(LINKS).dimension < LINE_DIMENSION else 1)
 
 
-def weigh(tree: Tree, sample: DensitySample, labels: Indices, sizes: Array, scores: Floats) -> Support:
-    """The sizes and mean scores are per cluster, with noise last."""
+def sure_peaks(sample: DensitySample) -> Indices:
+    """Per point of the sample, the one that it climbs to, among peaks that no background has by chance."""
+    return next(basins(sample.near(FENCE_K), [2 * chance_prominence(sample)]))
+
+
+def weigh(tree: Tree, sample: DensitySample, peaks: Indices, labels: Indices, sizes: Array, scores: Floats) -> Support:
+    """`peaks` are the sure ones. The sizes and mean scores are per cluster, with noise last."""
     if not (n_clusters := len(sizes) - 1):
         return Support(0.0, 0.0)
     own, linking = labels[sample.rows], sample.near(LINKS)
@@ -56,9 +62,11 @@ def weigh(tree: Tree, sample: DensitySample, labels: Indices, sizes: Array, scor
     # Outliers should be noise. Other noise and dust cost as far as their own scores fail to justify them.
     left_over = sizes / sizes.sum() * is_dust(sizes)
     is_outlier = _outliers(filled, sample.near(FENCE_K).log)
-    left_over[-1] = np.average((own == NOISE) & ~is_outlier, weights=sample.weights)
-    missed = np.average((own != NOISE) & is_outlier, weights=sample.weights)
-    explained = max(0, 1 - left_over @ (1 - scores.clip(0)) - missed / 2)
+    # However sparse, noise that climbs to a peak of its own is a cluster that was missed.
+    is_missed = (own == NOISE) & (own[peaks] == NOISE)
+    left_over[-1] = np.average((own == NOISE) & ~is_outlier & ~is_missed, weights=sample.weights)
+    wrong = np.average(is_missed + ((own != NOISE) & is_outlier) / 2, weights=sample.weights)
+    explained = max(0, 1 - left_over @ (1 - scores.clip(0)) - wrong)
     return Support(float(value * explained**EXPLAINED_POWER), significance)
 
 
