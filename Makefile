@@ -8,7 +8,9 @@ LOWEST ?= .venv-lowest
 demo: $(VENV)/.runtime
 	$(BIN)/disco-dist demo
 
+# The bytecode spares each of the tests' many processes from compiling the package.
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q disco_dist
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # With the oldest version that pyproject.toml allows of each dependency. PYTHON must be the oldest allowed too.
@@ -32,7 +34,8 @@ $(VENV)/.runtime: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(VENV) --compile-bytecode --editable '.[dev]'
 	touch $@
 
 # The newest kubernetes, which an extra brings in, would lift pydantic above our bound.

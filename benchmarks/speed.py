@@ -239,7 +239,8 @@ _stack, _clients, _calls = ExitStack(), [], []
 def _prepare(make, scale, contender):
     points, labels = make(scale)
     # By themselves, so few rows would take none of the ways that need PyNNDescent.
-    for width, always in ((pilot.WIDEST, True), (pilot.NARROWEST, True), (pilot.NARROWEST, False)):
+    ways = [(pilot.WIDEST, True), (pilot.NARROWEST, True), (pilot.NARROWEST, False)]
+    for width, always in ways[0 if points.shape[1] > 16 else -1 :]:
         with descending(always), mock.patch.object(pilot, "NARROWEST", width):
             contender(points[:WARM_UP_ROWS], labels[:WARM_UP_ROWS], _stack)()
     _calls.append(contender(points, labels, _stack))

@@ -1,4 +1,4 @@
-from disco_dist.cli.main import main
+from disco_dist.cli.main import start
 
 if __name__ == "__main__":
-    main()
+    start()

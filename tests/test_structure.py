@@ -17,7 +17,7 @@ SOURCES = {
 # Each may import from its own line and from those below it.
 LAYERS = [
     "cli",
-    "deploy estimator",
+    "deploy estimator warming",
     "tuning",
     "clustering comparison scorer verification",
     "api",

@@ -70,10 +70,14 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 @contextmanager
 def connected(flags: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Yields the flags with those of `cluster_options` turned into a client."""
-    from disco_dist.deploy.cluster import connect
-
     options = dict(flags)
     where = {name: options.pop(name) for name in ("workers", "scheduler", "cluster")}
+    if all(choice is None for choice in where.values()):
+        yield options | {"client": None}
+        return
+
+    from disco_dist.deploy.cluster import connect
+
     with connect(memory_limit=options["memory_limit"], **where) as client:
         yield options | {"client": client}
 

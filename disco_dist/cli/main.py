@@ -1,11 +1,14 @@
 """The command group: logging, signals, and the exit status of each kind of error."""
 
 import errno
+import gc
 import logging
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -20,6 +23,7 @@ from disco_dist.cli.run import run
 from disco_dist.cli.score import score
 from disco_dist.cli.tune import tune
 from disco_dist.cli.verify import verify
+from disco_dist.cli.warmup import warmup
 from disco_dist.errors import InputError, RunError, ThresholdError, is_transient, reason
 from disco_dist.execution import progress
 from disco_dist.version import __version__
@@ -112,5 +116,23 @@ def main() -> None:
     """
 
 
-for command in (demo, score, verify, compare, tune, predict, report, export, run):
+for command in (demo, score, verify, compare, tune, predict, report, export, run, warmup):
     main.add_command(command)
+
+
+def start() -> None:
+    """For a process of its own. Importing makes a million objects that live on, which no collection need visit."""
+    gc.disable()
+    for command in main.commands.values():
+        command.callback = partial(_with_engine, command.callback)
+    main()
+
+
+def _with_engine(callback: Any, **arguments: Any) -> Any:
+    from disco_dist.kernels.jit import load_compiler
+
+    import_module("disco_dist.api")
+    load_compiler()
+    gc.freeze()
+    gc.enable()
+    return callback(**arguments)

@@ -29,9 +29,10 @@ def score(
     from disco_dist import api
     from disco_dist.building.prepare import Input
     from disco_dist.cli import summary
-    from disco_dist.deploy.dry_run import expected_resources
 
     if dry_run:
+        from disco_dist.deploy.dry_run import expected_resources
+
         options, given = with_defaults(flags), Input(points)
         if labels is not None or label_column is not None:
             given, _ = api.labelled_input(points, labels, label_column, noise_label, options)

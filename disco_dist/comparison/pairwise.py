@@ -1,6 +1,7 @@
 """Silhouette and Dunn, which share one pass over pairs of clustered points."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ MOST_QUERIES = 2048
 FEWEST_TASKS = 8
 TILE = 128  # queries that share a kernel call; their coordinates stay in the CPU's cache
 VALUES_PER_CALL = 1 << 17
+FEWEST_FOR_PRODUCTS, PRODUCT_ROWS = 16, 512
 
 
 class _Found(NamedTuple):
@@ -51,16 +53,21 @@ def _measure(members: Members, chosen: Array | range) -> _Found:
     blocks = members.blocks
     form = form_of(blocks.geometry)
     points, clusters = members.gather(np.asarray(chosen))
-    tiles = [
-        pair_sums.begin(points[tile], clusters[tile], members.n_clusters) for tile in threads.slices(len(points), TILE)
+    uses_products = blocks.dimensions >= FEWEST_FOR_PRODUCTS and not blocks.geometry.manhattan
+    parts = threads.slices(len(points), len(points) if uses_products else TILE)
+    tiles = [pair_sums.begin(points[part], clusters[part], members.n_clusters) for part in parts]
+    adders = [
+        pair_sums.by_products(tile, form) if uses_products else partial(pair_sums.add_targets, tile, form=form)
+        for tile in tiles
     ]
+    step_rows = PRODUCT_ROWS if uses_products else max(1, VALUES_PER_CALL // blocks.dimensions)
     for block in members.occupied:
         block_points, (places, clusters) = blocks.points(block), members.of_block(block)
-        for step in threads.slices(len(places), max(1, VALUES_PER_CALL // blocks.dimensions)):
+        for step in threads.slices(len(places), step_rows):
             targets = block_points[places[step]].astype(np.float64, copy=False)
-            for tile in tiles:
+            for add in adders:
                 threads.stop_if_asked()
-                pair_sums.add_targets(tile, targets, clusters[step], form)
+                add(targets, clusters[step])
     sizes = members.sizes()
     return _Found(
         np.concatenate([pair_sums.silhouettes(tile, sizes) for tile in tiles]),

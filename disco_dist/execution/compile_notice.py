@@ -1,5 +1,6 @@
 """Say so when Numba compiles, since a first run would otherwise look stuck; and let Ctrl-C end the wait."""
 
+import gc
 import logging
 from typing import Any
 
@@ -43,4 +44,25 @@ class _Listener(event.Listener):  # type: ignore[misc]
         pass
 
 
+class _PausedCollector(event.Listener):  # type: ignore[misc]
+    """Compiling makes millions of objects that live on, and looking for garbage among them takes a sixth of its time.
+
+    Numba's lock lets one thread compile at a time.
+    """
+
+    depth, was_enabled = 0, True
+
+    def on_start(self, _compilation: Any) -> None:
+        if not self.depth:
+            self.was_enabled = gc.isenabled()
+            gc.disable()
+        self.depth += 1
+
+    def on_end(self, _compilation: Any) -> None:
+        self.depth -= 1
+        if not self.depth and self.was_enabled:
+            gc.enable()
+
+
+event.register("numba:compile", _PausedCollector())  # first, since its end is called even if another's start raises
 event.register("numba:compile", _Listener())

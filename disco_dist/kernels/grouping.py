@@ -13,7 +13,10 @@ def group_by(keys: Indices, n_groups: int) -> tuple[Indices, Array]:
     for key in keys:
         if key >= 0:
             sizes[np.uint32(key)] += 1
-    filled, order = np.cumsum(sizes) - sizes, np.empty(sizes.sum(), np.int32)
+    filled, total = np.empty(n_groups, np.int64), 0
+    for group in range(n_groups):
+        filled[group], total = total, total + sizes[group]
+    order = np.empty(total, np.int32)
     for place, key in enumerate(keys):
         if key >= 0:
             order[filled[np.uint32(key)]] = place

@@ -5,17 +5,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def _compiled(function: Function, **options: Any) -> Function:
     # No kernel uses Numba's own threads: without OpenMP or TBB, two callers at once abort the process.
-    compiled = numba.njit(nogil=True, error_model="numpy", **({"_nrt": True} | options))(function)
+    compiled = numba.njit(**({"_nrt": True} | _OPTIONS | options))(function)
     if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
         # Numba watches only a kernel's own file, but compiles in what it calls from others. It names the cache's
         # files after the function, so with this name a change to any of them leads to other files.
@@ -26,6 +29,17 @@ def _compiled(function: Function, **options: Any) -> Function:
             _remove_stale_files(compiled.stats.cache_path)
         function.__qualname__ = name
     return cast(Function, compiled)
+
+
+class _Inner(CPUDispatcher):  # type: ignore[misc]
+    """Has no wrapper for Python, since that takes longer to compile than a small function does."""
+
+    def __call__(self, *_arguments: Any) -> NoReturn:
+        raise TypeError(f"{self.py_func.__name__} can be called only from a kernel.")
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        # Or it would be compiled again for each constant that it is called with.
+        return super().get_call_template(tuple(map(numba.types.unliteral, arguments)), keywords)
 
 
 @cache
@@ -43,6 +57,15 @@ def _remove_stale_files(folder: str) -> None:
                 file.unlink()
 
 
+def load_compiler() -> None:
+    """What Numba would import at the first call of any kernel."""
+    cpu_target.target_context.refresh()
+
+
+def can_cache() -> bool:
+    return kernel(can_cache).stats.cache_path is not None  # type: ignore[attr-defined]
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, cached on disk, releasing the GIL."""
     return _compiled(function)
@@ -50,7 +73,10 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A step of an inner loop, where a call would cost more than the step. It is `borrowing` too."""
-    return _compiled(function, forceinline=True, _nrt=False)
+    compiled = numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    if is_jitted(compiled):
+        compiled = _Inner(function, targetoptions=compiled.targetoptions)
+    return cast(Function, compiled)
 
 
 def borrowing(function: Function) -> Function:

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is 
     ("race", "peer"),
     [
         ("blocks-2d", "distributed"),
-        ("two-workers-2d", "distributed"),
+        ("predict-score", "numba"),
         ("many-clusters", "numba"),
         ("exact-2d", "quitefastmst"),
     ],

@@ -301,7 +301,7 @@ def test_the_same_seed_gives_the_same_scores():
     ],
 )
 def test_auto_is_exact_where_affordable(rows, columns, metric, method):
-    source = SimpleNamespace(shape=(rows, columns))
+    source = SimpleNamespace(shape=(rows, columns), values_per_row=0)
     assert choose_search(source, Settings(5, metric, "auto", "raise", 0)).method == method
 
 

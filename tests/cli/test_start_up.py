@@ -54,7 +54,11 @@ def test_workers_of_a_read_only_install_compile_once(tmp_path):
 def test_kernels_load_with_nowhere_to_cache_them(tmp_path):
     (tmp_path / "home").touch()
     (temporary := tmp_path / "temporary").mkdir()
-    environment = unwritable_install(tmp_path / "site", tmp_path / "home", "disco_dist", "pynndescent")
+    environment = unwritable_install(tmp_path / "site", tmp_path / "home", "disco_dist")
+    # It insists on a cache as PyNNDescent does, which would take half a minute to import without one.
+    (stand_in := tmp_path / "site" / "pynndescent").mkdir()
+    (stand_in / "__pycache__").touch()
+    (stand_in / "__init__.py").write_text("import numba\n@numba.njit(cache=True)\ndef one():\n    return 1\n")
     program = (
         "import numpy as np; from disco_dist.kernels.cells import descent; from disco_dist.kernels.tree import edges;"
         "print(descent.load_pynndescent().__file__, edges.look_up(np.arange(5, 9), np.int32([2])))"

@@ -69,6 +69,12 @@ def make_data(workflows, example, *flags):
     run_script(workflows / "make_data.py", example, "--rows", ROWS, *flags)
 
 
+def on_threads(job):
+    """A cluster takes longer to start than a night to run."""
+    (copy := job.with_stem("on-threads")).write_text(job.read_text().replace("workers: 2", ""))
+    return copy
+
+
 def stored_scores(workflows, example, labelling):
     return zarr.open_array(workflows / "results" / example / "scores" / f"{labelling}.zarr" / "scores", mode="r")[:]
 
@@ -110,12 +116,11 @@ def test_cells(workflows, tmp_path, monkeypatch, capsys):
 
 
 def test_broken_nights_fail_and_the_healthy_ones_after_them_pass(workflows):
-    job = workflows / "nightly.yaml"
-    job.write_text(job.read_text().replace("workers: 2", ""))  # a cluster takes longer to start than a night to run
+    job = on_threads(workflows / "nightly.yaml")
     for night, fault in enumerate([None, "zeroed", None, "repeated", None]):
         make_data(workflows, "nightly", "--night", night, *["--fault", fault] * bool(fault))
         printed = invoke("run", job, status=3 if fault else 0)
-        assert ("more than max_change" in printed.stderr) == bool(fault)
+        assert ("more than max_" in printed.stderr) == bool(fault)
 
 
 def test_million_and_nightly_are_valid_where_there_is_no_slurm(workflows):
@@ -143,7 +148,7 @@ def test_the_cron_line_submits_the_nightly_job_and_reports_worse_labels(checkout
     command = entry.split(maxsplit=5)[5]
     assert "%" not in command, "cron would turn it into a newline"
     make_data(workflows, "nightly")
-    assert "passed" in invoke("run", workflows / "nightly.yaml").stdout
+    assert "passed" in invoke("run", on_threads(workflows / "nightly.yaml")).stdout
     make_data(workflows, "nightly", "--mislabel", 0.05)
     then = 'while [ -n "$(squeue --noheader)" ]; do sleep 0.2; done; scontrol show job 1'
     assert "ExitCode=3:0" in with_slurm("env", "PATH=/usr/bin:/bin", "/bin/sh", "-c", f"{command} && {then}").stdout

@@ -72,7 +72,7 @@ def test_a_result_that_the_user_added_to_is_not_replaced(tmp_path):
 
 
 class Shape:
-    dtype, chunk_rows, chunk_bytes = np.dtype("float32"), 10_000, 10**6
+    dtype, chunk_rows, chunk_bytes, values_per_row = np.dtype("float32"), 10_000, 10**6, 0
 
     def __init__(self, *shape):
         self.shape = shape

@@ -196,7 +196,7 @@ def _meet(
     manhattan: bool,
 ) -> int:
     dimensions, work = queries.points.shape[1], 0
-    scratch, middle, line = new_scratch(dimensions), np.empty((1, dimensions)), np.empty(dimensions)
+    scratch, middle = new_scratch(dimensions), np.empty((1, dimensions))
     all_ours, all_theirs = np.empty(SHELL_SIZE, np.int32), np.empty(SHELL_SIZE, np.int32)
     for own, shell in pairs:
         component, n_ours, n_theirs = bunches.component[own], 0, 0
@@ -212,8 +212,8 @@ def _meet(
         if n_ours > FEW_SOURCES and n_theirs:
             # No two points are nearer than their shadows on a line, here the one through the middles of both sides.
             _mean(targets.points, theirs, middle, 0)
-            line[:] = middle[0] - bunches.centres[own]
-            line[:] = np.sign(line) if manhattan else line / max(np.sqrt((line * line).sum()), 1e-300)
+            line = middle[0] - bunches.centres[own]
+            line = np.sign(line) if manhattan else line / max(np.sqrt((line * line).sum()), 1e-300)
             our_shadows, our_distances = shadows(queries.points, ours, bunches.centres[own], line, middle[0], manhattan)
             their_shadows, their_distances = shadows(
                 targets.points, theirs, bunches.centres[own], line, bunches.centres[own], manhattan
@@ -239,5 +239,5 @@ def _most_promising(rows: Indices, gaps: Floats, distances: Floats, reach: float
     hopeful = np.flatnonzero(gaps < reach)
     if len(hopeful) <= most:
         return rows[hopeful], np.inf
-    hopeful = hopeful[np.argsort(distances[hopeful])]
+    hopeful = hopeful[np.argsort(distances[hopeful], kind="mergesort")]  # far quicker to compile than the default
     return rows[hopeful[:most]], gaps[hopeful[most:]].min()

@@ -1,14 +1,16 @@
 """Every distance from a few query points to a block, reduced per cluster for Silhouette and Dunn."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.kernels.jit import inlined, kernel
+from disco_dist.kernels.jit import inlined, kernel, summing
 
 # How a sum over coordinates becomes a distance, up to a constant factor that ratios do not see.
 MANHATTAN, EUCLIDEAN, SQUARED_CHORD, ARC = range(4)
+CANCELLED = 1e-4  # a squared distance below this share of its terms has lost digits, and is measured again
 
 
 class PairSums(NamedTuple):
@@ -61,17 +63,61 @@ def distances_to(coordinates: Floats, target: Floats, form: int, out: Floats) ->
 @kernel
 def add_targets(queries: PairSums, targets: Floats, clusters: Indices, form: int) -> None:
     """Take the distances to `targets`, of shape (points, dimensions), into the queries' totals and extremes."""
-    coordinates, own, sums, nearest_other, farthest_own = queries
-    distances = np.empty(len(own))
+    distances = np.empty(len(queries.cluster))
     for target in range(len(targets)):
-        cluster = clusters[target]
-        distances_to(coordinates, targets[target], form, distances)
-        for query in range(len(own)):
-            sums[cluster, query] += distances[query]
-        for query in range(len(own)):
-            nearest_other[query] = min(nearest_other[query], np.inf if own[query] == cluster else distances[query])
-        for query in range(len(own)):
-            farthest_own[query] = max(farthest_own[query], distances[query] if own[query] == cluster else 0.0)
+        distances_to(queries.coordinates, targets[target], form, distances)
+        _take_in(queries, distances, clusters[target])
+
+
+def by_products(queries: PairSums, form: int) -> Callable[[Floats, Indices], None]:
+    """Like `add_targets`, from matrix products, which are faster in many dimensions. Not for Manhattan."""
+    rows = np.ascontiguousarray(queries.coordinates.T)
+    these = rows - (origin := np.median(rows, axis=0))
+    norms = np.einsum("ij,ij->i", these, these)
+
+    def add(targets: Floats, clusters: Indices) -> None:
+        those = targets - origin
+        target_norms = np.einsum("ij,ij->i", those, those)
+        _add_products(queries, rows, targets, clusters, those @ these.T, norms, target_norms, form == EUCLIDEAN)
+
+    return add
+
+
+@summing
+def _add_products(
+    queries: PairSums,
+    rows: Floats,
+    targets: Floats,
+    clusters: Indices,
+    products: Floats,
+    norms: Floats,
+    target_norms: Floats,
+    takes_root: bool,
+) -> None:
+    for target in range(len(targets)):
+        distances = products[target]
+        for query in range(len(rows)):
+            terms = norms[query] + target_norms[target]
+            distances[query] = terms - 2 * distances[query]
+            if distances[query] < CANCELLED * terms:
+                total = 0.0
+                for axis in range(rows.shape[1]):
+                    total += (rows[query, axis] - targets[target, axis]) ** 2
+                distances[query] = total
+        for query in range(len(rows) if takes_root else 0):
+            distances[query] = np.sqrt(distances[query])
+        _take_in(queries, distances, clusters[target])
+
+
+@inlined
+def _take_in(queries: PairSums, distances: Floats, cluster: int) -> None:
+    _, own, sums, nearest_other, farthest_own = queries
+    for query in range(len(own)):
+        sums[cluster, query] += distances[query]
+    for query in range(len(own)):
+        nearest_other[query] = min(nearest_other[query], np.inf if own[query] == cluster else distances[query])
+    for query in range(len(own)):
+        farthest_own[query] = max(farthest_own[query], distances[query] if own[query] == cluster else 0.0)
 
 
 def silhouettes(queries: PairSums, sizes: Array) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from disco_dist.arrays import Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.kd import kd_search, kdtree
+from disco_dist.kernels.kd import kd_search, kdtree, long_lists
 from disco_dist.kernels.lists import Lists, Side
 from disco_dist.kernels.tree.edges import Edges
 
@@ -24,12 +24,13 @@ class TreeBlock:
         return kdtree.leaf_gaps(self.tree, box, self.manhattan, limit)
 
     def improve_neighbours(self, queries: Floats, packets: Indices, lists: Lists) -> None:
+        search = long_lists if lists.distances.shape[1] >= long_lists.SHORTEST else kd_search
         threads.each(
-            lambda share: kd_search.improve_neighbours(
+            lambda share: search.improve_neighbours(
                 self.tree, self.first_id, self.manhattan,
                 queries, packets[share], lists.distances, lists.neighbours,
             ),
-            threads.shares(len(packets), 256),
+            threads.shares(len(packets), max(8, 1280 // lists.distances.shape[1])),
         )  # fmt: skip
 
     def find_outsiders(

@@ -4,7 +4,7 @@ import numpy as np
 
 from disco_dist.arrays import Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.jit import kernel
+from disco_dist.kernels.jit import borrowing, kernel
 from disco_dist.kernels.kd.kd_search import component_per_node, find_outsiders, least_core_per_node
 from disco_dist.kernels.kd.kdtree import KDTree
 from disco_dist.kernels.lists import IDLE, Side
@@ -34,8 +34,9 @@ def spanning_tree(tree: KDTree, core: Floats, neighbours: Indices, first_id: int
     used, count = merge_along(known, component)
     found = [take(known, np.flatnonzero(used))]
     while count > 1:
-        limits, largest = _start_round(known, component, count)
-        limits[largest] = IDLE  # every other component merges, so the costliest can sit out
+        limits, sizes = np.full(count, np.inf), np.zeros(count, np.int32)
+        _start_round(known, component, limits, sizes)
+        limits[largest := sizes.argmax()] = IDLE  # every other component merges, so the costliest can sit out
         search(limits)
         best = lightest_per_group(known, component, count)
         best.target[largest] = -1
@@ -59,11 +60,9 @@ def _denser_neighbours(core: Floats, neighbours: Indices, first_id: int) -> Indi
     return denser
 
 
-@kernel
-def _start_round(known: Edges, component: Indices, count: int) -> tuple[Floats, int]:
-    """Forget outsiders that are now inside. Return each component's lightest known weight, and the largest one."""
-    limits = np.full(count, np.inf)
-    sizes = np.zeros(count, np.int32)
+@borrowing
+def _start_round(known: Edges, component: Indices, limits: Floats, sizes: Indices) -> None:
+    """Forget outsiders that are now inside. Fill in each component's lightest known weight, and its size."""
     for point in range(len(component)):
         own, outsider = np.uint32(component[point]), known.target[point]
         sizes[own] += 1
@@ -71,4 +70,3 @@ def _start_round(known: Edges, component: Indices, count: int) -> tuple[Floats, 
             inside = component[np.uint32(outsider)] == own
             known.target[point] = -1 if inside else outsider
             limits[own] = min(limits[own], np.inf if inside else known.weight[point])
-    return limits, int(np.argmax(sizes))

@@ -46,7 +46,7 @@ def _to_point(many: Floats, start: int, one: Floats, place: int, manhattan: bool
 
 
 @inlined
-def _within(
+def within(
     columns: Floats, first: int, last: int, packet: Floats, lane: int, limit: float, manhattan: bool, to_leaf: Floats
 ) -> int:
     """A bit for each point of a leaf that is nearer to one query than its limit. The distances go to `to_leaf`."""
@@ -127,7 +127,7 @@ def improve_neighbours(
             if lane_count(hopeful) <= FEW_QUERIES:
                 while hopeful:
                     lane, hopeful = lowest_lane(hopeful), hopeful & (hopeful - 1)
-                    hits = _within(columns, first, last, packet, lane, listed[width - 1, lane], manhattan, to_leaf)
+                    hits = within(columns, first, last, packet, lane, listed[width - 1, lane], manhattan, to_leaf)
                     while hits:
                         hit, hits = lowest_lane(hits), hits & (hits - 1)
                         _list_in_lane(listed, listed_ids, lane, to_leaf[hit], float(first_id + first + hit))
@@ -237,7 +237,7 @@ def find_outsiders(
             if lane_count(hopeful) <= FEW_QUERIES:
                 while hopeful:
                     lane, hopeful = lowest_lane(hopeful), hopeful & (hopeful - 1)
-                    hits = _within(columns, first, last, packet, lane, lane_limit[lane], manhattan, to_leaf)
+                    hits = within(columns, first, last, packet, lane, lane_limit[lane], manhattan, to_leaf)
                     while hits:
                         hit, hits = lowest_lane(hits), hits & (hits - 1)
                         other = np.uint64(first + hit)

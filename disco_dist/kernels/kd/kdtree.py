@@ -6,7 +6,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.jit import inlined, kernel
+from disco_dist.kernels.jit import borrowing, inlined, kernel
 from disco_dist.kernels.simd import WIDTH, extent
 
 LEAF_SIZE = WIDTH  # a leaf is searched as one packet of lanes
@@ -45,22 +45,46 @@ def build(points: Floats) -> tuple[KDTree, Indices]:
     return KDTree(nodes, boxes, leaves[np.argsort(nodes[leaves, START])], columns), order
 
 
-@kernel
 def _grow(columns: Floats, order: Indices, first: int, last: int, leaf_size: int) -> tuple[Indices, Floats]:
-    """Halve boxes along their longest side, which keeps dense and sparse points in different leaves."""
-    dimensions = len(columns)
-    capacity = 4 * (last - first) // leaf_size + 3
-    nodes = np.zeros((capacity, 4), np.int32)
-    boxes = np.empty((capacity, 2, dimensions))
-    misplaced = np.empty(last - first + 1, np.uint32)
-    nodes[0, START], nodes[0, STOP] = first, last
-    count = 1
-    pending = [0]
-    while pending:
-        node = pending.pop()
+    nodes, boxes = np.array([[first, last, 0, 0]], np.int32), np.empty((1, 2, len(columns)))
+    misplaced, room = np.empty(last - first + 1, np.uint32), np.empty(FILLED_SIZE)
+    count, waiting = 1, np.zeros(1, np.int32)
+    depth, more = 1, 4 * (last - first) // leaf_size + 2
+    while depth:
+        nodes, boxes, waiting = _longer(nodes, more), _longer(boxes, more), _longer(waiting, more)
+        count, depth = _halve(columns, order, leaf_size, nodes, boxes, count, waiting, depth, misplaced, room)
+    return nodes[:count], boxes[:count]
+
+
+def _longer(array: Array, more: int) -> Array:
+    longer = np.zeros((len(array) + more, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+@borrowing
+def _halve(
+    columns: Floats,
+    order: Indices,
+    leaf_size: int,
+    nodes: Indices,
+    boxes: Floats,
+    count: int,
+    waiting: Indices,
+    depth: int,
+    misplaced: Array,
+    room: Floats,
+) -> tuple[int, int]:
+    """Halve boxes along their longest side, which keeps dense and sparse points in different leaves.
+
+    It stops early if `nodes` is full. Returns their number, and the depth of the stack `waiting`.
+    """
+    while depth and count + 2 <= len(nodes):
+        depth -= 1
+        node = waiting[depth]
         start, stop = nodes[node, START], nodes[node, STOP]
         axis, longest = 0, 0.0
-        for side in range(dimensions):
+        for side in range(len(columns)):
             low, high = extent(columns[side, start:stop])
             boxes[node, 0, side], boxes[node, 1, side] = low, high
             if high - low > longest:
@@ -72,23 +96,19 @@ def _grow(columns: Floats, order: Indices, first: int, last: int, leaf_size: int
             low, high = boxes[node, 0, axis], boxes[node, 1, axis]
             cut = low + longest / 2
             if stop - start <= FILLED_SIZE:
-                filling = _filling_cut(columns[axis, start:stop], cut)
+                filling = _filling_cut(columns[axis, start:stop], cut, room)
                 cut = filling if filling < high else cut
             middle = _split(columns, order, start, stop, axis, cut if cut < high else low, misplaced)
-        if count + 2 > len(nodes):
-            nodes = np.concatenate((nodes, np.zeros_like(nodes)))
-            boxes = np.concatenate((boxes, boxes))
         nodes[node, LEFT], nodes[node, AXIS] = count, axis
         nodes[count, START], nodes[count, STOP] = start, middle
         nodes[count + 1, START], nodes[count + 1, STOP] = middle, stop
-        pending.append(count + 1)
-        pending.append(count)
-        count += 2
-    return nodes[:count], boxes[:count]
+        waiting[depth], waiting[depth + 1] = count + 1, count
+        count, depth = count + 2, depth + 2
+    return count, depth
 
 
-@kernel
-def _filling_cut(keys: Floats, cut: float) -> float:
+@inlined
+def _filling_cut(keys: Floats, cut: float, room: Floats) -> float:
     """The cut nearest to this one that needs the fewest leaves, since a full leaf is searched as fast as any."""
     below = 0
     for place in range(len(keys)):
@@ -96,7 +116,18 @@ def _filling_cut(keys: Floats, cut: float) -> float:
     wanted = min(max((below + LEAF_SIZE // 2) // LEAF_SIZE, 1), (len(keys) - 1) // LEAF_SIZE) * LEAF_SIZE
     if len(keys) <= 2 * LEAF_SIZE:
         wanted = min(max(below, len(keys) - LEAF_SIZE), LEAF_SIZE)
-    return cut if wanted == below else float(np.partition(keys, wanted - 1)[wanted - 1])
+    if wanted == below:
+        return cut
+    # The wanted key is one of the few nearest to the cut. Numba would take seconds to compile NumPy's partition.
+    sign, last = (1.0, wanted - below - 1) if wanted > below else (-1.0, below - wanted)
+    for rank in range(last + 1):
+        room[rank] = np.inf
+    for key in keys:
+        carried = sign * key if (key > cut) == (wanted > below) else np.inf
+        if carried < room[last]:
+            for rank in range(last + 1):
+                room[rank], carried = min(room[rank], carried), max(room[rank], carried)
+    return float(sign * room[last])
 
 
 @inlined

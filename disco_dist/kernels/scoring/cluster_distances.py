@@ -10,10 +10,14 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
+from disco_dist.kernels.grouping import group_by
 from disco_dist.kernels.jit import inlined, kernel
-from disco_dist.kernels.scoring.li_chao import Offers, empty_lines, inherit, keep_lower, offer_to_run, settle
+from disco_dist.kernels.scoring.li_chao import BUCKET, Offers, empty_lines, inherit, keep_lower, offer_to_run, settle
+from disco_dist.kernels.simd import prefetch
 from disco_dist.kernels.tree.dendrogram import Dendrogram
+from disco_dist.kernels.tree.edges import look_up
 
+AHEAD = 32
 MOST_MERGES_TO_HALVE = 4_000_000  # a second thread needs offers of its own, which larger trees have no room for
 
 
@@ -29,22 +33,10 @@ class Elsewhere(NamedTuple):
         return cls(np.zeros(n_clusters, np.int64), np.zeros(n_clusters, np.int64), np.zeros(n_clusters))
 
 
-@kernel
 def members_by_cluster(order: Indices, codes: Indices, n_clusters: int) -> tuple[Indices, Array]:
     """The clustered rows, by cluster and then in leaf order, and where each cluster starts among them."""
-    starts = np.zeros(n_clusters + 1, np.int64)
-    for code in codes:
-        if code >= 0:
-            starts[code + 1] += 1
-    starts = np.cumsum(starts)
-    members, filled = np.empty(starts[-1], np.int32), starts[:-1].copy()
-    leaf_codes = codes[order]
-    for leaf in range(len(order)):
-        code = leaf_codes[leaf]
-        if code >= 0:
-            members[filled[code]] = order[leaf]
-            filled[code] += 1
-    return members, starts
+    leaves, sizes = group_by(look_up(codes, order), n_clusters)
+    return look_up(order, leaves), np.concatenate([[0], np.cumsum(sizes)])
 
 
 @kernel
@@ -123,13 +115,28 @@ def _walk_clusters(
     to_larger, larger_cluster = offers.distance[0], offers.cluster[0]
     to_smaller, smaller_cluster = offers.distance[1], offers.cluster[1]
     lines = empty_lines(height)
-    largest = np.diff(starts[first_cluster : stop_cluster + 1]).max() + 1
+    largest = 1
+    for cluster in range(first_cluster, stop_cluster):
+        largest = max(largest, starts[cluster + 1] - starts[cluster] + 1)
     all_slots = np.empty(largest, np.int32)
     forks, stack = np.empty((largest, 3), np.int32), np.empty(largest, np.int32)
     # The walk takes the smaller side first, so at most log2(n) others wait.
     waiting, waiting_outside = np.empty((64, 4), np.int64), np.empty(64)
     for cluster in range(first_cluster, stop_cluster):
         rows = members[starts[cluster] : starts[cluster + 1]]
+        # Members lie all over the tree, so those of the clusters to come are fetched meanwhile.
+        for ahead in range(
+            starts[cluster] + AHEAD, min(starts[cluster] + AHEAD + min(len(rows), AHEAD), len(members) - AHEAD)
+        ):
+            prefetch(tree.row_slot, members[ahead + AHEAD])
+            prefetch(head, tree.row_slot[members[ahead]] >> 1)
+            coming = max(0, tree.row_slot[members[ahead - AHEAD // 2]] >> 1)
+            for merge in (coming, np.int64(head[coming])):
+                prefetch(height, merge)
+                prefetch(merge_slot, merge)
+                prefetch(to_larger, merge)
+                prefetch(to_smaller, merge)
+                prefetch(lines, (len(lines) // 2 + merge // BUCKET) * lines.shape[1])
         size, in_hole = len(rows) + elsewhere.members[cluster], elsewhere.in_hole[cluster]
         outside = elsewhere.to_others[cluster]  # the sum of distances to the members that are not under this fork
         holes = int(in_hole > 0)  # the hole is one more leaf, which weighs more
@@ -184,5 +191,6 @@ def offer_nearest_noise(tree: Dendrogram, noise_rows: Array, above: float, offer
         while slot >= 0 and offers.distance[1 - (slot & 1), slot >> 1] == np.inf:
             offers.distance[1 - (slot & 1), slot >> 1] = tree.height[slot >> 1]
             slot = tree.merge_slot[slot >> 1]
-    offers.distance[:, :1] = np.minimum(offers.distance[:, :1], above)
+    for side in range(2 if len(tree.height) else 0):
+        offers.distance[side, 0] = min(offers.distance[side, 0], above)
     inherit(offers, tree.merge_slot)

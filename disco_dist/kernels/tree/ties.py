@@ -28,9 +28,11 @@ def _ordered_edges(tree: Dendrogram, point_slot: Indices) -> Edges:
         if merge and height[merge] == height[merge_slot[merge] >> 1]:
             meeting[merge] = meeting[merge_slot[merge] >> 1]
         ends[meeting[merge]] += 1 + (meeting[merge] == merge)
-    starts = np.cumsum(ends) - ends
-    keys = np.empty(ends.sum(), np.int64)
-    ends[:] = starts
+    starts, total = np.empty(count, np.int32), 0
+    for merge in range(count):
+        starts[merge], total = total, total + ends[merge]
+    keys = np.empty(total, np.int64)
+    ends = starts.copy()
     for point in range(len(point_slot) if count else 0):
         _enter(keys, ends, meeting[point_slot[point] >> 1], 1, point)
     edges = Edges(np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count))
