@@ -16,6 +16,7 @@ from disco_dist.api import build_tree
 from disco_dist.arrays import Array
 from disco_dist.building import plan
 from disco_dist.building.approximate import pilot
+from disco_dist.comparison import classic
 from disco_dist.comparison.comparing import INDICES, compare
 from disco_dist.execution.resources import own_threads
 from disco_dist.inputs import limits
@@ -53,6 +54,8 @@ def _use(folder: Path, points: Any, labels: Array, **options: Any) -> None:
     tuning.predict(points)
     if isinstance(points, np.ndarray) and not options:
         compare(points, labels, INDICES, block_size=BLOCK_SIZE)
+        with mock.patch.object(classic, "QUADRATIC_LIMIT", 1):
+            compare(points, labels, "silhouette", sample_size=10)
 
 
 def _exact(folder: Path) -> None:
@@ -61,7 +64,8 @@ def _exact(folder: Path) -> None:
     for dtype in DTYPES:
         _use(folder, *_data(3, dtype))
         points, labels = _data(WIDE, dtype)
-        _use(folder, points > points.mean() if dtype == np.float32 else points.round(), labels, metric="hamming")
+        _use(folder, points.round(), labels, metric="hamming")
+    _score(folder, points > points.mean(), labels, metric="hamming")
     _score(folder, *_data(3, np.float64), min_points=BLOCK_SIZE)
     _use(folder, csr_array(points), labels)
     write_report(build_tree(points[:, :2]).score(labels), folder / "report.html")

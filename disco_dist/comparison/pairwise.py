@@ -15,7 +15,7 @@ from disco_dist.kernels.indices import pair_sums
 
 TASK_BYTES = 32 << 20  # for the queries and their sums
 MOST_QUERIES = 2048
-FEWEST_TASKS = 8
+FEWEST_TASKS = 4
 TILE = 128  # queries that share a kernel call; their coordinates stay in the CPU's cache
 VALUES_PER_CALL = 1 << 17
 FEWEST_FOR_PRODUCTS, PRODUCT_ROWS = 16, 512
@@ -38,7 +38,7 @@ def silhouette_and_dunn(members: Members, runner: Runner, sample_size: int | Non
     fitting = TASK_BYTES // (8 * (members.n_clusters + 2 * members.blocks.dimensions))
     per_task = max(1, min(fitting, MOST_QUERIES, -(-len(chosen) // FEWEST_TASKS)))
     batches = [chosen[batch] for batch in threads.slices(len(chosen), per_task)]
-    found = runner.map("Distances between points", _measure, members, batches)
+    found = runner.map("Distances between points", _measure, (members, len(chosen) < count), batches)
     silhouettes = np.concatenate([part.silhouettes for part in found])
     mean = float(silhouettes.mean())
     if len(chosen) < count:
@@ -49,7 +49,9 @@ def silhouette_and_dunn(members: Members, runner: Runner, sample_size: int | Non
     return {"silhouette": Value(mean), "dunn": dunn}
 
 
-def _measure(members: Members, chosen: Array | range) -> _Found:
+def _measure(shared: tuple[Members, bool], chosen: Array | range) -> _Found:
+    members, is_sampled = shared
+    precision = np.float32 if is_sampled else np.float64  # a sample errs far more than float32 does
     blocks = members.blocks
     form = form_of(blocks.geometry)
     points, clusters = members.gather(np.asarray(chosen))
@@ -57,7 +59,9 @@ def _measure(members: Members, chosen: Array | range) -> _Found:
     parts = threads.slices(len(points), len(points) if uses_products else TILE)
     tiles = [pair_sums.begin(points[part], clusters[part], members.n_clusters) for part in parts]
     adders = [
-        pair_sums.by_products(tile, form) if uses_products else partial(pair_sums.add_targets, tile, form=form)
+        pair_sums.by_products(tile, form, precision)
+        if uses_products
+        else partial(pair_sums.add_targets, tile, form=form)
         for tile in tiles
     ]
     step_rows = PRODUCT_ROWS if uses_products else max(1, VALUES_PER_CALL // blocks.dimensions)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,9 @@ class ListedSearch(Search):
 
     @abstractmethod
     def index(self, block: int) -> ListedBlock: ...
+
+    def points_at(self, block: int, places: Array) -> Any:
+        return self.blocks.points(block)[places]
 
     def empty_lists(self, block: int) -> Lists:
         span = self.blocks.span(block)
@@ -79,7 +83,7 @@ def _search_block(shared: tuple[ListedSearch, Round], block: int) -> Edges:
     search, round_ = shared
     blocks, limits, component = search.blocks, round_.limits(), round_.components(block)
     asked = np.flatnonzero(round_.bounds(block) < limits[component]).astype(np.int32)
-    queries = Side(blocks.points(block)[asked], blocks.core(block)[asked], component[asked])
+    queries = Side(search.points_at(block, asked), blocks.core(block)[asked], component[asked])
     best = no_edges(len(limits))
     for other in [block, *search.others_by_distance(block)]:
         target = search.index(other)

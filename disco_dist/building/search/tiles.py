@@ -15,6 +15,17 @@ from disco_dist.sparse_rows import as_fields
 
 
 @dataclass(frozen=True)
+class _Rows:
+    """Some rows of a matrix of distances, gathered a tile at a time, since they may be most of it."""
+
+    matrix: Array
+    places: Array
+
+    def __getitem__(self, tile: tuple[slice, slice]) -> Array:
+        return self.matrix[self.places[tile[0]], tile[1]]
+
+
+@dataclass(frozen=True)
 class TileSearch(ListedSearch):
     """Its blocks are runs of rows, since no cut of space would spare a pair."""
 
@@ -32,8 +43,9 @@ class TileSearch(ListedSearch):
         return RowCosts(stored, 4 * stored + 56 * list_width + 200, 2 * stored + 24 * list_width + 90)
 
     def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:
-        record = {name: np.array(values) for name, values in as_fields(points).items()}  # no views of the user's own
-        return record | {"rows": rows}, {"outline": self.outline(block)}
+        if self.blocks.settings.metric == "hamming":  # it may be a view of the user's array, and `predict` keeps it
+            points = points.copy()
+        return as_fields(points) | {"rows": rows}, {"outline": self.outline(block)}
 
     def outline(self, block: int) -> Array:
         return np.zeros((1, 1))
@@ -49,6 +61,13 @@ class TileSearch(ListedSearch):
             return measures.hamming_measure(points[slab])
 
         return TileBlock(points, blocks.starts[block], measure_to)
+
+    def points_at(self, block: int, places: Array) -> Any:
+        return (
+            _Rows(self.blocks.points(block), places)
+            if self.blocks.geometry.is_given
+            else super().points_at(block, places)
+        )
 
     def neighbour_lists(self, block: int) -> Lists:
         return self.nearest(self.blocks.points(block), min(self.list_width, self.blocks.n_points))

@@ -10,7 +10,9 @@ from disco_dist.kernels.jit import inlined, kernel, summing
 
 # How a sum over coordinates becomes a distance, up to a constant factor that ratios do not see.
 MANHATTAN, EUCLIDEAN, SQUARED_CHORD, ARC = range(4)
-CANCELLED = 1e-4  # a squared distance below this share of its terms has lost digits, and is measured again
+# A squared distance below this share of its terms has lost digits, and is measured again by differences.
+CANCELLED = {np.float64: 1e-4, np.float32: 1e-2}
+LARGEST_TERMS = 1e30  # beyond which a product may have overflowed
 
 
 class PairSums(NamedTuple):
@@ -69,37 +71,51 @@ def add_targets(queries: PairSums, targets: Floats, clusters: Indices, form: int
         _take_in(queries, distances, clusters[target])
 
 
-def by_products(queries: PairSums, form: int) -> Callable[[Floats, Indices], None]:
+def by_products(queries: PairSums, form: int, precision: type[np.floating]) -> Callable[[Array, Indices], None]:
     """Like `add_targets`, from matrix products, which are faster in many dimensions. Not for Manhattan."""
     rows = np.ascontiguousarray(queries.coordinates.T)
-    these = rows - (origin := np.median(rows, axis=0))
-    norms = np.einsum("ij,ij->i", these, these)
+    origin = np.median(rows, axis=0)
+    scale = float(np.median(np.abs(rows - origin).max(axis=1))) or 1.0
+
+    def centred(points: Floats) -> tuple[Array, Floats]:
+        offsets = points - origin
+        offsets /= scale
+        return offsets.astype(precision, copy=False), np.einsum("ij,ij->i", offsets, offsets)
 
     def add(targets: Floats, clusters: Indices) -> None:
-        those = targets - origin
-        target_norms = np.einsum("ij,ij->i", those, those)
-        _add_products(queries, rows, targets, clusters, those @ these.T, norms, target_norms, form == EUCLIDEAN)
+        with np.errstate(over="ignore", invalid="ignore"):
+            those, target_norms = centred(targets)
+            products = _Products(those @ these.T, norms, target_norms, scale * scale, CANCELLED[precision])
+        _add_products(queries, rows, targets, clusters, products, form == EUCLIDEAN)
 
+    with np.errstate(over="ignore"):
+        these, norms = centred(rows)
     return add
+
+
+class _Products(NamedTuple):
+    values: Array  # (targets, queries)
+    query_norms: Floats
+    target_norms: Floats
+    unit: float
+    cancelled: float
 
 
 @summing
 def _add_products(
-    queries: PairSums,
-    rows: Floats,
-    targets: Floats,
-    clusters: Indices,
-    products: Floats,
-    norms: Floats,
-    target_norms: Floats,
-    takes_root: bool,
+    queries: PairSums, rows: Floats, targets: Floats, clusters: Indices, products: _Products, takes_root: bool
 ) -> None:
+    values, norms, target_norms, unit, cancelled = products
+    distances = np.empty(len(rows))
     for target in range(len(targets)):
-        distances = products[target]
+        n_doubtful = 0
         for query in range(len(rows)):
             terms = norms[query] + target_norms[target]
-            distances[query] = terms - 2 * distances[query]
-            if distances[query] < CANCELLED * terms:
+            squared = terms - 2 * values[target, query]
+            is_sound = (cancelled * terms < squared) & (terms < LARGEST_TERMS)
+            distances[query], n_doubtful = squared * unit if is_sound else -1.0, n_doubtful + (not is_sound)
+        for query in range(len(rows) if n_doubtful else 0):
+            if distances[query] < 0:
                 total = 0.0
                 for axis in range(rows.shape[1]):
                     total += (rows[query, axis] - targets[target, axis]) ** 2

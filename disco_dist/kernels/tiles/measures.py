@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.kernels.jit import borrowing, inlined
+from disco_dist.kernels.jit import borrowing, inlined, kernel
 from disco_dist.kernels.lists import Lists, insert
+from disco_dist.kernels.simd import lane_count
 
 # A distance below this share of its terms has lost digits by cancellation, and is measured again by differences.
 CANCELLED = 1e-3
+CACHED_TARGETS = 512
 
 # Fills a tile with the distances from these rows of the queries.
 Measure = Callable[[Any, slice, Floats], None]
@@ -53,15 +55,32 @@ def measure_graph(points: Any, graph: Indices, manhattan: bool, lists: Lists) ->
 
 
 def hamming_measure(targets: Array) -> Measure:
-    by_column = np.ascontiguousarray(targets.T)
-    return lambda queries, rows, tile: _hamming(np.array(queries[rows]), by_column, tile)
+    by_column, words = np.ascontiguousarray(targets.T), _as_words(targets)
+    by_word = None if words is None else np.ascontiguousarray(words.T)
+
+    def measure(queries: Array, rows: slice, tile: Floats) -> None:
+        if by_word is not None and (asking := _as_words(queries[rows])) is not None:
+            _differing_bits(asking, by_word, len(by_column), tile)
+        else:
+            _differing_values(np.array(queries[rows]), by_column, tile)
+
+    return measure
+
+
+def _as_words(rows: Array) -> Array | None:
+    """64 columns to a word, if all values are 0 or 1."""
+    if not ((is_set := rows == 1) | (rows == 0)).all():
+        return None
+    packed = np.zeros((len(rows), -(-rows.shape[1] // 64) * 8), np.uint8)
+    packed[:, : -(-rows.shape[1] // 8)] = np.packbits(is_set, axis=1)
+    return packed.view(np.int64)
 
 
 def given_measure(target_rows: Indices) -> Measure:
-    """The queries are rows of a matrix of distances."""
+    """The queries are rows of a matrix of distances, which omits none, so the targets are a run of its columns."""
 
     def measure(queries: Array, rows: slice, tile: Floats) -> None:
-        tile[:] = np.take(queries[rows], target_rows, axis=1)
+        tile[:] = queries[rows, target_rows[0] : target_rows[-1] + 1]
 
     return measure
 
@@ -128,13 +147,28 @@ def _listed(points: _Rows, graph: Indices, manhattan: bool, distances: Floats, n
 
 
 @borrowing
-def _hamming(queries: Array, by_column: Array, tile: Floats) -> None:
+def _differing_bits(queries: Array, by_word: Array, n_columns: int, tile: Floats) -> None:
     for line in range(len(tile)):
         distances = tile[line]
-        distances[:] = 0
-        for column in range(len(by_column)):
-            value, others = queries[line, column], by_column[column]
+        for word in range(len(by_word)):
+            bits, others = queries[line, word], by_word[word]
             for target in range(len(distances)):
-                distances[target] += others[target] != value
+                distances[target] = (distances[target] if word else 0.0) + lane_count(others[target] ^ bits)
         for target in range(len(distances)):
-            distances[target] /= len(by_column)
+            distances[target] /= n_columns
+
+
+@kernel
+def _differing_values(queries: Array, by_column: Array, tile: Floats) -> None:
+    counts = np.empty(CACHED_TARGETS, np.int32)
+    for start in range(0, tile.shape[1], CACHED_TARGETS):
+        size = min(CACHED_TARGETS, tile.shape[1] - start)
+        for line in range(len(tile)):
+            counts[:] = 0
+            for column in range(len(by_column)):
+                value, others = queries[line, column], by_column[column, start:]
+                for target in range(size):
+                    counts[target] += others[target] != value
+            distances = tile[line, start:]
+            for target in range(size):
+                distances[target] = counts[target] / len(by_column)

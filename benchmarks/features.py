@@ -1,0 +1,157 @@
+"""The time and peak memory of every feature, at n and at ten times n points.
+
+    python -m benchmarks.features   # or name some, such as tune
+
+Features that measure every pair get a tenth of the rows. Each has first run on a few. Memory is this process's, and
+includes the data.
+"""
+
+import argparse
+import ctypes
+import gc
+import logging
+import os
+import tempfile
+import time
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from scipy.spatial.distance import cdist
+
+import disco_dist
+from benchmarks.measuring import machine, peak_memory, to_zarr
+from disco_dist.comparison.comparing import INDICES
+from disco_dist.workloads import blobs, islands
+from tests.support.annotated import write_annotated
+
+WARM_UP_ROWS = 500
+
+
+class Data:
+    def __init__(self, rows, folder):
+        self.rows, self.folder = rows, Path(tempfile.mkdtemp(dir=folder))
+        self.points, self.labels = blobs(rows, 3, clusters=20, seed=7)
+        self.frame = pd.DataFrame(self.points, columns=["a", "b", "c"]).assign(label=self.labels)
+
+    @cached_property
+    def tree(self):
+        return disco_dist.build_tree(self.points)
+
+    @cached_property
+    def result(self):
+        return self.tree.score(self.labels, out=self.folder / "scores.zarr")
+
+    def saved(self, name, save):
+        save(self.folder / name)
+        return self.folder / name
+
+
+def sparse_rows(data):
+    rng = np.random.default_rng(0)
+    columns = rng.zipf(1.3, 12 * data.rows) % 50_000
+    return scipy.sparse.csr_array((rng.random(len(columns)), columns, 12 * np.arange(data.rows + 1)))
+
+
+# A feature takes the data, does what is not timed, and returns the call that is.
+def scoring(make, **options):
+    return lambda data: partial(disco_dist.disco_score, make(data), data.labels, **options)
+
+
+def scoring_file(name, save, **options):
+    return lambda data: partial(disco_dist.disco_score, data.saved(name, partial(save, data)), **options)
+
+
+def on_tree(function, *arguments):
+    return lambda data: partial(function, data.tree, *arguments)
+
+
+def comparing(index):
+    return lambda data: partial(disco_dist.compare, data.tree, data.labels, index)
+
+
+def writing(function, name, **options):
+    return lambda data: partial(function, data.result, data.folder / name, overwrite=True, **options)
+
+
+def on_globe(data):
+    return data.points[:, :2] / np.abs(data.points).max()
+
+
+def wide(data):
+    return islands(data.rows, 64, seed=7)[0]
+
+
+def annotated(data, path):
+    write_annotated(path, obs=pd.DataFrame({"label": pd.Categorical(data.labels)}), X=data.points)
+
+
+SPATIAL = ("euclidean", "manhattan", "cosine", "correlation")
+FEATURES = {
+    **{metric: scoring(lambda data: data.points, metric=metric) for metric in SPATIAL},
+    **{metric: scoring(on_globe, metric=metric) for metric in ("haversine", "geographic")},
+    "64-d": scoring(wide),
+    "64-d approximate": scoring(wide, method="approximate"),
+    "pca": scoring(wide, standardize=True, pca=5),
+    "min_points=50": scoring(lambda data: data.points, min_points=50),
+    "rounded": scoring(lambda data: data.points.round()),
+    "frame": scoring(lambda data: data.frame.drop(columns="label")),
+    "npy": scoring(lambda data: data.saved("points.npy", partial(np.save, arr=data.points))),
+    "zarr": scoring(lambda data: to_zarr(data.folder / "points.zarr", data.points)),
+    "npz": scoring_file("a.npz", lambda data, path: np.savez(path, X=data.points, y=data.labels), label_column="y"),
+    "csv": scoring_file("a.csv", lambda data, path: data.frame.to_csv(path, index=False), label_column="label"),
+    "parquet": scoring_file("a.parquet", lambda data, path: data.frame.to_parquet(path), label_column="label"),
+    "h5ad": scoring_file("a.h5ad", annotated, label_column="label"),
+    "dbscan": on_tree(disco_dist.dbscan, 0.5),
+    "hdbscan": on_tree(disco_dist.hdbscan, 50),
+    "mdcut": on_tree(disco_dist.mdcut),
+    "kmeans": on_tree(disco_dist.kmeans, 20),
+    "density_peaks": on_tree(disco_dist.density_peaks),
+    "tune": lambda data: partial(disco_dist.tune, data.points),
+    "predict": lambda data: partial(disco_dist.tune(data.tree, algorithms="hdbscan").predict, data.points + 1e-3),
+    "assign_noise": lambda data: partial(disco_dist.assign_noise, data.tree, data.labels),
+    **{f"compare {index}": comparing(index) for index in INDICES if index not in ("dunn", "dbcv")},
+    "out": lambda data: partial(data.tree.score, data.labels, out=data.folder / "again.zarr"),
+    "describe_clusters": lambda data: partial(disco_dist.describe_clusters, data.result, data.points),
+    "report": writing(disco_dist.write_report, "report.html"),
+    "export csv": writing(disco_dist.export_points, "scores.csv"),
+    "export parquet": writing(disco_dist.export_points, "scores.parquet"),
+}
+QUADRATIC = {
+    "sparse": scoring(sparse_rows, metric="cosine"),
+    "hamming": scoring(lambda data: wide(data) > 0, metric="hamming"),
+    "precomputed": scoring(lambda data: cdist(data.points, data.points).astype(np.float32), metric="precomputed"),
+    **{f"compare {index}": comparing(index) for index in ("dunn", "dbcv")},
+}
+
+
+def measure(feature, rows, folder):
+    call = feature(Data(rows, folder))
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started, peak_memory(os.getpid()) / 1e9
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("features", nargs="*", default=[*FEATURES, *QUADRATIC])
+    parser.add_argument("--points", type=int, default=30_000, help="n")
+    arguments = parser.parse_args(argv)
+    print(machine())
+    print("| Feature | n | n, s | 10n, s | Growth | n, GB | 10n, GB |\n|---|---|---|---|---|---|---|")
+    for name in arguments.features:
+        feature, rows = (FEATURES | QUADRATIC)[name], arguments.points // (10 if name in QUADRATIC else 1)
+        with tempfile.TemporaryDirectory() as folder:
+            _, small, large = (measure(feature, count, folder) for count in (WARM_UP_ROWS, rows, 10 * rows))
+        times = f"{small[0]:.3g} | {large[0]:.3g} | {large[0] / small[0]:.1f}"
+        print(f"| {name} | {rows:,} | {times} | {small[1]:.2f} | {large[1]:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    main()
