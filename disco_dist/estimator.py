@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from disco_dist.arrays import Indices
 from disco_dist.clustering.prediction import strengths
+from disco_dist.errors import InputError
 from disco_dist.tuning.predicting import predict_all
 from disco_dist.tuning.tuner import tune
 
@@ -85,6 +86,8 @@ class DiscoClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return predict_all(self._model, self._checked(X, reset=False), True, {}).labels
 
     def _checked(self, X: Any, **options: Any) -> Any:
+        if hasattr(X, "obsm"):  # NumPy would go through it cell by cell
+            raise InputError("DiscoClustering takes a matrix, such as adata.obsm['X_pca']; tune takes AnnData itself.")
         return validate_data(self, X, accept_sparse="csr", ensure_all_finite=self.nan_policy != "omit", **options)
 
     def __sklearn_tags__(self) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats
 from disco_dist.errors import InputError
+from disco_dist.inputs.messages import counted
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.scoring.scores import PARTS
@@ -182,7 +183,7 @@ class Result:
 
     def check_rows(self, count: int, name: str) -> None:
         if count != (scored := self.summary["n_points"] + self.summary["n_omitted"]):
-            raise InputError(f"{name} has {count:,} rows, but {scored:,} were scored.")
+            raise InputError(f"{name} has {counted(count, 'row')}, but {scored:,} were scored.")
 
     @cached_property
     def cluster_arrays(self) -> Mapping[str, Array]:

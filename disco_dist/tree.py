@@ -101,7 +101,15 @@ class Tree:
         manifest, reduction = self._built.manifest, None
         if self.settings.is_reduced:
             reduction = Reduction(*self.blocks.records.read(f"{REDUCTION}/0", *Reduction._fields))
-        return Space(self.settings, manifest.exponent, self.shape[1], manifest.columns, reduction, manifest.sparse)
+        return Space(
+            self.settings,
+            manifest.exponent,
+            self.shape[1],
+            manifest.columns,
+            reduction,
+            manifest.sparse,
+            manifest.variables,
+        )
 
     def narrower(self) -> list["Tree"]:
         """The trees of smaller min_points that were built along with this one, and last as long as it does."""

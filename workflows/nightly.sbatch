@@ -1,5 +1,6 @@
 #!/bin/bash
 # Runs nightly.yaml on one node. Submit it from this folder, with disco-dist on the PATH.
+# After installing or upgrading, run `disco-dist warmup` on the node, so that no night has to compile.
 #SBATCH --job-name=disco-nightly
 #SBATCH --cpus-per-task=2
 # Two workers of 2GB, and as much again for the process that coordinates them.

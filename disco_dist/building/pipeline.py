@@ -23,6 +23,7 @@ from disco_dist.errors import DamagedError
 from disco_dist.execution.resources import active_client, holding_a_worker
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource
+from disco_dist.inputs.formats.annotated import variables_of
 from disco_dist.options import Options
 from disco_dist.storage.branch import Branch
 from disco_dist.storage.location import Location
@@ -141,6 +142,7 @@ def _describe(prepared: Prepared, scanned: Scan) -> Manifest:
         shape=list(as_given(source).shape),
         columns=None if source.columns is None else list(source.columns),
         row_order=None if source.row_order is None else list(source.row_order),
+        variables=variables_of(as_given(source)),
         sparse=bool(source.values_per_row),
         exponent=scanned.geometry.exponent,
         build={

@@ -33,7 +33,7 @@ def open_input(source: Any, name: str, options: FileOptions) -> Opened:
     if isinstance(source, zarr.Array | zarr.Group):
         address = local_address(source)
         return wrap_zarr(source, name) if address is None else open_zarr_node(address, source)
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and not _is_sparse(source):
         arrays = {str(key): _as_array(value, f"{name}/{key}") for key, value in source.items()}
         shapes = {key: array.shape for key, array in arrays.items()}
         return Bundle(name, shapes, lambda key: MemoryMatrix(f"{name}/{key}", arrays[key]))
@@ -73,7 +73,9 @@ def _annotated(source: Any, name: str, options: FileOptions) -> AnnotatedData:
 
     keys = [*["X"] * (getattr(source, "isbacked", False) or source.X is not None), *source.obsm]
     matrices = {key: partial(matrix, key) for key in keys}
-    return AnnotatedData(name, matrices, partial(pandas_table, source.obs, f"{name}.obs"))
+    return AnnotatedData(
+        name, matrices, partial(pandas_table, source.obs, f"{name}.obs"), lambda: getattr(source, "var_names", None)
+    )
 
 
 def open_columns(source: Any, name: str, options: FileOptions) -> Matrix | Table | Bundle:

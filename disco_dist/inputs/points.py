@@ -81,9 +81,9 @@ def open_points(
     if isinstance(opened, AnnotatedData):
         if excluded:
             raise InputError(f"{opened.name} is AnnData, of which --columns names one whole matrix.")
-        index, (key, opened) = opened.obs().index, opened.matrix(columns)
-        known, columns, label_columns = {"columns": (key,), "index": index}, None, []
-        excluded, labellings = [], ()
+        key, inner = opened.matrix(columns)
+        known = {"columns": (key,), "index": opened.obs().index, "variables": opened.variables(key)}
+        opened, columns, label_columns, excluded, labellings = inner, None, [], [], ()
     if isinstance(opened, SparseMatrix):
         if columns or excluded or label_columns:
             raise InputError(f"{opened.name} is sparse, so its columns cannot be chosen here; slice it first.")

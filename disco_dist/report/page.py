@@ -148,7 +148,7 @@ def _clusters(result: Result) -> dict[str, Any]:
         "n_listed": len(listed),
         "headings": tables.CLUSTER_HEADINGS,
         "rows": list(zip(tables.cluster_rows(result, positions, 80), colours, means, strict=True)),
-        "exemplars": exemplars.reindex(positions, fill_value="-").tolist(),
+        "exemplars": [exemplars.get(position, "-") for position in positions],
     }
 
 

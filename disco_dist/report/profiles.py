@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from disco_dist.arrays import Array
-from disco_dist.building.prepare import Input, open_source
+from disco_dist.building.new_points import open_like
 from disco_dist.errors import InputError
 from disco_dist.inputs import PointSource
 from disco_dist.kernels import threads
@@ -32,24 +32,31 @@ def describe_clusters(result: Result, X: Any, **options: Unpack[TableOptions]) -
     DataFrame
         The rows of `result.clusters`, and the columns `(name, "median")`, `(name, "min")` and `(name, "max")`.
     """
-    scratch, columns = Scratch.inside(None), options.get("columns") or result.summary["columns"]
+    scratch = Scratch.inside(None)
     try:
-        source = open_beside(result, X, scratch, options | {"columns": columns})
+        source = _open_beside(result, X, "points", result.summary["columns"], scratch, options)
         if source.shape[1] > MOST_COLUMNS:
             raise InputError(f"points has {source.shape[1]:,} columns; choose up to {MOST_COLUMNS:,} to describe.")
         figures = _measure(result, source)
     finally:
         scratch.remove()
-    names = source.columns or range(source.shape[1])
+    names = _names(source) or range(source.shape[1])
     columns = pd.MultiIndex.from_product([names, list(figures)], names=["column", "figure"])
     return pd.DataFrame(np.dstack(list(figures.values())).reshape(-1, len(columns)), result.clusters.index, columns)
 
 
-def open_beside(result: Result, X: Any, scratch: Scratch, options: TableOptions) -> PointSource:
-    source = open_source(Input(X), with_defaults(options, client=False), scratch, for_workers=False)
-    result.check_rows(source.shape[0], "points")
+def _names(source: PointSource) -> tuple[str, ...] | None:
+    """None where one name stands for a vector."""
+    return source.columns if len(source.columns or ()) == source.shape[1] else None
+
+
+def _open_beside(
+    result: Result, X: Any, name: str, columns: list[str] | None, scratch: Scratch, options: TableOptions
+) -> PointSource:
+    source = open_like(X, columns, with_defaults(options, client=False), scratch, for_workers=False)
+    result.check_rows(source.shape[0], name)
     if source.values_per_row:
-        raise InputError("points is sparse; pass a dense array of the columns that matter.")
+        raise InputError(f"{name} is sparse; pass a dense array of the columns that matter.")
     return source
 
 
@@ -76,7 +83,7 @@ def on_coordinates(result: Result, coordinates: Any, **options: Unpack[TableOpti
     """The same result, drawn on the user's own pair of coordinates per row."""
     scratch = Scratch.inside(None)
     try:
-        source = open_beside(result, coordinates, scratch, options)
+        source = _open_beside(result, coordinates, "coordinates", None, scratch, options)
         if source.shape[1] != 2:
             raise InputError(f"coordinates has {source.shape[1]:,} columns, and a map takes 2.")
         positions = source.read(0, source.shape[0]).astype(np.float64)
@@ -87,4 +94,4 @@ def on_coordinates(result: Result, coordinates: Any, **options: Unpack[TableOpti
             raise InputError(
                 f"coordinates has NaN or inf in row {rows.start + int(lacking.argmax()):,}, which was scored."
             )
-    return result.with_map(positions, list(source.columns or ("coordinate 1", "coordinate 2")))
+    return result.with_map(positions, list(_names(source) or ("coordinate 1", "coordinate 2")))

@@ -37,6 +37,7 @@ class Manifest:
     shape: list[int] = field(default_factory=list)
     columns: list[str] | None = None
     row_order: list[str] | None = None  # of a folder whose files have two orders
+    variables: str | None = None  # a hash of AnnData's var_names
     exponent: int = 0
     sparse: bool = False  # its blocks
     explained: float | None = None  # the share of the variance that the principal components keep

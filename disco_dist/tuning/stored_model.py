@@ -21,7 +21,9 @@ CHUNK_VALUES = 1 << 21
 
 
 def attributes(model: Model) -> dict[str, Any]:
-    return {MODEL: {"exponent": model.space.exponent, "sparse": model.space.is_sparse}}
+    return {
+        MODEL: {"exponent": model.space.exponent, "sparse": model.space.is_sparse, "variables": model.space.variables}
+    }
 
 
 def tables(model: Model) -> dict[str, dict[str, Array]]:
@@ -56,8 +58,8 @@ def read_model(location: Location) -> Model:
     if settings.is_reduced:
         axes = np.reshape(table["axes"], (summary["n_columns"], settings.pca or 0))
         reduction = Reduction(table["mean"], table["scale"], axes, table["explained"])
-    exponent, is_sparse = (stored.attributes[MODEL][name] for name in ("exponent", "sparse"))
-    space = Space(settings, exponent, summary["n_columns"], summary["columns"], reduction, is_sparse)
+    exponent, is_sparse, variables = (stored.attributes[MODEL][name] for name in ("exponent", "sparse", "variables"))
+    space = Space(settings, exponent, summary["n_columns"], summary["columns"], reduction, is_sparse, variables)
     if space.geometry.is_given:
         raise StoreError(NO_PREDICTION)
     if is_sparse:

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from benchmarks import scaling, speed
+from benchmarks import features, scaling, speed
 from disco_dist.workloads import blobs
 from tests import oracle
 
@@ -35,3 +35,11 @@ def test_scaling_runs():
     assert row["score"] == pytest.approx(oracle.samples(*blobs(500, 2)).mean())
     assert row["blocks"] == 2
     assert row["coordinator_share"] == 1
+
+
+def test_features_runs(capsys):
+    features.main(["h5ad", "sparse", "--points", "300"])
+    assert [line.split(" | ")[:2] for line in capsys.readouterr().out.splitlines()[3:]] == [
+        ["| h5ad", "300"],
+        ["| sparse", "30"],
+    ]

@@ -49,7 +49,7 @@ def test_sparse_rows_lose_no_digits(offset, scale):
     assert_oracle(disco_samples(scipy.sparse.csr_array(dense), LABELS), dense, LABELS)
 
 
-@pytest.mark.parametrize("form", ["coo_matrix", "csc_array", "lil_array", "npz", "untidy", "wide"])
+@pytest.mark.parametrize("form", ["coo_matrix", "csc_array", "dok_array", "npz", "untidy", "wide"])
 def test_every_form_of_sparse_rows_on_workers_and_from_a_store(form, tmp_path, client):
     if form == "npz":
         scipy.sparse.save_npz(given := tmp_path / "rows.npz", SPARSE.tocsc())

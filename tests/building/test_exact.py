@@ -125,3 +125,13 @@ def test_a_search_with_many_batches_shares_the_codes_of_its_shells():
         CellBlock(points, 0, cells, False).improve_neighbours(points, lists)
     expected = NearestNeighbors(n_neighbors=4, algorithm="kd_tree").fit(points).kneighbors(points)[0]
     np.testing.assert_allclose(np.sqrt(lists.distances), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_long_lists_match_the_oracle_across_blocks(metric):
+    rng = np.random.default_rng(0)
+    points, labels = rng.normal(size=(900, 2)).round(1), rng.integers(-1, 3, 900)
+    result = build_tree(points, 250, metric=metric, block_size=200).score(labels)
+    expected = oracle.parts(points, labels, 250, metric)
+    for name in ("core_distance", "scores"):
+        np.testing.assert_allclose(result.part(name), expected[name], atol=1e-9)

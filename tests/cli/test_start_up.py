@@ -11,8 +11,11 @@ import numba
 import numpy as np
 import pytest
 
+from disco_dist import warming
 from disco_dist.execution import compile_notice
 from disco_dist.kernels import threads
+from disco_dist.kernels.kd import long_lists
+from disco_dist.kernels.tree import edges
 from disco_dist.workloads import blobs
 from tests import oracle
 
@@ -114,3 +117,18 @@ def test_an_interrupt_ends_a_compilation_and_spoils_no_later_one():
     with threads.allow(1, stop), pytest.raises(compile_notice.Stopped):
         outer()
     assert outer() == 8
+
+
+def test_warmup_reaches_rare_kernels_and_needs_a_cache(tmp_path):
+    """All the ways take minutes to compile, so one is run here."""
+    warming._exact(tmp_path)
+    assert long_lists.improve_neighbours.signatures
+    (tmp_path / "home").touch()
+    environment = unwritable_install(tmp_path / "site", tmp_path / "home", "disco_dist")
+    run = subprocess.run([*COMMAND, "warmup"], capture_output=True, text=True, env=environment)
+    assert (run.returncode, "NUMBA_CACHE_DIR" in run.stderr) == (2, True)
+
+
+def test_an_inner_step_cannot_be_called_from_python():
+    with pytest.raises(TypeError, match="only from a kernel"):
+        edges.find(np.zeros(1, np.int32), 0)

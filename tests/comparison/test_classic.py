@@ -158,3 +158,15 @@ def test_on_two_rings_silhouette_prefers_halves_and_disco_the_rings():
     points = np.column_stack([np.cos(angle), np.sin(angle)]) * (2 + ring[:, None])
     found = compare(points, {"halves": points[:, 0] > 0, "rings": ring}, ["silhouette", "disco"])
     assert (found["silhouette"].idxmax(), found["disco"].idxmax(), found.index[0]) == ("halves", "rings", "rings")
+
+
+@pytest.mark.parametrize("far", [30, 1e6, 1e25])
+def test_an_estimate_from_float32_products_loses_no_digits_that_matter(far, monkeypatch):
+    monkeypatch.setattr(classic, "QUADRATIC_LIMIT", 1)
+    labels = np.arange(200) % 3
+    points = np.random.default_rng(0).normal(size=(200, 24)) + np.array([0, 1, far])[labels, None] * (
+        1 + labels[:, None] // 2 * (np.arange(200) % 7)[:, None] / 7
+    )
+    estimate = compare(points, labels, "silhouette", sample_size=199)["silhouette"].iloc[0]
+    each = silhouettes_and_dunn(points, labels)[0]
+    assert np.abs((each.sum() - each) / 199 - estimate).min() < 1e-6

@@ -6,7 +6,17 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from disco_dist import build_tree, compare, disco_samples, export_points, tune, write_report
+from disco_dist import (
+    DiscoClustering,
+    build_tree,
+    compare,
+    describe_clusters,
+    disco_samples,
+    export_points,
+    predict,
+    tune,
+    write_report,
+)
 from tests import oracle
 from tests.support.annotated import write_annotated
 from tests.support.clustering import clumps
@@ -77,6 +87,19 @@ def test_a_matrix_of_a_file_goes_by_its_key(tmp_path):
     result = build_tree(f"{cells}/obsm/X_pca").score(LABELS)
     assert result.score == pytest.approx(oracle.samples(REDUCED, LABELS).mean())
     write_report(result, tmp_path / "page.html", coordinates=f"{cells}/X_umap")
+
+
+def test_a_matrix_is_described_and_new_cells_need_the_same_genes(tmp_path):
+    genes = pd.DataFrame({"kind": pd.Categorical(list("abab"))}, list("wxyz"))
+    cells = write_annotated(tmp_path / "a.h5ad", X=REDUCED, obs=OBS, obsm=OBSM, var=genes)
+    result = tune(cells, algorithms="hdbscan", out=tmp_path / "best.zarr").result
+    for points in (cells, f"{cells}/X_pca"):
+        pd.testing.assert_frame_equal(describe_clusters(result, points), describe_clusters(result, REDUCED))
+    assert (predict(tmp_path / "best.zarr", cells).labels == result.part("cluster")[:]).all()
+    with pytest.raises(ValueError, match="other var_names"):
+        predict(tmp_path / "best.zarr", write_annotated(tmp_path / "b.zarr", X=REDUCED, obs=OBS, var=genes[::-1]))
+    with pytest.raises(ValueError, match="takes a matrix"):
+        DiscoClustering().fit(as_object(tmp_path, REDUCED, OBS, OBSM))
 
 
 def test_refusals(tmp_path, monkeypatch):

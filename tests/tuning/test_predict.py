@@ -79,12 +79,20 @@ def test_noise_goes_to_the_nearest_cluster_under_the_users_names(client):
     np.testing.assert_array_equal(tuning.predict(points, allow_noise=False), assigned)
 
 
+def test_columns_keep_the_tuned_order():
+    points, _ = clumps(200, 3)
+    tuning = tune(points, columns=[2, 0, 1], **QUICK)
+    np.testing.assert_array_equal(tuning.predict(points), tuning.labels)
+    tuning = tune(frame := pd.DataFrame(points, columns=list("abc")), **QUICK)
+    np.testing.assert_array_equal(tuning.predict(frame, columns=list("cab")), tuning.labels)
+
+
 def test_refusals(tmp_path):
     points, truth = clumps(100)
     tuning = tune(pd.DataFrame(points, columns=["x", "y"]), **QUICK)
     for new, message in [
         (pd.DataFrame(points, columns=["x", "z"]), "'y'"),
-        (np.ones((4, 3)), "column"),
+        (np.ones((4, 3)), "3 columns, but the clustered points had 2"),
         ([[0, 0], [np.nan, 0]], "NaN or inf in row 1"),
     ]:
         with pytest.raises(ValueError, match=message):

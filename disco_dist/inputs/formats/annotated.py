@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
 from disco_dist.errors import InputError
 from disco_dist.inputs import limits
@@ -27,6 +28,7 @@ class AnnotatedData:
     name: str
     matrices: Mapping[str, Callable[[], Any]]  # X, and those of obsm; each opens as an input of its own
     obs: Callable[[], Table]
+    var_names: Callable[[], Any]
 
     def matrix(self, keys: Sequence[str] | None) -> tuple[str, Any]:
         key = keys[0].removeprefix("obsm/") if keys else "X"
@@ -34,6 +36,15 @@ class AnnotatedData:
             problem = f"has no {quoted(key)}" if key not in self.matrices else "gives one matrix at a time"
             raise InputError(f"{self.name} {problem}; name one of {listing(list(self.matrices))} with --columns.")
         return key, self.matrices[key]()
+
+    def variables(self, key: str) -> str | None:
+        """A hash of the names of a matrix's columns, if it has any."""
+        names = self.var_names() if key == "X" else None
+        return None if names is None else xxhash.xxh3_64_hexdigest("\0".join(map(str, names)).encode())
+
+
+def variables_of(source: object) -> str | None:
+    return getattr(source, "variables", None)
 
 
 class _Node(NamedTuple):
@@ -71,7 +82,12 @@ def open_annotated(address: Address) -> AnnotatedData:
     places = {"X": address / "X"} if "X" in root.members else {}
     places |= {key: address / "obsm" / key for key in keys}
     matrices = {key: partial(open_element, place) for key, place in places.items()}
-    return AnnotatedData(str(address), matrices, partial(_frame, address / "obs"))
+    return AnnotatedData(
+        str(address),
+        matrices,
+        partial(_frame, address / "obs"),
+        lambda: _frame(address / "var").index if "var" in root.members else None,
+    )
 
 
 def open_element(address: Address) -> SeekableMatrix | SparseMatrix | Table:

@@ -68,6 +68,7 @@ class MatrixPoints:
     columns: tuple[str, ...] | None = None
     index: Any = None
     row_order: RowOrder | None = None
+    variables: str | None = None  # a hash of AnnData's var_names
     values_per_row = 0
 
     def __getstate__(self) -> dict[str, object]:

@@ -27,6 +27,7 @@ class SparseMatrix:
     parts: tuple[SeekableMatrix, ...]  # data, indices and indptr
     columns: tuple[str, ...] | None = None
     index: Any = None
+    variables: str | None = None
     row_order = None
     dtype = np.dtype(np.float64)
     chunk_rows, chunk_bytes = 1, 0
