@@ -8,14 +8,15 @@ LOWEST ?= .venv-lowest
 demo: $(VENV)/.runtime
 	$(BIN)/disco-dist demo
 
-# The bytecode spares each of the tests' many processes from compiling the package.
+# The bytecode spares each of the tests' many processes from compiling the package. In their own order, the files that
+# compile the most come first.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q disco_dist
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 # With the oldest version that pyproject.toml allows of each dependency. PYTHON must be the oldest allowed too.
 test-lowest: $(LOWEST)/.dev
-	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile
+	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

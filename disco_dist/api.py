@@ -17,8 +17,9 @@ from disco_dist.inputs.forms import is_same_input
 from disco_dist.options import Options, TreeOptions, takes_options, with_defaults
 from disco_dist.result import Result
 from disco_dist.storage.location import Location
+from disco_dist.storage.result_place import check_out
 from disco_dist.storage.scratch import Scratch
-from disco_dist.tree import Path, Tree, check_out
+from disco_dist.tree import Path, Tree
 
 
 @takes_options

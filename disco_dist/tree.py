@@ -38,9 +38,9 @@ from disco_dist.scoring.scores import Scored
 from disco_dist.scoring.stored_scores import write_held, write_streamed
 from disco_dist.settings import Settings
 from disco_dist.storage import result_store
-from disco_dist.storage.groups import check_permission
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import MemoryRecords, StoredRecords
+from disco_dist.storage.result_place import check_out
 from disco_dist.storage.tree_store import REDUCTION
 from disco_dist.version import __version__
 
@@ -48,8 +48,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Path = str | os.PathLike[str] | Location
-
-FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".npz", ".json", ".html")
 
 # The map that a tree's results share, for as long as one of them lives.
 _maps: "WeakValueDictionary[Tree, LazyMap]" = WeakValueDictionary()
@@ -316,18 +314,3 @@ class Tree:
 def _unshared(scored: Scored, name: str) -> Array:
     """The core distances belong to the tree, and a caller's edits must not reach it."""
     return scored.part(name).copy() if name == "core_distance" else scored.part(name)
-
-
-def check_out(out: Path, *inputs: Any) -> None:
-    """Refuse an output that would replace anything but an earlier result, or that holds one of the inputs."""
-    location = Location.of(out)
-    if location.url.lower().endswith(FILE_SUFFIXES) and not location.exists():
-        raise InputError(
-            f"{location} is named like a file, but a result is a Zarr folder; name it like scores.zarr. "
-            "The commands 'export' and 'report' make files from it."
-        )
-    for given in inputs:
-        if isinstance(given, str | os.PathLike | Location) and location.holds(Location.of(given)):
-            raise InputError(f"{location} holds an input of this run; write the result somewhere else.")
-    result_store.check_writable(location)
-    check_permission(location)

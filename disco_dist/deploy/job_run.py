@@ -21,7 +21,7 @@ from disco_dist.options import Options, with_defaults
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
-from disco_dist.tree import check_out
+from disco_dist.storage.result_place import check_out
 from disco_dist.tuning.request import make_request
 from disco_dist.tuning.stored_model import read_model
 from disco_dist.tuning.tuner import tune

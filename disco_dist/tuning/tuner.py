@@ -18,7 +18,8 @@ from disco_dist.errors import InputError
 from disco_dist.options import TreeOptions, takes_options, with_defaults
 from disco_dist.report.text import advice
 from disco_dist.result import Result
-from disco_dist.tree import Path, Tree, check_out
+from disco_dist.storage.result_place import check_out
+from disco_dist.tree import Path, Tree
 from disco_dist.tuning import stored_model
 from disco_dist.tuning.predicting import PredictOptions, predict_all
 from disco_dist.tuning.ranking import Entry, as_table, evaluate

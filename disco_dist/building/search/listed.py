@@ -38,7 +38,9 @@ class ListedSearch(Search):
         return Lists.empty(span.stop - span.start, min(self.list_width, self.blocks.n_points))
 
     def nearest(self, points: Array, count: int) -> Lists:
-        lists, points = Lists.empty(len(points), count), points.astype(self.blocks.points(0).dtype, copy=False)
+        lists = Lists.empty(len(points), count)
+        if points.dtype != (dtype := self.blocks.points(0).dtype):
+            points = points.clip(-np.finfo(dtype).max, np.finfo(dtype).max).astype(dtype)
         for block in self.blocks.numbers:
             self.nearest_in_block(block, points, lists)
         return lists
