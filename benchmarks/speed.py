@@ -26,6 +26,7 @@ from disco_dist.building.approximate import pilot
 
 CLUTO = Path(__file__).parents[2] / "shared" / "data" / "cluto-t8-8k.npz"
 WARM_UP_ROWS = 4000
+FEW_KNOWN = 1 / 51  # of the rows, since hdbscan takes minutes to prepare many for prediction
 
 
 # A contender takes (points, labels, stack), does what is not timed, and returns the call that is.
@@ -94,18 +95,18 @@ def peer_hdbscan(points, labels, stack, module):
     return partial(model.fit_predict, points)
 
 
-def our_prediction(points, labels, stack):
+def our_prediction(points, labels, stack, known_share=0.5):
     from disco_dist import tune
 
-    known, new = np.array_split(points, 2)
+    known, new = np.split(points, [int(known_share * len(points))])
     return partial(tune(known, algorithms="hdbscan", min_cluster_size=50, selection="eom").predict, new)
 
 
 def peer_prediction(points, labels, stack):
     from hdbscan import HDBSCAN, approximate_predict
 
-    known, new = np.array_split(points, 2)
-    return partial(approximate_predict, HDBSCAN(50, 4, prediction_data=True).fit(known), new)
+    known, new = np.split(points, [int(FEW_KNOWN * len(points))])
+    return partial(approximate_predict, HDBSCAN(50, 4, prediction_data=True, core_dist_n_jobs=1).fit(known), new)
 
 
 def ours_on_half(points, labels, stack):
@@ -223,7 +224,7 @@ RACES = {
     "min-points-1000": (partial(blobs, 2, rows=20_000), partial(ours, min_points=1000), thousand_neighbours),
     "min-points-6": (islands, partial(ours, method="approximate", min_points=6), partial(ours, method="approximate")),
     "silhouette": (fashion_mnist, sampled_silhouette, peer_silhouette),
-    "predict": (partial(blobs, 2, rows=2_000_000), our_prediction, peer_prediction),
+    "predict": (partial(blobs, 2, rows=1_020_000), partial(our_prediction, known_share=FEW_KNOWN), peer_prediction),
     "predict-score": (partial(blobs, 2, rows=2_000_000), our_prediction, ours_on_half),
     **{
         f"{module}-{d}d": (partial(blobs, d), our_hdbscan, partial(peer_hdbscan, module=module))
