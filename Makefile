@@ -8,15 +8,14 @@ LOWEST ?= .venv-lowest
 demo: $(VENV)/.runtime
 	$(BIN)/disco-dist demo
 
-# The bytecode spares each of the tests' many processes from compiling the package. In their own order, the files that
-# compile the most come first.
+# The bytecode spares each of the tests' many processes from compiling the package.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q disco_dist
-	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # With the oldest version that pyproject.toml allows of each dependency. PYTHON must be the oldest allowed too.
 test-lowest: $(LOWEST)/.dev
-	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
