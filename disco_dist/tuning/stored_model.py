@@ -36,8 +36,9 @@ def tables(model: Model) -> dict[str, dict[str, Array]]:
 def write_arrays(model: Model, labels: Indices, writer: ArrayWriter) -> None:
     has_array = not (model.space.is_sparse or model.space.geometry.is_given)
     for name, values in [("labels", labels), *[(MODEL_POINTS, model.points)] * has_array]:
-        rows = min(CHUNK_ROWS, max(1, CHUNK_VALUES // values[:1].size))
-        writer.create(values.shape[0], rows, {name: values[:1]})
+        first = values[:1]
+        rows = min(CHUNK_ROWS, max(1, CHUNK_VALUES // first.size))
+        writer.create(values.shape[0], rows, {name: first})
         with Runner() as runner:
             runner.map("Writing the model", _write, (writer, name, values), threads.slices(values.shape[0], rows))
 

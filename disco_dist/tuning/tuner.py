@@ -60,7 +60,7 @@ class Tuning:
 
     def predict(self, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]) -> Indices:
         """The labels of new points, with -1 for noise. The arguments are those of `disco_dist.predict`."""
-        return predict_all(self.model, X, allow_noise, options).labels
+        return self.predict_with_strengths(X, allow_noise=allow_noise, **options).labels
 
     def predict_with_strengths(
         self, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]
