@@ -17,4 +17,4 @@ options:  # arguments of dask_jobqueue.SLURMCluster
   job_script_prologue:
     # A folder per node, since Numba's cache is not safe for writers on several. It holds code, so keep it private.
     - export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR-$HOME/.cache/disco-dist/$(hostname)}"
-    # To spare the first job its compiling, run `disco-dist warmup` once on each node, with that variable set.
+    # warmup.sh fills it, which spares the first job its compiling.

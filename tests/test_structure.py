@@ -28,7 +28,7 @@ LAYERS = [
     "storage",
     "execution",
     "kernels",
-    "arrays errors geometry once options settings sparse_rows version workloads",
+    "arrays errors geometry lazy once options settings sparse_rows version workloads",
 ]
 
 

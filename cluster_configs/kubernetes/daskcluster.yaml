@@ -1,5 +1,5 @@
 # A DaskCluster for dask-kubernetes' operator; ../kubernetes.yaml has the commands.
-# Set the image to one of yours that holds the same version of disco-dist[s3] as the client.
+# The Dockerfile here makes the image, which must hold the same version of disco-dist as the client.
 # Pods share no disk, so the points, the tree and the output must be URLs such as s3://.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster

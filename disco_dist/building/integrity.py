@@ -1,10 +1,9 @@
 """Read all that a stored tree keeps, to find damage now that would otherwise show only when that part is needed."""
 
-import zarr
-
 from disco_dist.building.built import Built
 from disco_dist.errors import DamagedError
 from disco_dist.execution.runner import Runner
+from disco_dist.lazy import zarr
 from disco_dist.storage.groups import read_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import Records

@@ -129,10 +129,7 @@ def start() -> None:
 
 
 def _with_engine(callback: Any, **arguments: Any) -> Any:
-    from disco_dist.kernels.jit import load_compiler
-
     import_module("disco_dist.api")
-    load_compiler()
     gc.freeze()
     gc.enable()
     return callback(**arguments)

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, TypeVar
 
-import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS must be loaded before it can be limited
 from cachetools import LRUCache
 from threadpoolctl import ThreadpoolController
 

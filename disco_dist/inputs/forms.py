@@ -7,7 +7,6 @@ from numbers import Number
 from typing import Any, TypeGuard
 
 import numpy as np
-import zarr
 
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
@@ -21,6 +20,7 @@ from disco_dist.inputs.matrices.floats import LARGEST_EXACT_INTEGER
 from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix
 from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
 from disco_dist.inputs.tables.table import FileOptions, Table
+from disco_dist.lazy import zarr
 from disco_dist.storage.location import Location
 
 
@@ -30,16 +30,15 @@ def open_input(source: Any, name: str, options: FileOptions) -> Opened:
         if source == "":
             raise InputError(f"{name} is an empty path.")
         return open_path(Location.of(source), options)
-    if isinstance(source, zarr.Array | zarr.Group):
+    # Libraries are recognised by name, so that none is imported for the sake of an isinstance check.
+    libraries = _libraries_of(source)
+    if "zarr" in libraries and isinstance(source, zarr.Array | zarr.Group):
         address = local_address(source)
         return wrap_zarr(source, name) if address is None else open_zarr_node(address, source)
     if isinstance(source, Mapping) and not _is_sparse(source):
         arrays = {str(key): _as_array(value, f"{name}/{key}") for key, value in source.items()}
         shapes = {key: array.shape for key, array in arrays.items()}
         return Bundle(name, shapes, lambda key: MemoryMatrix(f"{name}/{key}", arrays[key]))
-
-    # Libraries are recognised by name, so that none is imported for the sake of an isinstance check.
-    libraries = _libraries_of(source)
     if libraries & {"anndata", "mudata"} and hasattr(source, "obsm"):
         return _annotated(source, name, options)
     if _is_sparse(source) and "scipy" in libraries:

@@ -13,7 +13,6 @@ from disco_dist.errors import InputError
 from disco_dist.inputs.formats.annotated import AnnotatedData
 from disco_dist.inputs.formats.dask_arrays import DaskMatrix
 from disco_dist.inputs.formats.zarr_arrays import ZarrMatrix
-from disco_dist.inputs.formats.zarr_chunks import refuse_absent_rows
 from disco_dist.inputs.forms import open_input, table_if_structured
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.floats import may_lose_digits
@@ -112,6 +111,8 @@ def open_points(
         label_columns += [str(column_position(opened, column)) for column in excluded or ()]
         plan_conversion(opened, columns, label_columns)  # before any of it is read
         if isinstance(opened, ZarrMatrix) and not allow_missing_chunks:
+            from disco_dist.inputs.formats.zarr_chunks import refuse_absent_rows
+
             refuse_absent_rows(opened)
         if columns is None and labellings:
             label_columns += _columns_holding(opened, labellings, label_columns)

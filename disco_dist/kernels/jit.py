@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
 import numba
-from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,10 +27,18 @@ def _compiled(function: Function, **options: Any) -> Function:
         name = function.__qualname__
         function.__qualname__ = f"{name}-{_sources_digest()}"
         with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
-            compiled.enable_caching()
+            compiled._cache = _Cache(function)
             _remove_stale_files(compiled.stats.cache_path)
         function.__qualname__ = name
     return cast(Function, compiled)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import its whole compiler and SciPy's BLAS. Compiled code needs only the runtime."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _Inner(CPUDispatcher):  # type: ignore[misc]
@@ -55,11 +65,6 @@ def _remove_stale_files(folder: str) -> None:
         if _sources_digest() not in file.name:
             with suppress(OSError):  # another process was faster, or the file is another user's
                 file.unlink()
-
-
-def load_compiler() -> None:
-    """What Numba would import at the first call of any kernel."""
-    cpu_target.target_context.refresh()
 
 
 def can_cache() -> bool:

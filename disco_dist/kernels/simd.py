@@ -151,10 +151,16 @@ _define(operator.mul, _binary(_LANES, ir.IRBuilder.fmul))
 
 
 @inlined
+def term(difference: float, manhattan: bool) -> float:
+    """What one axis adds to a reduced distance."""
+    return abs(difference) if manhattan else difference * difference
+
+
+@inlined
 def extent(values: Floats) -> tuple[float, float]:
     # Floats sort like their bits with the negative ones flipped, and integer extremes use SIMD.
     bits = values.view(np.int64)
-    low, high = np.iinfo(np.int64).max, np.iinfo(np.int64).min
+    low, high = 2**63 - 1, -(2**63)  # np.iinfo would load SciPy with the kernel
     for place in range(len(bits)):
         key = _flip_negative(bits[place])
         low, high = min(low, key), max(high, key)

@@ -7,11 +7,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import fsspec
-from zarr.abc.store import Store
-from zarr.storage import LocalStore
 
 from disco_dist.errors import InputError
-from disco_dist.storage.remote_store import remote_store
+from disco_dist.lazy import zarr
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,9 +78,11 @@ class Location:
         with open(self.url, "rb") as file:  # tasks read thousands of headers, and fsspec would triple their cost
             return file.read(limit)
 
-    def zarr_store(self, *, read_only: bool = False) -> Store:
+    def zarr_store(self, *, read_only: bool = False) -> Any:
         if self.is_local:
-            return LocalStore(Path(self.url), read_only=read_only)
+            return zarr.storage.LocalStore(Path(self.url), read_only=read_only)
+        from disco_dist.storage.remote_store import remote_store
+
         return remote_store(*self._remote(), read_only)
 
     def __repr__(self) -> str:

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
-import zarr
-from zarr.storage import MemoryStore, StorePath
 
 from disco_dist.arrays import Array
 from disco_dist.errors import DamagedError
 from disco_dist.execution import process
 from disco_dist.kernels import threads
+from disco_dist.lazy import zarr
 from disco_dist.storage import nfs, raw_arrays
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.cleanup import discard_or_warn
@@ -229,6 +228,6 @@ def _array_metadata(path: str, array: Array) -> bytes:
     """Made in memory, since Zarr would first delete what is in the store, and read its path as a pattern to do so."""
     files: dict[str, Any] = {}
     chunks = (max(1, len(array)), *array.shape[1:])
-    place = StorePath(MemoryStore(files), path)
+    place = zarr.storage.StorePath(zarr.storage.MemoryStore(files), path)
     zarr.create_array(place, shape=array.shape, dtype=array.dtype, chunks=chunks, compressors=None, zarr_format=3)
     return bytes(files[f"{path}/{METADATA}"].to_bytes())

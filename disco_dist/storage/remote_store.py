@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
+import zarr
 from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from zarr.abc.store import Store
-from zarr.storage import FsspecStore
 
 
-class _LiteralStore(FsspecStore):
+class _LiteralStore(zarr.storage.FsspecStore):
     """Zarr deletes through `rm`, for which `run[1]` means `run1`."""
 
     async def delete(self, key: str) -> None:

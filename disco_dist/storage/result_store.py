@@ -9,12 +9,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec
 
 from disco_dist.arrays import Array
 from disco_dist.errors import DamagedError, StoreError
 from disco_dist.kernels import threads
+from disco_dist.lazy import zarr
 from disco_dist.storage.groups import (
     KIND,
     METADATA,
@@ -139,7 +138,7 @@ def _create(location: Location, length: int, example: Array, chunk_rows: int = C
         dtype=example.dtype,
         chunks=(max(1, min(length, chunk_rows)), *example.shape[1:]),
         fill_value=np.nan if example.dtype.kind == "f" else None,
-        compressors=BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"),
+        compressors=zarr.codecs.BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"),  # type: ignore[attr-defined]
         config=EVERY_CHUNK,
     )
 

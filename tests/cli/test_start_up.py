@@ -86,7 +86,7 @@ def test_a_second_exact_run_compiles_nothing_and_imports_only_what_it_needs():
         run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Compiling" not in run.stderr
     imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
-    assert not imported & {"pynndescent", "distributed", "pandas", "sklearn", "matplotlib"}
+    assert not imported & {"pynndescent", "distributed", "pandas", "sklearn", "matplotlib", "zarr", "scipy.linalg"}
 
 
 def test_a_job_on_threads_does_not_import_distributed():

@@ -15,7 +15,7 @@ from disco_dist.deploy.dry_run import expected_resources
 from disco_dist.deploy.yaml_settings import read_settings
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution.resources import measure
-from tests.support.processes import PROJECT, background, environment, free_port, write_yaml
+from tests.support.processes import PROJECT, background, environment, free_port, run, write_yaml
 
 CONFIGS = PROJECT / "cluster_configs"
 MANIFEST = yaml.safe_load((CONFIGS / "kubernetes" / "daskcluster.yaml").read_text())
@@ -50,6 +50,17 @@ def test_pbs_job_scripts_start_workers_over_tls(pbs, tmp_path):
         assert client.submit(sum, [1, 2]).result() == 3
     assert "#PBS -l select=1:ncpus=4:mem=7630MB\n#PBS -l walltime=04:00:00" in next(tmp_path.glob("job.*")).read_text()
     assert set((tmp_path / "deleted").read_text().split()) == set((tmp_path / "submitted").read_text().split())
+
+
+@pytest.mark.parametrize("queue", ["slurm", "pbs"])
+def test_the_warmup_script_fills_the_cache_that_workers_read(queue, tmp_path):
+    (stand_in := tmp_path / "disco-dist").write_text('#!/bin/sh\necho "$1 $NUMBA_CACHE_DIR"\n')
+    stand_in.chmod(0o755)
+    variables = {"PATH": f"{tmp_path}:/usr/bin:/bin", "HOME": str(tmp_path)}
+    prologue = yaml.safe_load((CONFIGS / f"{queue}.yaml").read_text())["options"]["job_script_prologue"]
+    in_job = run("sh", "-c", "\n".join([*prologue, "disco-dist warmup"]), env=variables).stdout
+    assert in_job.startswith(f"warmup {tmp_path}/.cache/")
+    assert run(CONFIGS / "warmup.sh", env=variables).stdout == in_job
 
 
 @pytest.mark.parametrize("section", ["pbs", "mine"])

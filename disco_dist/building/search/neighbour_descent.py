@@ -63,9 +63,10 @@ class DescentSearch(CellSearch):
         """Lists from the block alone."""
         own, lists = self.index(block), self.empty_lists(block)
         if len(own.points) >= SMALLEST_DESCENT:
-            copy, in_bytes = compact.compact(own.points, own.manhattan)
+            copy, in_bytes = compact.compact(own.points)
             seed = int(self.blocks.rng(2, block).integers(2**31))
-            found = descent.descend(copy, width, own.manhattan, in_bytes, seed, self.threads)
+            # For Manhattan too. With the probes that mend them such guesses are faster, and their kernels get cached.
+            found = descent.descend(copy, width, "euclidean", in_bytes, seed, self.threads)
             descent.measure(own.points, found, own.first_id, own.manhattan, lists)
         # Probes go by a list's radius, so one that has none yet takes it from its own cell, or else the whole block.
         for reach in (own.cells.radius * (1 + 1e-9), np.full(len(own.points), np.inf)):

@@ -58,7 +58,8 @@ class SparseDescentSearch(TileSearch):
         lists, manhattan = self.empty_lists(block), blocks.geometry.manhattan
         scaled = points.with_values(points.values / np.abs(points.values).max(initial=1e-300))  # it works in float32
         seed = int(blocks.rng(2, block).integers(2**31))
-        graph = descent.descend(scaled.on_columns(), self.list_width, manhattan, False, seed, self.threads)
+        metric = "manhattan" if manhattan else "euclidean"
+        graph = descent.descend(scaled.on_columns(), self.list_width, metric, False, seed, self.threads)
         measure_graph(points, graph, manhattan, lists)
         if len(short := np.flatnonzero(lists.neighbours[:, audited_depth(blocks) - 1] < 0)):
             exact = self.nearest(points[short], lists.distances.shape[1])

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import zarr
 
 from disco_dist.arrays import Array
 from disco_dist.inputs.matrices.matrix import rows_per_block
+from disco_dist.lazy import zarr
 
 # Each call to compute repeats whatever work the chunks share, so it takes several blocks at once.
 _BLOCKS_PER_COMPUTE = 4

@@ -6,17 +6,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import zarr
 from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from fsspec.implementations.zip import ZipFileSystem
-from zarr.abc.store import Store
-from zarr.storage import FsspecStore, LocalStore
 
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.matrix import blocks_by_range
 from disco_dist.inputs.messages import reading
+from disco_dist.lazy import zarr
 from disco_dist.storage.location import Location
 
 METADATA_FILES = ("zarr.json", ".zarray", ".zgroup")
@@ -40,14 +38,14 @@ class ZarrAddress:
         with reading(str(self), "Zarr"):
             return zarr.open(self._store(), mode="r")
 
-    def _store(self) -> Store:
+    def _store(self) -> Any:
         if not self.is_zipped:
             return (self.location / self.path if self.path else self.location).zarr_store(read_only=True)
         # Zarr's own ZipStore opens local files only.
         archive = ZipFileSystem(self.location.fs.open(self.location.path), skip_instance_cache=True)
         wrapped = AsyncFileSystemWrapper(archive, asynchronous=True, skip_instance_cache=True)
         absent = (FileNotFoundError, KeyError)  # fsspec before 2026.9 raises the latter
-        return FsspecStore(wrapped, read_only=True, path=self.path, allowed_exceptions=absent)
+        return zarr.storage.FsspecStore(wrapped, read_only=True, path=self.path, allowed_exceptions=absent)
 
 
 class ZarrMatrix:
@@ -100,7 +98,11 @@ def open_zarr(address: ZarrAddress) -> ZarrMatrix | Bundle:
 
 def local_address(node: "zarr.Array[Any] | zarr.Group") -> ZarrAddress | None:
     """Any other store may rest on memory, or on options that workers lack."""
-    return ZarrAddress(Location.of(node.store.root), node.path) if isinstance(node.store, LocalStore) else None
+    return (
+        ZarrAddress(Location.of(node.store.root), node.path)
+        if isinstance(node.store, zarr.storage.LocalStore)
+        else None
+    )
 
 
 def wrap_zarr(

@@ -47,6 +47,11 @@ def concatenate(blocks: Iterable[Factors], name: str, expected_rows: int | None)
     return Factors(codes[:n_rows], np.concatenate(values) if values else np.empty(0))
 
 
+def distinct(values: Array) -> Array:
+    """Asked for the counts too, NumPy sorts, which is many times faster than its hashing of many labels."""
+    return np.asarray(np.unique(values, return_counts=True)[0])
+
+
 def _factorize_integers(block: Array) -> Factors:
     lowest = block.min()
     span = int(block.max()) - int(lowest) + 1
@@ -63,7 +68,7 @@ def _factorize_integers(block: Array) -> Factors:
 
 
 def _factorize_by_sorting(block: Array) -> Factors:
-    values = np.unique(block)
+    values = distinct(block)
     return Factors(np.searchsorted(values, block), values)
 
 

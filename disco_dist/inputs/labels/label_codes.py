@@ -6,6 +6,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Indices, Mask
 from disco_dist.errors import InputError
+from disco_dist.inputs.labels.factorize import distinct
 from disco_dist.inputs.labels.label_values import interpret, noise_value, warn_of_lookalikes
 from disco_dist.inputs.labels.portions import PortionedCodes, portions_of
 from disco_dist.inputs.messages import counted, quoted
@@ -34,7 +35,7 @@ def encode(codes: Indices | PortionedCodes, values: Array, name: str, noise_labe
     if meanings.is_fractional.any():
         _, row, value = _rows_with(codes, meanings.is_fractional)
         raise InputError(f"{name} has {quoted(values[value])} in row {row:,}; labels must be whole numbers or text.")
-    names = np.unique(meanings.names[~meanings.is_noise])
+    names = distinct(meanings.names[~meanings.is_noise])
     warn_of_lookalikes(names, name)
     numbers = np.searchsorted(names, meanings.names).astype(np.int32)
     numbers[meanings.is_noise] = NOISE

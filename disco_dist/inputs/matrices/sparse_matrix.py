@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import zarr
 
 from disco_dist.errors import InputError
 from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix
 from disco_dist.inputs.limits import MAX_COLUMNS, MAX_SPARSE_COLUMNS, check_row_limit
 from disco_dist.inputs.matrices.matrix import MemoryMatrix, SeekableMatrix
 from disco_dist.inputs.messages import reading
+from disco_dist.lazy import zarr
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.location import Location
 

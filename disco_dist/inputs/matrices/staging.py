@@ -7,12 +7,12 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import zarr
 
 from disco_dist.arrays import Array
 from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix, open_zarr
 from disco_dist.inputs.limits import check_row_limit
 from disco_dist.inputs.matrices.matrix import blocks_by_range, rows_per_block
+from disco_dist.lazy import zarr
 from disco_dist.storage.groups import write_attributes
 from disco_dist.storage.location import Location
 

@@ -14,7 +14,7 @@ FEWEST_COLUMNS_FOR_BYTES = 32  # fewer fit in two cache lines anyway
 LARGEST_CODE = 1e14  # so that float32 can square it
 
 
-def compact(points: Array, manhattan: bool) -> tuple[Array, bool]:
+def compact(points: Array) -> tuple[Array, bool]:
     """The copy as float32, and whether it could be rounded to bytes too. The points are in index order."""
     sample = points[:: -(-len(points) // SAMPLE_ROWS)].astype(np.float64)
     # By medians, so that neither an offset nor an outlier uses up float32's digits.
@@ -22,7 +22,7 @@ def compact(points: Array, manhattan: bool) -> tuple[Array, bool]:
     spreads = np.abs(sample - origin).max(axis=1)
     step = np.median(spreads[spreads > 0]) if spreads.any() else 1.0
     these, those = _near_pairs(points)
-    basis = np.empty((0, 0)) if manhattan else _leading_axes((sample - origin) / step, (these - those) / step)
+    basis = _leading_axes((sample - origin) / step, (these - those) / step)
 
     # Each step in the points' own precision, since a difference of two such numbers is rounded only once.
     origin, axes, scale = origin.astype(points.dtype), basis.astype(points.dtype), points.dtype.type(step)

@@ -34,19 +34,19 @@ def load_pynndescent() -> ModuleType:
         return importlib.import_module("pynndescent")
 
 
-def descend(points: Array, width: int, manhattan: bool, in_bytes: bool, seed: int, cores: int) -> Indices:
+def descend(points: Array, width: int, metric: str, in_bytes: bool, seed: int, cores: int) -> Indices:
     """Per point, about its `width` nearest, or -1. `in_bytes` says that 8 bits per value tell neighbours apart."""
     with _one_at_a_time, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Failed to correctly find")  # short lists are filled by later searches
         index = load_pynndescent().NNDescent(
             points,
-            metric="manhattan" if manhattan else "euclidean",
+            metric=metric,
             n_neighbors=min(width, points.shape[0] - 1),
             n_trees=max(FEWEST_TREES, width // 5),
             n_iters=width // 3,  # probes mend the last errors more cheaply than further rounds do
             delta=1 / width,
             random_state=seed,
-            progressive_build=in_bytes and not manhattan and width >= NARROWEST_IN_BYTES,
+            progressive_build=in_bytes and width >= NARROWEST_IN_BYTES,
             n_jobs=min(cores, numba.config.NUMBA_NUM_THREADS),
         )
         return np.asarray(index.neighbor_graph[0], np.int32)

@@ -7,6 +7,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.jit import inlined, kernel, summing
+from disco_dist.kernels.simd import term
 
 # How a sum over coordinates becomes a distance, up to a constant factor that ratios do not see.
 MANHATTAN, EUCLIDEAN, SQUARED_CHORD, ARC = range(4)
@@ -32,11 +33,6 @@ def begin(points: Array, cluster: Indices, n_clusters: int) -> PairSums:
 
 
 @inlined
-def _term(difference: float, manhattan: bool) -> float:
-    return abs(difference) if manhattan else difference * difference
-
-
-@inlined
 def distances_to(coordinates: Floats, target: Floats, form: int, out: Floats) -> None:
     """From differences, since the shortcut through dot products loses every digit far from the origin."""
     manhattan, count = form == MANHATTAN, len(out)
@@ -46,14 +42,12 @@ def distances_to(coordinates: Floats, target: Floats, form: int, out: Floats) ->
         w, x, y, z = target[axis], target[axis + 1], target[axis + 2], target[axis + 3]
         for query in range(count):
             out[query] += (
-                _term(coordinates[axis, query] - w, manhattan) + _term(coordinates[axis + 1, query] - x, manhattan)
-            ) + (
-                _term(coordinates[axis + 2, query] - y, manhattan) + _term(coordinates[axis + 3, query] - z, manhattan)
-            )
+                term(coordinates[axis, query] - w, manhattan) + term(coordinates[axis + 1, query] - x, manhattan)
+            ) + (term(coordinates[axis + 2, query] - y, manhattan) + term(coordinates[axis + 3, query] - z, manhattan))
     for axis in range(paired, len(target)):
         x = target[axis]
         for query in range(count):
-            out[query] += _term(coordinates[axis, query] - x, manhattan)
+            out[query] += term(coordinates[axis, query] - x, manhattan)
     if form == EUCLIDEAN:
         for query in range(count):
             out[query] = np.sqrt(out[query])

@@ -12,12 +12,12 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.kernels.grouping import group_by
 from disco_dist.kernels.jit import inlined, kernel
-from disco_dist.kernels.scoring.li_chao import BUCKET, Offers, empty_lines, inherit, keep_lower, offer_to_run, settle
+from disco_dist.kernels.scoring.li_chao import Offers, empty_lines, inherit, keep_lower, offer_to_run, settle
 from disco_dist.kernels.simd import prefetch
 from disco_dist.kernels.tree.dendrogram import Dendrogram
 from disco_dist.kernels.tree.edges import look_up
 
-AHEAD = 32
+AHEAD, PATHS_AHEAD = 128, 3
 MOST_MERGES_TO_HALVE = 4_000_000  # a second thread needs offers of its own, which larger trees have no room for
 
 
@@ -79,6 +79,23 @@ def _induce(head: Indices, merge_slot: Indices, slots: Indices, forks: Indices, 
     return int(stack[0]) if depth else -1
 
 
+@inlined
+def _fetch_paths(tree: Dendrogram, head: Indices, offers: Offers, rows: Indices, slots: Indices) -> None:
+    """Small clusters lie all over the tree. Climbing from many rows in step lets their cache misses overlap."""
+    for place in range(len(rows)):
+        slots[place] = tree.row_slot[np.uint32(rows[place])]
+    for _ in range(PATHS_AHEAD):
+        for place in range(len(rows)):
+            merge = np.uint32(max(slots[place], 0) >> 1)
+            top = np.uint32(head[merge])
+            slots[place] = tree.merge_slot[top]
+            prefetch(tree.merge_slot, merge)
+            prefetch(offers.distance[0], merge)
+            for end in (merge, top):
+                prefetch(tree.height, end)
+                prefetch(offers.distance[1], end)
+
+
 def mean_distances(tree: Dendrogram, members: Indices, starts: Array, elsewhere: Elsewhere) -> tuple[Floats, Offers]:
     """Per row, the mean distance to the rest of its cluster; per slot, that to the nearest other cluster."""
     head, own_mean = path_heads(tree.merge_slot), np.full(len(tree.row_slot), np.nan)
@@ -115,7 +132,7 @@ def _walk_clusters(
     to_larger, larger_cluster = offers.distance[0], offers.cluster[0]
     to_smaller, smaller_cluster = offers.distance[1], offers.cluster[1]
     lines = empty_lines(height)
-    largest = 1
+    largest, fetched, coming = 1, 0, np.empty(AHEAD, np.int32)
     for cluster in range(first_cluster, stop_cluster):
         largest = max(largest, starts[cluster + 1] - starts[cluster] + 1)
     all_slots = np.empty(largest, np.int32)
@@ -124,19 +141,9 @@ def _walk_clusters(
     waiting, waiting_outside = np.empty((64, 4), np.int64), np.empty(64)
     for cluster in range(first_cluster, stop_cluster):
         rows = members[starts[cluster] : starts[cluster + 1]]
-        # Members lie all over the tree, so those of the clusters to come are fetched meanwhile.
-        for ahead in range(
-            starts[cluster] + AHEAD, min(starts[cluster] + AHEAD + min(len(rows), AHEAD), len(members) - AHEAD)
-        ):
-            prefetch(tree.row_slot, members[ahead + AHEAD])
-            prefetch(head, tree.row_slot[members[ahead]] >> 1)
-            coming = max(0, tree.row_slot[members[ahead - AHEAD // 2]] >> 1)
-            for merge in (coming, np.int64(head[coming])):
-                prefetch(height, merge)
-                prefetch(merge_slot, merge)
-                prefetch(to_larger, merge)
-                prefetch(to_smaller, merge)
-                prefetch(lines, (len(lines) // 2 + merge // BUCKET) * lines.shape[1])
+        if starts[cluster] >= fetched and len(head):
+            fetched = starts[cluster] + AHEAD
+            _fetch_paths(tree, head, offers, members[starts[cluster] : fetched], coming)
         size, in_hole = len(rows) + elsewhere.members[cluster], elsewhere.in_hole[cluster]
         outside = elsewhere.to_others[cluster]  # the sum of distances to the members that are not under this fork
         holes = int(in_hole > 0)  # the hole is one more leaf, which weighs more

@@ -8,6 +8,7 @@ from disco_dist.arrays import Floats, Indices
 from disco_dist.kernels.jit import inlined, kernel
 
 BUCKET = 64  # runs this short are cheaper to update than to defer
+COARSE = 16  # buckets under a node that has seen enough lines to beat nearly every new one
 BASE, SLOPE, OWNER, HIGHEST, MIDDLE, LOWEST = range(6)
 
 
@@ -66,6 +67,11 @@ def offer_to_run(
     owner: float,
 ) -> None:
     """Offer `base + slope * height` to a run of merges whose heights descend."""
+    if stop - start > BUCKET:
+        coarse = (stop - 1) // (COARSE * BUCKET)
+        # That node's line was offered to all its merges. With too few buckets it is node 0, which has none.
+        if not _wins_somewhere(lines, np.uint64(len(lines) // (2 * COARSE) + coarse), base, slope):
+            stop = max(start, coarse * COARSE * BUCKET)
     first, last = -(-start // BUCKET), stop // BUCKET
     if first >= last:
         _apply(height, distance, cluster, start, stop, base, slope, owner)

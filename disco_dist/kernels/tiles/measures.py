@@ -8,7 +8,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.jit import borrowing, inlined, kernel
 from disco_dist.kernels.lists import Lists, insert
-from disco_dist.kernels.simd import lane_count
+from disco_dist.kernels.simd import lane_count, term
 
 # A distance below this share of its terms has lost digits by cancellation, and is measured again by differences.
 CANCELLED = 1e-3
@@ -86,18 +86,13 @@ def given_measure(target_rows: Indices) -> Measure:
 
 
 @inlined
-def _term(difference: float, manhattan: bool) -> float:
-    return abs(difference) if manhattan else difference * difference
-
-
-@inlined
 def _by_differences(these: _Rows, row: int, those: _Rows, other: int, manhattan: bool) -> float:
     total, here, there = 0.0, these.starts[row], those.starts[other]
     while here < these.starts[row + 1] or there < those.starts[other + 1]:
         mine = these.columns[here] if here < these.starts[row + 1] else 2**31
         theirs = those.columns[there] if there < those.starts[other + 1] else 2**31
         one, another = these.values[here] if mine <= theirs else 0.0, those.values[there] if theirs <= mine else 0.0
-        total += _term(one - another, manhattan)
+        total += term(one - another, manhattan)
         here, there = here + (mine <= theirs), there + (theirs <= mine)
     return total
 
@@ -117,7 +112,7 @@ def _sparse(queries: _Rows, first: int, targets: _Rows, postings: _Postings, man
     for line in range(len(tile)):
         row, distances, norm = first + line, tile[line], 0.0
         for entry in range(queries.starts[row], queries.starts[row + 1]):
-            norm += _term(queries.values[entry], manhattan)
+            norm += term(queries.values[entry], manhattan)
         for target in range(len(norms)):
             distances[target] = norm + norms[target]
         for entry in range(queries.starts[row], queries.starts[row + 1]):
