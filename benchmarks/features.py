@@ -2,8 +2,8 @@
 
     python -m benchmarks.features   # or name some, such as tune
 
-Features that measure every pair get a tenth of the rows. Each has first run on a few. Memory is this process's, and
-includes the data.
+Features that measure every pair get a tenth of the rows. Each has first run on a few. Memory is what the call adds to
+this process at its peak; for a command, it is the whole of its own process.
 """
 
 import argparse
@@ -11,6 +11,8 @@ import ctypes
 import gc
 import logging
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from functools import cached_property, partial
@@ -28,6 +30,21 @@ from disco_dist.workloads import blobs, islands
 from tests.support.annotated import write_annotated
 
 WARM_UP_ROWS = 500
+COMMAND = """
+import atexit, pathlib
+from disco_dist.cli.main import start
+peak = lambda: pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+atexit.register(lambda: pathlib.Path("peak").write_text(str(1024 * int(peak()))))
+start()
+"""
+COMMANDS = (
+    "score points.npy labels.npy",
+    "compare points.npy labels.npy --indices disco,silhouette",
+    "tune points.npy",
+    "predict best.zarr points.npy --out labels.parquet",
+    "report scores.zarr --html report.html",
+    "export scores.zarr scores.csv",
+)
 
 
 class Data:
@@ -76,6 +93,22 @@ def writing(function, name, **options):
     return lambda data: partial(function, data.result, data.folder / name, overwrite=True, **options)
 
 
+def command(line):
+    def run(data):
+        subprocess.run([sys.executable, "-c", COMMAND, *line.split()], cwd=data.folder, check=True, capture_output=True)
+        return int((data.folder / "peak").read_text())
+
+    def prepared(data):
+        np.save(data.folder / "points.npy", data.points)
+        np.save(data.folder / "labels.npy", data.labels)
+        if "scores.zarr" in line or "best.zarr" in line:
+            assert data.result
+            disco_dist.tune(data.tree, algorithms="hdbscan", out=data.folder / "best.zarr")
+        return partial(run, data)
+
+    return prepared
+
+
 def on_globe(data):
     return data.points[:, :2] / np.abs(data.points).max()
 
@@ -118,6 +151,7 @@ FEATURES = {
     "report": writing(disco_dist.write_report, "report.html"),
     "export csv": writing(disco_dist.export_points, "scores.csv"),
     "export parquet": writing(disco_dist.export_points, "scores.parquet"),
+    **{f"disco-dist {line.split()[0]}": command(line) for line in COMMANDS},
 }
 QUADRATIC = {
     "sparse": scoring(sparse_rows, metric="cosine"),
@@ -132,9 +166,10 @@ def measure(feature, rows, folder):
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started, peak_memory(os.getpid()) / 1e9
+    before, started = peak_memory(os.getpid()), time.perf_counter()
+    outcome = call()
+    seconds = time.perf_counter() - started
+    return seconds, (outcome if isinstance(outcome, int) else peak_memory(os.getpid()) - before) / 1e6
 
 
 def main(argv=None):
@@ -143,13 +178,13 @@ def main(argv=None):
     parser.add_argument("--points", type=int, default=30_000, help="n")
     arguments = parser.parse_args(argv)
     print(machine())
-    print("| Feature | n | n, s | 10n, s | Growth | n, GB | 10n, GB |\n|---|---|---|---|---|---|---|")
+    print("| Feature | n | n, s | 10n, s | Growth | n, MB | 10n, MB |\n|---|---|---|---|---|---|---|")
     for name in arguments.features:
         feature, rows = (FEATURES | QUADRATIC)[name], arguments.points // (10 if name in QUADRATIC else 1)
         with tempfile.TemporaryDirectory() as folder:
             _, small, large = (measure(feature, count, folder) for count in (WARM_UP_ROWS, rows, 10 * rows))
         times = f"{small[0]:.3g} | {large[0]:.3g} | {large[0] / small[0]:.1f}"
-        print(f"| {name} | {rows:,} | {times} | {small[1]:.2f} | {large[1]:.2f} |", flush=True)
+        print(f"| {name} | {rows:,} | {times} | {small[1]:,.0f} | {large[1]:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -112,7 +112,10 @@ def stored_search(blocks: Blocks) -> Search:
     return DescentSearch(blocks) if blocks.approximate else CellSearch(blocks)
 
 
-def make_plan(source: PointSource, settings: Settings, resources: Resources, block_size: int | None) -> Plan:
+def make_plan(
+    source: PointSource, settings: Settings, resources: Resources, block_size: int | None, is_borrowed: bool = False
+) -> Plan:
+    """`is_borrowed` says that the one block will be the user's own array, which then costs nothing."""
     rows, columns = source.shape
     if rows < settings.min_points:
         raise InputError(f"points has {rows:,} rows, fewer than min_points={settings.min_points}.")
@@ -120,7 +123,9 @@ def make_plan(source: PointSource, settings: Settings, resources: Resources, blo
     dimensions = geometry.dimensions(2 * source.values_per_row or columns)  # a sparse value comes with its column
     search = choose_search(source, settings)
     method, width = search.method, search.list_width_for(settings.min_points, dimensions)
-    costs = search.row_costs(dimensions, geometry.working_dtype(source.dtype, method).itemsize, width)
+    costs = search.row_costs(
+        1 if is_borrowed else dimensions, geometry.working_dtype(source.dtype, method).itemsize, width
+    )
     budget = TaskBudget(resources, costs)
 
     fitting, asked = budget.largest_block, block_size is not None

@@ -16,6 +16,7 @@ from disco_dist.execution.resources import Resources, active_client, measure
 from disco_dist.execution.runner import Runner
 from disco_dist.geometry import Geometry
 from disco_dist.inputs import FileOptions, Labellings, PointSource, check_pairing, open_points
+from disco_dist.inputs.matrices.matrix_points import MatrixPoints
 from disco_dist.options import Options
 from disco_dist.settings import Settings
 from disco_dist.storage.scratch import Scratch
@@ -78,8 +79,11 @@ def prepare(
         source = reduced(source, settings, open_runner)
         if Geometry(settings.metric).is_given:
             check_distances(source, open_runner)
-    plan, fewer = make_plan(source, settings, resources, options["block_size"]), getattr(given, "fewer_min_points", ())
-    return Prepared(source, settings, plan, client, source is given, fewer)
+    # No search reorders distances, so they can stay where they are.
+    is_borrowed = Geometry(settings.metric).is_given and isinstance(source, MatrixPoints) and source.is_view
+    is_borrowed &= not resources.workers and options["store"] is None and options["block_size"] is None
+    plan = make_plan(source, settings, resources, options["block_size"], is_borrowed)
+    return Prepared(source, settings, plan, client, source is given, getattr(given, "fewer_min_points", ()))
 
 
 def _check_kind(source: PointSource, settings: Settings, needs_coordinates: str) -> None:

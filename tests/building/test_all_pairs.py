@@ -11,6 +11,7 @@ from disco_dist import assign_noise, build_tree, compare, disco_samples, open_tr
 from disco_dist.kernels.cells import descent
 from disco_dist.kernels.tiles import tile_block
 from disco_dist.verification import verify
+from disco_dist.workloads import blobs
 from tests import oracle
 from tests.support.cases import SHARED, needs_shared
 from tests.support.clustering import clumps
@@ -187,3 +188,12 @@ def test_what_needs_dense_coordinates_says_so():
         compare(SPARSE, LABELS, ["disco", "silhouette"])
     with pytest.raises(ValueError, match="k-means takes coordinates"):
         tune(CODES, metric="hamming", algorithms="kmeans")
+
+
+@pytest.mark.parametrize(("order", "memory_limit"), [("C", "600MB"), ("F", None)])
+def test_distances_in_memory_need_no_room_for_a_copy_unless_they_are_by_column(order, memory_limit):
+    points, labels = blobs(2500, 2, clusters=5)
+    distances = np.asarray(cdist(points, points), order=order)
+    tree = build_tree(distances, metric="precomputed", memory_limit=memory_limit)
+    assert np.shares_memory(tree.blocks.points(0), distances) == (order == "C")
+    np.testing.assert_allclose(tree.score(labels).samples, disco_samples(points, labels), atol=1e-12)

@@ -18,7 +18,7 @@ from disco_dist.inputs.matrices.floats import (
     may_lose_digits,
     origin_of,
 )
-from disco_dist.inputs.matrices.matrix import Matrix, SeekableMatrix, column_position, rows_per_block
+from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position, rows_per_block
 from disco_dist.inputs.types import RowOrder
 
 
@@ -87,6 +87,11 @@ class MatrixPoints:
     @property
     def chunk_bytes(self) -> int:
         return min(self.shape[0], self.chunk_rows) * math.prod(self.matrix.shape[1:]) * self.dtype.itemsize
+
+    @property
+    def is_view(self) -> bool:
+        """Whether reading copies nothing."""
+        return isinstance(self.matrix, MemoryMatrix) and np.may_share_memory(self.read(0, 2), self.matrix.array)
 
     def read(self, start: int, stop: int) -> Array:
         stop = min(stop, self.shape[0])
