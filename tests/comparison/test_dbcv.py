@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from hdbscan import validity_index
 
 from disco_dist import compare
 from disco_dist.comparison import classic, dbcv
@@ -17,14 +16,18 @@ def test_dbcv_matches_hdbscan_across_blocks_and_tasks(dimensions, metric, monkey
     monkeypatch.setattr(dbcv, "MEMBERS_PER_TASK", 100)
     points, truth = clumps(300, dimensions)
     for labels in (truth, np.random.default_rng(0).integers(-1, 9, 300)):
-        expected = validity_index(points, labels, metric=metric.replace("manhattan", "cityblock"))
+        expected = pytest.importorskip("hdbscan").validity_index(
+            points, labels, metric=metric.replace("manhattan", "cityblock")
+        )
         assert found(points, labels, metric=metric, block_size=70) == pytest.approx(expected, abs=1e-6)
 
 
 def test_dbcv_on_workers_with_duplicates_and_a_pair(client):
     points, labels = clumps(300)
     points[100:120], labels[100:120], labels[:2] = points[120:140], labels[120:140], 4
-    assert found(points, labels, block_size=80, client=client) == pytest.approx(validity_index(points, labels))
+    assert found(points, labels, block_size=80, client=client) == pytest.approx(
+        pytest.importorskip("hdbscan").validity_index(points, labels)
+    )
 
 
 def test_no_power_overflows():
@@ -43,4 +46,6 @@ def test_dbcv_is_refused_past_the_limit_unless_allowed(monkeypatch):
     points, labels = clumps(100)
     with pytest.raises(ValueError, match=r"DBCV would measure.*leave dbcv out"):
         found(points, labels)
-    assert found(points, labels, allow_quadratic=True) == pytest.approx(validity_index(points, labels))
+    assert found(points, labels, allow_quadratic=True) == pytest.approx(
+        pytest.importorskip("hdbscan").validity_index(points, labels)
+    )

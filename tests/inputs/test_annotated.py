@@ -1,6 +1,5 @@
 import sys
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,7 +103,7 @@ def test_a_matrix_is_described_and_new_cells_need_the_same_genes(tmp_path):
 
 def test_refusals(tmp_path, monkeypatch):
     cells = FORMS["h5ad"](tmp_path, obs=OBS, obsm=OBSM)
-    h5py.File(other := tmp_path / "other.h5", "w").close()
+    pytest.importorskip("h5py").File(other := tmp_path / "other.h5", "w").close()
     (cut := tmp_path / "cut.h5ad").write_bytes(cells.read_bytes()[:5000])
     for source, options, message in [
         (cells, {}, "has no 'X'; name one of 'X_pca', 'X_umap'"),

@@ -2,9 +2,9 @@
 
 from contextlib import contextmanager
 
-import h5py
 import numpy as np
 import pandas as pd
+import pytest
 import scipy.sparse
 import zarr
 
@@ -12,7 +12,7 @@ import zarr
 @contextmanager
 def _root(path):
     if path.suffix == ".h5ad":
-        with h5py.File(path, "w") as file:
+        with pytest.importorskip("h5py").File(path, "w") as file:
             yield file
     else:
         yield zarr.open_group(path, mode="w", zarr_format=2)
@@ -21,8 +21,10 @@ def _root(path):
 def _write(group, name, value):
     if isinstance(value, np.ndarray):
         is_text = value.dtype.kind in "OU"
-        if isinstance(group, h5py.Group):
-            group.create_dataset(name, data=value.astype(h5py.string_dtype()) if is_text else value)
+        if not isinstance(group, zarr.Group):
+            group.create_dataset(
+                name, data=value.astype(pytest.importorskip("h5py").string_dtype()) if is_text else value
+            )
         else:
             group.create_array(name, shape=value.shape, dtype=str if is_text else value.dtype)[...] = value
         return
