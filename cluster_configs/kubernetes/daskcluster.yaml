@@ -14,6 +14,7 @@ spec:
           args:
             - dask
             - scheduler
+            - --preload=disco_dist.deploy.tls_errors
             - --protocol=tls
             - --host=0.0.0.0
             - --port=8786
@@ -48,6 +49,8 @@ spec:
             - worker
             - $(DASK_SCHEDULER_ADDRESS)
             - --name=$(DASK_WORKER_NAME)
+            - --preload=disco_dist.deploy.tls_errors
+            - --preload-nanny=disco_dist.deploy.tls_errors
             - --nthreads=4
             - --memory-limit=8GB
             - --dashboard-address=127.0.0.1:0

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 DASK_DEFAULTS = {
+    "distributed.worker.preload": ["disco_dist.deploy.tls_errors"],
     # Dask's own setting makes malloc return every large array to the system, and the page faults cost a sixth of a run.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 16 << 20,

@@ -17,6 +17,7 @@ from dask.system import CPU_COUNT
 from distributed import LocalCluster, Nanny, Security, Worker
 from distributed.comm.addressing import get_address_host, parse_address
 
+from disco_dist.deploy import tls_errors
 from disco_dist.deploy.cluster_config import Certificates, ClusterConfig
 from disco_dist.deploy.yaml_settings import refuse_unknown_keys
 from disco_dist.errors import InputError
@@ -89,7 +90,8 @@ def jobqueue_options(config: ClusterConfig) -> dict[str, Any]:
     scheduler_options = jobqueue_setting(config, "scheduler_options") or {}
     arguments = jobqueue_setting(config, "worker_extra_args") or jobqueue_setting(config, "extra") or []
     options["scheduler_options"] = {"dashboard_address": PRIVATE_DASHBOARD, **scheduler_options}
-    options["worker_extra_args"] = ["--dashboard-address", PRIVATE_DASHBOARD, *arguments]
+    preloads = ["--preload", tls_errors.__name__, "--preload-nanny", tls_errors.__name__]
+    options["worker_extra_args"] = [*preloads, "--dashboard-address", PRIVATE_DASHBOARD, *arguments]
     # Our kernels release the GIL, and Dask replaces a lost job only if that held a single worker.
     options.setdefault("processes", 1)
     options["security"] = _own_security(config)

@@ -227,7 +227,7 @@ def _write_checkpoint(location: Location, arrays: Mapping[str, Array], build: st
 def _array_metadata(path: str, array: Array) -> bytes:
     """Made in memory, since Zarr would first delete what is in the store, and read its path as a pattern to do so."""
     files: dict[str, Any] = {}
-    chunks = (max(1, len(array)), *array.shape[1:])
+    chunks = tuple(max(1, size) for size in array.shape)
     place = zarr.storage.StorePath(zarr.storage.MemoryStore(files), path)
     zarr.create_array(place, shape=array.shape, dtype=array.dtype, chunks=chunks, compressors=None, zarr_format=3)
     return bytes(files[f"{path}/{METADATA}"].to_bytes())

@@ -40,6 +40,8 @@ SCORE, ON_THE_GLOBE = 0.888310, 0.723524
     ],
 )
 def test_a_reported_file(arguments, expected, monkeypatch, capsys):
+    if ".h5ad" in arguments:
+        pytest.importorskip("h5py")
     monkeypatch.chdir(SHARED.parent / "cases")
     with pytest.raises(SystemExit) as stopped:
         main(["score", *shlex.split(arguments), "--json"])
