@@ -1,5 +1,7 @@
 """standardize and pca, against scikit-learn's and the oracle."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,3 +99,9 @@ def test_a_column_that_outweighs_the_others_is_named(caplog):
     assert not caplog.records
     build_tree(frame * [1, 50, 1])
     assert "Column 'miles' holds 99.9%" in caplog.text
+
+
+def test_a_stored_scaling_without_axes_has_valid_chunks(tmp_path):
+    build_tree(np.random.default_rng(0).random((50, 3)), standardize=True, store=tmp_path / "tree.zarr")
+    metadata = json.loads((tmp_path / "tree.zarr/reduction/0/axes/zarr.json").read_text())
+    assert (metadata["shape"][1], metadata["chunk_grid"]["configuration"]["chunk_shape"][1]) == (0, 1)
