@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.cluster.vq import vq
 from threadpoolctl import threadpool_limits
 
 from disco_dist.arrays import Floats, Indices
@@ -108,8 +109,6 @@ def assign(tree: Tree, runner: Runner, centres: Floats) -> KMeansFit:
 
 
 def _assign_block(shared: tuple[Blocks, Floats], block: int) -> tuple[Indices, float]:
-    from scipy.cluster.vq import vq
-
     blocks, centres = shared
     points, origin = blocks.points(block), np.median(centres, axis=0)
     nearest, sse = np.empty(len(points), np.int32), 0.0

@@ -1,6 +1,7 @@
 """What a process keeps for the length of a run: a stop signal, a cache of blocks, and one BLAS thread per task."""
 
 import asyncio
+import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -49,7 +50,6 @@ _runs: LRUCache[str, _Run] = LRUCache(64)  # bounded, since a coordinator that i
 _ended: LRUCache[str, bool] = LRUCache(1024)
 _current = ContextVar[_Run | None]("run", default=None)
 _blas_limit, _blas_users = ExitStack(), 0
-_blas = cache(ThreadpoolController)
 
 
 def execute(
@@ -120,13 +120,19 @@ def cached(key: Hashable, load: Callable[[], tuple[Array, ...]]) -> tuple[Array,
     return arrays
 
 
+@cache
+def _libraries(_has_scipy: bool) -> ThreadpoolController:
+    """Looked for again once SciPy is loaded, since it brings a BLAS of its own."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
     """The limit is process-wide, so the first task sets it and the last one lifts it."""
     global _blas_users
     with _lock:
         if not _blas_users:
-            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+            _blas_limit.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
         _blas_users += 1
     try:
         yield
