@@ -16,6 +16,7 @@ from disco_dist.api import build_tree
 from disco_dist.arrays import Array
 from disco_dist.building import plan
 from disco_dist.building.approximate import pilot
+from disco_dist.building.approximate.descent_warmup import large_descents
 from disco_dist.comparison import classic
 from disco_dist.comparison.comparing import INDICES, compare
 from disco_dist.execution.resources import own_threads
@@ -83,12 +84,9 @@ def _descents(folder: Path, dense: bool) -> None:
         _score(folder, *_data(WIDE, dtype), metric="cosine", method="approximate")
         tune(points := _data(WIDE, dtype)[0], algorithms="hdbscan").predict(points.repeat(MANY_BATCHES, axis=0))
         # So few rows would by themselves take exact lists.
-        for width in (pilot.NARROWEST, pilot.WIDEST):
-            with (
-                mock.patch.object(pilot, "is_exact_cheaper", return_value=False),
-                mock.patch.object(pilot, "NARROWEST", width),
-            ):
-                _score(folder, *_data(WIDE, dtype), method="approximate")
+        with mock.patch.object(pilot, "is_exact_cheaper", return_value=False):
+            _score(folder, *_data(WIDE, dtype), method="approximate")
+    large_descents(in_bytes=False)
 
 
 def _in_scratch(run: Callable[[Path], None]) -> None:
@@ -99,6 +97,8 @@ def _in_scratch(run: Callable[[Path], None]) -> None:
 
 def warm_up() -> None:
     """In processes of their own, since Numba compiles on one core, and the runs change the package's limits."""
-    runs = [partial(_descents, dense=True), _exact, partial(_descents, dense=False)]
+    runs: list[Callable[[Path], None]] = [partial(_descents, dense=True), _exact, partial(_descents, dense=False)]
     with ProcessPoolExecutor(min(len(runs), own_threads()), multiprocessing.get_context("spawn")) as pool:
-        list(pool.map(_in_scratch, runs))
+        started = [pool.submit(_in_scratch, run) for run in runs] + [pool.submit(large_descents, in_bytes=True)]
+        for future in started:
+            future.result()

@@ -1,5 +1,6 @@
 import json
 import logging
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -209,6 +210,34 @@ def test_the_descent_widens_where_probes_would_be_dear(orders, monkeypatch):
         build_tree(points, method="approximate")
     low, high = (given.width for given in orders if given.width)
     assert low == pilot.NARROWEST < high
+
+
+AFTER_WARMUP = """
+import gc
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+from disco_dist.building.approximate.descent_warmup import large_descents
+from disco_dist.kernels.cells import descent
+
+def compiled():
+    return {(kernel, len(kernel.signatures)) for kernel in gc.get_objects() if issubclass(type(kernel), Dispatcher)}
+
+for in_bytes in (False, True):
+    large_descents(in_bytes)
+before = compiled()
+for shape in [(30_000, 33), (10_000, 128), (2000, 1100)]:
+    for width, in_bytes in [(10, False), (20, True)]:
+        descent.descend(np.random.default_rng(1).random(shape, np.float32), width, "euclidean", in_bytes, 0, 2)
+print(len(before), len(compiled() - before))
+"""
+
+
+def test_warmup_reaches_the_descents_of_large_data():
+    """Here, since the tests above have filled the cache. In a new process, where no kernel is loaded yet."""
+    run = subprocess.run([sys.executable, "-c", AFTER_WARMUP], capture_output=True, text=True, check=True)
+    known, new = map(int, run.stdout.split())
+    assert known
+    assert not new
 
 
 @pytest.mark.parametrize("block_size", [30_000, 8000])
