@@ -16,7 +16,7 @@ class ListedBlock(ABC):
     first_id: int
 
     def lightest_edges(self, targets: Side, queries: Side, limits: Floats) -> Lists:
-        """Per query, its lightest edge under its own limit to another component."""
+        """Per query, its lightest edge under its own limit to another component. A repeated query may get none."""
         return self._edges(targets, queries, np.arange(len(limits), dtype=np.int32), limits)
 
     def lightest_per_component(self, targets: Side, queries: Side, limits: Floats) -> Edges:

@@ -5,7 +5,7 @@ from sklearn.neighbors import NearestNeighbors
 from disco_dist import build_tree, disco_samples, disco_score
 from disco_dist.building import boruvka
 from disco_dist.kernels import threads
-from disco_dist.kernels.cells import cell_index
+from disco_dist.kernels.cells import cell_index, cell_search
 from disco_dist.kernels.cells.cell_block import CellBlock
 from disco_dist.kernels.lists import Lists
 from tests import oracle
@@ -64,6 +64,34 @@ def test_blocks_with_many_cells_and_long_paths(kind, dimensions):
     expected = oracle.samples(points, labels)
     for block_size in (2300, 1200):
         assert_same(disco_samples(points, labels, block_size=block_size), expected)
+
+
+def one_hot(count, seed=0):
+    """Three skewed categories: heaps of hundreds of copies, rare rows, and ties between them all."""
+    rng = np.random.default_rng(seed)
+    return np.hstack([np.eye(6)[rng.zipf(2.2, count) % 6] for _ in range(3)])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize(("min_points", "block_size"), [(1, 2500), (5, 2500), (5, 900), (40, 1300)])
+def test_heaps_of_duplicates_in_many_dimensions(metric, min_points, block_size):
+    points, labels = one_hot(2500), np.random.default_rng(1).integers(-1, 3, 2500)
+    labels[(points[:, 0] == 1) & (labels >= 0)] = 3
+    assert_same(
+        disco_samples(points, labels, min_points, metric=metric, block_size=block_size),
+        oracle.samples(points, labels, min_points, metric=metric),
+    )
+
+
+def test_a_search_meets_only_as_many_copies_as_a_list_holds():
+    points, queries = one_hot(6000), np.repeat(one_hot(100, seed=1) + 0.01, 2, axis=0)
+    cells, order = cell_index.build(points, False, np.random.default_rng(0))
+    points, lists = points[order], Lists.empty(len(queries), 4)
+    core = cell_search.bar_copies(points, np.zeros(6000), np.zeros(6000, np.int32), cells.radius, 4)
+    assert np.isfinite(core).sum() == np.unique(points, axis=0, return_counts=True)[1].clip(max=4).sum()
+
+    CellBlock(points, 0, cells, False).improve_neighbours(queries, lists)
+    assert_same(np.sqrt(lists.distances), NearestNeighbors(n_neighbors=4).fit(points).kneighbors(queries)[0])
 
 
 @pytest.mark.parametrize("dimensions", [3, 20])

@@ -240,7 +240,6 @@ def test_a_structured_file_may_have_many_fields(points, tmp_path):
 
 def test_sparse_spark_vectors_are_made_dense_a_few_rows_at_a_time(points, monkeypatch):
     monkeypatch.setattr("disco_dist.inputs.tables.table.VALUES_PER_BATCH", 12)
-    vectors = pa.array([{"type": 0, "size": 6, "indices": [row], "values": [2.5]} for row in range(5)] + [None])
-    assert_array_equal(
-        points.read(pa.table({"v": vectors.cast(SPARK_VECTORS.type)})), [*2.5 * np.eye(5, 6), [np.nan] * 6]
-    )
+    rows = [{"type": 0, "size": 6, "indices": [row], "values": [2.5]} for row in range(5)]
+    vectors = pa.array([*rows, None], SPARK_VECTORS.type)
+    assert_array_equal(points.read(pa.table({"v": vectors})), [*2.5 * np.eye(5, 6), [np.nan] * 6])

@@ -33,7 +33,8 @@ class CellBlock(ListedBlock):
 
     def _edges(self, targets: Side, queries: Side, slot: Indices, limits: Floats) -> Lists:
         lists = Lists.empty(len(slot), 1)
-        asked = Queries(*queries, slot, lists.distances, lists.neighbours)
+        core = cell_search.bar_copies(*queries, limits[slot], 1)  # they would all find the same edge
+        asked = Queries(queries.points, core, queries.component, slot, lists.distances, lists.neighbours)
         cell_search.search(
             self.cells, Targets(*targets, self.first_id), asked, limits, np.full(len(slot), np.inf), self.manhattan
         )

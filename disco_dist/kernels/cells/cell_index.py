@@ -14,6 +14,7 @@ from disco_dist.kernels.jit import inlined, kernel, summing
 CELL_SIZE = 1024  # on average
 SHELL_SIZE = 1024  # at most
 BATCH = 2048  # rows per matrix product
+MANY_TIES = 256
 START, STOP, CELL = range(3)
 
 
@@ -43,10 +44,20 @@ def build(points: Array, manhattan: bool, rng: np.random.Generator) -> tuple[Cel
             lambda rows: _radii(points[rows], centres, cell[rows], manhattan), threads.shares(len(cell), BATCH)
         )
     )
-    by_radius = np.argsort(radius)
+    by_radius = _by_radius(points, radius)
     order = by_radius[np.argsort(cell[by_radius], kind="stable")].astype(np.int32)
     radius = radius[order]
     return Cells(centres, _shells(np.bincount(cell), radius), radius), order
+
+
+def _by_radius(points: Array, radius: Floats) -> Array:
+    """Where many radii tie, duplicates are made to follow each other, so that a search can pass over them."""
+    order = np.argsort(radius)
+    ascending = radius[order]
+    if not (ascending[MANY_TIES:] == ascending[:-MANY_TIES]).any():
+        return order
+    anywhere = np.random.default_rng(0).normal(size=(1, points.shape[1])) * ascending[-1] + points[order[0]]
+    return np.lexsort((_radii(points, anywhere, np.zeros(len(points), np.intp), False), radius))
 
 
 def _main_axes(centres: Floats) -> Floats | None:

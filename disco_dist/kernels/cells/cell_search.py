@@ -4,7 +4,16 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.cells.cell_index import BATCH, CELL, START, STOP, Cells, as_plain, centre_distances
+from disco_dist.kernels.cells.cell_index import (
+    BATCH,
+    CELL,
+    START,
+    STOP,
+    Cells,
+    as_plain,
+    centre_distances,
+    reduced_distance,
+)
 from disco_dist.kernels.cells.products import (
     Queries,
     ShellCodes,
@@ -26,7 +35,9 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, rea
 
     A query passes over the cells whose centres lie beyond its `reach`, a plain distance. Infinity makes it exact.
     """
-    count = len(queries.points)
+    count, width = queries.distances.shape
+    # Every copy in a heap of duplicates ties with the limit, and would be measured for each query near it.
+    targets = targets._replace(core=bar_copies(targets.points, targets.core, targets.group, cells.radius, width))
     batch_size = min(max(64, -(-count // threads.allowed())), BATCH)
     # A batch encodes each shell that it meets, unless there are so many batches that they had better share the codes.
     is_shared = not manhattan and count > max(2 * BATCH, len(targets.points) // 64)
@@ -62,6 +73,18 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, rea
                     )
 
     threads.each(search_share, threads.shares(count, batch_size))
+
+
+@kernel
+def bar_copies(points: Array, core: Floats, group: Indices, key: Floats, kept: int) -> Floats:
+    """The core distances, but infinite past the first `kept` of each run of alike rows, which hides those."""
+    barred, copies = core.copy(), 0
+    for row in range(1, len(core)):
+        is_alike = key[row] == key[row - 1] and core[row] == core[row - 1] and group[row] == group[row - 1]
+        copies = copies + 1 if is_alike and reduced_distance(points, row, points, row - 1, True) == 0 else 0
+        if copies >= kept:
+            barred[row] = np.inf
+    return barred
 
 
 def reaches(cells: Cells, queries: Array, limits: Floats, manhattan: bool) -> bool:
