@@ -103,7 +103,7 @@ def command(line):
         np.save(data.folder / "labels.npy", data.labels)
         if "scores.zarr" in line or "best.zarr" in line:
             assert data.result
-            disco_dist.tune(data.tree, algorithms="hdbscan", out=data.folder / "best.zarr")
+            disco_dist.tune(data.tree, algorithms="hdbscan", model=data.folder / "best.zarr")
         return partial(run, data)
 
     return prepared

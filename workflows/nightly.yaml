@@ -9,7 +9,7 @@ points: data/nightly/points.zarr
 standardize: true
 labellings:
   production: {path: data/nightly/labels.zarr, thresholds: {min_score: 0.3, max_drop: 0.02}}
-  found: {tune: {}}  # or {predict: STORE}, to keep to the clusters of a stored winner
+  found: {tune: {}}  # {tune: {model: STORE}} stores the winner, and {predict: STORE} keeps to its clusters
 workers: 2  # inside the allocation that nightly.sbatch asks for
 memory_limit: 2GB
 out: results/nightly

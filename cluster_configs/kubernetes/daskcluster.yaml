@@ -10,7 +10,7 @@ spec:
     spec:
       containers:
         - name: scheduler
-          image: &image disco-dist:0.2.0
+          image: &image disco-dist:0.3.0
           args:
             - dask
             - scheduler

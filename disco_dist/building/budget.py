@@ -3,9 +3,12 @@
 The constants are measured; docs/scaling.md has the figures.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from disco_dist.errors import InputError
+from disco_dist.execution.memory import returning_freed_arrays
 from disco_dist.execution.resources import Resources, own_threads
 
 MB = 10**6
@@ -14,6 +17,7 @@ USABLE_SHARE = 0.78  # Dask pauses a worker at 80% of its limit
 CACHE_SHARE = 0.2
 COORDINATOR_BYTES_PER_ROW = 105  # a whole dendrogram, and the scoring of one labelling
 TREE_BYTES_PER_ROW = 32  # each further dendrogram, with its core distances
+HIERARCHY_BYTES_PER_ROW, CLUSTERER_BYTES_PER_ROW = 29, 15  # what `tune` holds for all candidates, and for each
 BORDER_BYTES_PER_ROW = 64  # without it, where blocks meet at most of their points
 PIECE_BYTES_PER_ROW = 300  # of the size aimed at, which a block's share may double
 
@@ -74,10 +78,13 @@ def coordinator_bytes(rows: int, resources: Resources, bytes_per_row: int, what:
     return need
 
 
-def check_whole(rows: int, resources: Resources, trees: int = 1) -> None:
-    coordinator_bytes(
-        rows, resources, COORDINATOR_BYTES_PER_ROW + (trees - 1) * TREE_BYTES_PER_ROW, "the whole dendrogram"
-    )
+def check_whole(rows: int, resources: Resources, further_per_row: int = 0) -> None:
+    coordinator_bytes(rows, resources, COORDINATOR_BYTES_PER_ROW + further_per_row, "the whole dendrogram")
+
+
+def tuning_bytes_per_row(trees: int) -> int:
+    """The least that `tune` holds beside a dendrogram and its scores."""
+    return HIERARCHY_BYTES_PER_ROW + CLUSTERER_BYTES_PER_ROW + (trees - 1) * TREE_BYTES_PER_ROW
 
 
 def pieces_at_once(largest: int, resources: Resources) -> int:
@@ -91,15 +98,20 @@ def passing_bytes(sample_bytes: int, dimensions: int) -> int:
     return 3 * sample_bytes + (100 * MB if dimensions > 2 else 0)
 
 
-def side_by_side(rows: int, resources: Resources, shared_per_row: int = 0, each_per_row: int = 0) -> tuple[int, int]:
-    """How many labellings this process can score at once, and the bytes that are left for a cache of blocks.
+@contextmanager
+def side_by_side(
+    rows: int, resources: Resources, shared_per_row: int = 0, each_per_row: int = 0
+) -> Iterator[tuple[int, int]]:
+    """How many labellings this process can score at once in the block, and the bytes left for a cache of blocks.
 
     The caller may hold further bytes per row for them all, and for each.
     """
-    held = IDLE_PROCESS + rows * (COORDINATOR_BYTES_PER_ROW + shared_per_row)
-    spare = max(0, USABLE_SHARE * resources.coordinator_memory - held)
-    fitting = int((1 - CACHE_SHARE) * spare / (rows * (COORDINATOR_BYTES_PER_ROW + each_per_row)))
-    return max(1, min(own_threads(), fitting)), int(CACHE_SHARE * spare)
+    shared, each = (rows * (COORDINATOR_BYTES_PER_ROW + more) for more in (shared_per_row, each_per_row))
+    spare = max(0, USABLE_SHARE * resources.coordinator_memory - IDLE_PROCESS - shared)
+    at_once = max(1, min(own_threads(), int((1 - CACHE_SHARE) * spare / each)))
+    has_room_for_reuse = spare >= shared + 2 * at_once * each
+    with nullcontext() if has_room_for_reuse else returning_freed_arrays():
+        yield at_once, int(CACHE_SHARE * spare)
 
 
 def size(count: float) -> str:

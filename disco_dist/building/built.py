@@ -1,5 +1,6 @@
 """A tree as far as it is built, and opening a stored one."""
 
+import logging
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -13,6 +14,8 @@ from disco_dist.storage import tree_store
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import Records, StoredRecords
 from disco_dist.storage.tree_store import DENDROGRAM, Manifest
+
+logger = logging.getLogger("disco_dist")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Built:
 
 def open_stored(location: Location) -> Built:
     manifest = tree_store.verified_manifest(location)
+    if manifest.lacks_tolerance:
+        logger.warning("%s is an approximate tree of release 0.1, whose edges may be wrong; build it anew.", location)
     blocks = _blocks(StoredRecords(location, manifest.build["id"]), manifest)
     search = stored_search(blocks)
     return Built(search, manifest, None if manifest.pieces else Piece.read(blocks.records, DENDROGRAM))

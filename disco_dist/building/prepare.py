@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from disco_dist.building import preflight
-from disco_dist.building.budget import check_whole
+from disco_dist.building.budget import check_whole, tuning_bytes_per_row
 from disco_dist.building.given_distances import check_distances
 from disco_dist.building.plan import Plan, make_plan
 from disco_dist.building.reduction import reduced
@@ -36,7 +36,7 @@ class Input:
     points: Any
     label_column: str | Sequence[str] | None = None  # of the points' own table
     labellings: Labellings | None = None
-    needs_whole: bool = False  # the caller will gather the dendrogram
+    needs_whole: bool = False  # the caller will tune on the whole dendrogram
     needs_coordinates: str = ""  # what the caller will run that takes dense ones
     fewer_min_points: tuple[int, ...] = ()  # for further trees from the same neighbour lists
 
@@ -71,7 +71,7 @@ def prepare(
         preflight.check_versions(client)
     source = open_source(given, options, staging, for_workers=client is not None) if isinstance(given, Input) else given
     if isinstance(given, Input) and given.needs_whole:
-        check_whole(source.shape[0], resources, 1 + len(given.fewer_min_points))
+        check_whole(source.shape[0], resources, tuning_bytes_per_row(1 + len(given.fewer_min_points)))
     settings = Settings(**{name: options[name] for name in Settings.__annotations__})  # type: ignore[literal-required]
     if isinstance(given, Input):
         open_runner = None if is_dry_run else partial(Runner.before_plan, client)

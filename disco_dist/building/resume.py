@@ -121,6 +121,8 @@ def _difference(earlier: Manifest, wanted: Manifest, any_method: bool) -> str:
     names += ["random_state"] if earlier.settings["method"] == "approximate" else []
     settings = asdict(Settings(**earlier.settings))  # with those that its release did not have
     changed, tolerance = [name for name in names if settings[name] != wanted.settings[name]], settings["tolerance"]
+    if not changed and earlier.lacks_tolerance:
+        return "by the approximate method of release 0.1, whose edges may be wrong"
     if not changed and earlier.settings["method"] == "approximate" and tolerance > wanted.settings["tolerance"]:
         return f"with tolerance={tolerance!r}"
     return f"with {changed[0]}={settings[changed[0]]!r}" if changed else ""

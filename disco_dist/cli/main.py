@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import io
 import logging
 import signal
 import sys
@@ -122,6 +123,8 @@ for command in (demo, score, verify, compare, tune, predict, report, export, run
 
 def start() -> None:
     """For a process of its own. Importing makes a million objects that live on, which no collection need visit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may have letters that its encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.disable()
     for command in main.commands.values():
         command.callback = partial(_with_engine, command.callback)

@@ -19,7 +19,7 @@ READING = {"columns", "exclude_columns", "encoding", "file_order", "allow_missin
 @shared.tree_options(*OPTIONS.keys() - READING)
 @shared.cluster_options
 def predict(store: str, points: str, out: str, no_noise: bool, overwrite: bool, **flags: Any) -> None:
-    """Label new POINTS by the clustering that 'tune --out' wrote to STORE."""
+    """Label new POINTS by the clustering that 'tune --model' wrote to STORE."""
     from contextlib import closing
 
     from disco_dist.inputs.messages import counted

@@ -30,7 +30,8 @@ def _k_range(text: str) -> tuple[int, int]:
 
 @click.command()
 @click.argument("points")
-@click.option("--out", metavar="STORE", help="Write the winner, all candidates and what 'predict' needs to this group.")
+@click.option("--out", metavar="STORE", help="Write the winner's labels and scores, and all candidates, to this group.")
+@click.option("--model", metavar="STORE", help="Write what 'predict' needs, the points included, to this group.")
 @shared.json_option
 @click.option("--top", type=click.IntRange(min=1), default=5, show_default=True, help="How many clusterings to list.")
 @_grid("--algorithms", str, "dbscan,hdbscan,mdcut,kmeans,density_peaks", "The algorithms to try")

@@ -35,6 +35,7 @@ from disco_dist.tree import Tree
 NO_PREDICTION = "a clustering of precomputed distances keeps no points, so it cannot label new ones."
 TITLE = "Labelling points"
 LABELS = f"{WORK}/labels"
+FENCE = 3  # as in Tukey's outer fence
 MOST_VALUES_COPIED = 1 << 25
 SPAN_ROWS, SPAN_VALUES, TASKS_AT_ONCE = 1 << 19, 1 << 23, 64
 
@@ -47,10 +48,21 @@ class Prediction(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """Per cluster, the mean and the largest height at which one of its points joins the tree."""
+    """Per cluster, the mean height at which its points join the tree, and the largest core distance of a new one."""
 
     typical: Floats
-    largest: Floats
+    limit: Floats
+
+
+def core_limits(labels: Indices, heights: Floats) -> Floats:
+    """Per cluster, a fence above its points' heights that a tenth of them, however far out, cannot move."""
+    ascending, sizes = heights[np.lexsort((heights, labels))], np.bincount(labels[labels >= 0])
+    starts = np.cumsum(sizes) - sizes + np.count_nonzero(labels < 0)
+    middle, high, nearly_all, largest = (
+        ascending[starts + ((sizes - 1) * share).astype(int)] for share in (0.5, 0.9, 0.99, 1)
+    )
+    # Heaps of equal points join at 0, which says nothing about the rest.
+    return np.where(high > 0, np.minimum(high + FENCE * (high - middle), largest), nearly_all)
 
 
 @dataclass(frozen=True)
@@ -68,8 +80,8 @@ class Model:
         rows, dendrogram, n_clusters = tree.rows_by_position, tree.dendrogram, max(0, int(labels.max()) + 1)
         own, heights = labels[rows], np.append(dendrogram.height, 0)[dendrogram.row_slot[rows] >> 1]
         sizes, totals = (np.bincount(own + 1, weights, n_clusters + 1)[1:] for weights in (None, heights))
-        np.maximum.at(largest := np.zeros(n_clusters + 1), own, heights)
-        return cls(tree.space, PointsByPosition.of(tree.blocks), own, Reach(totals / sizes.clip(1), largest[:-1]))
+        reach = Reach(totals / sizes.clip(1), core_limits(own, heights))
+        return cls(tree.space, PointsByPosition.of(tree.blocks), own, reach)
 
     def in_memory(self) -> "Model":
         return replace(self, points=self.points[: 1 if self.space.geometry.is_given else None])
@@ -125,7 +137,7 @@ class _Labeller:
     allow_noise: bool
 
     def __call__(self, working: Array) -> Prediction:
-        known, typical, largest = self.search.blocks.records.view(LABELS, "labels", *Reach._fields)
+        known, typical, limit = self.search.blocks.records.view(LABELS, "labels", *Reach._fields)
         lists = self.search.nearest(working, min(self.space.settings.min_points, len(known)))
         labels = np.where(lists.neighbours[:, 0] >= 0, known[lists.neighbours[:, 0]], np.int32(NOISE))
         # The core distance that it would have in the tree, where it counts itself.
@@ -134,8 +146,8 @@ class _Labeller:
             np.where(is_new, lists.distances[:, before_last], lists.distances[:, -1])
         )
         if self.allow_noise:
-            labels[is_new & (core > np.append(largest, 0)[labels])] = NOISE
-        return Prediction(labels, strengths(Reach(typical, largest), labels, core))
+            labels[is_new & (core > np.append(limit, 0)[labels])] = NOISE
+        return Prediction(labels, strengths(Reach(typical, limit), labels, core))
 
 
 def strengths(reach: Reach, labels: Indices, core: Floats) -> Floats:

@@ -138,11 +138,11 @@ def compare(
         else:
             blocks, runner = tree.blocks, stack.enter_context(_runner_for(tree, settled["client"]))
         scoring_tree = tree if "disco" in indices else None
-        at_once = (
-            1
-            if scoring_tree and not scoring_tree.is_whole
-            else _labellings_at_once(blocks, options.get("memory_limit"))
-        )
+        at_once = 1
+        # Otherwise each labelling has tasks of its own, and those already take every core.
+        if not blocks.approximate and (scoring_tree is None or scoring_tree.is_whole):
+            resources = measure(None, options.get("memory_limit"))
+            at_once, _ = stack.enter_context(budget.side_by_side(blocks.n_points, resources))
         remaining: Iterator[Labels] = islice(every, len(candidates.names))
         if classic.indices or true_labels:
             remaining = _gathered(remaining, blocks)
@@ -200,12 +200,6 @@ def _label_columns_in(
 def _runner_for(tree: Tree, client: ClientOption) -> Runner:
     """Workers cannot see a tree that is held in this process's memory."""
     return tree.runner() if client is None or tree.blocks.in_memory else Runner(active_client(client))
-
-
-def _labellings_at_once(blocks: Blocks, memory_limit: str | int | None) -> int:
-    if blocks.approximate:  # it searches the blocks for each labelling, and that already takes every core
-        return 1
-    return budget.side_by_side(blocks.n_points, measure(None, memory_limit))[0]
 
 
 def _gathered(candidates: Iterable[Labels], blocks: Blocks) -> Iterator[Labels]:

@@ -65,6 +65,7 @@ class TuneKeys(Section):
     min_clusters: Count | None = None
     max_clusters: Count | None = None
     max_noise: Share | None = None
+    model: PathOrUrl | None = None
 
 
 class Labelling(Section):
@@ -148,6 +149,11 @@ class JobFile(_TreeKeys):  # type: ignore[misc]
         """The columns of the points' table that hold labels, and so are no coordinates."""
         labellings = self.labellings.values()
         return sorted({each.column for each in labellings if each.column and each.path in (None, self.points)})
+
+    @property
+    def models(self) -> list[str]:
+        """The stores that its `tune` labellings write for `predict`."""
+        return [each.tune.model for each in self.labellings.values() if each.tune and each.tune.model]
 
     def labelling(self, name: str) -> Labelling:
         """A labelling, with what it leaves unsaid taken from the job."""

@@ -21,7 +21,7 @@ from disco_dist.options import Options, with_defaults
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
-from disco_dist.storage.result_place import check_out
+from disco_dist.storage.result_place import check_stores
 from disco_dist.tuning.request import make_request
 from disco_dist.tuning.stored_model import read_model
 from disco_dist.tuning.tuner import tune
@@ -37,7 +37,7 @@ def run_job(job: JobFile) -> dict[str, Any]:
     labellings = check_job(job)
     # Taken before the cluster starts, so that a run that overlaps last night's queues no workers.
     with exclusive(out):
-        summaries = _score_labellings(job, out, labellings)
+        summaries = _score_labellings(job, labellings)
         now = datetime.now(UTC).replace(microsecond=0)
         history = read_history(_history_location(job))
         results = {name: summary | _judge(job, name, summary, history, now) for name, summary in summaries.items()}
@@ -63,8 +63,14 @@ def check_job(job: JobFile) -> Labellings:
     if not points.exists() and not points.fs.glob(points.path):
         raise InputError(f"points: {points} does not exist.")
     read_history(_history_location(job))
+    inputs = [
+        job.points,
+        _tree_location(job),
+        _history_location(job),
+        *(job.labelling(name).path for name in job.labellings),
+    ]
+    check_stores([*(_scores_location(job, name) for name in job.labellings), *job.models], *inputs)
     for name in job.labellings:
-        check_out(_scores_location(job, name), job.points, job.labelling(name).path)
         _check_clustering(job, name)
     labellings = Labellings(lambda: _read_labellings(job))
     lengths = {name.partition(".")[2]: len(labels.codes) for name, labels in labellings.items()}
@@ -78,9 +84,12 @@ def _check_clustering(job: JobFile, name: str) -> None:
     labelling = job.labelling(name)
     try:
         if labelling.tune is not None:
-            make_request(job.random_state, **labelling.tune.model_dump())
+            make_request(job.random_state, **labelling.tune.model_dump(exclude={"model"}))
         elif labelling.predict is not None:
-            if Location.of(labelling.predict) in [_scores_location(job, other) for other in job.labellings]:
+            if Location.of(labelling.predict) in [
+                *map(Location.of, job.models),
+                *(_scores_location(job, other) for other in job.labellings),
+            ]:
                 raise InputError("this job replaces the store that it predicts from; copy that elsewhere first.")
             read_model(Location.of(labelling.predict))
     except InputError as error:
@@ -105,15 +114,19 @@ def _scores_location(job: JobFile, name: str) -> Location:
     return Location.of(job.out) / "scores" / f"{name}.zarr"
 
 
+def _tree_location(job: JobFile) -> Location:
+    return Location.of(job.tree or Location.of(job.out) / "tree.zarr")
+
+
 def _history_location(job: JobFile) -> Location:
     return Location.of(job.history or Location.of(job.out) / "history.jsonl")
 
 
-def _score_labellings(job: JobFile, out: Location, labellings: Labellings) -> dict[str, dict[str, Any]]:
+def _score_labellings(job: JobFile, labellings: Labellings) -> dict[str, dict[str, Any]]:
     summaries = {}
     with connect(**job.cluster_options) as client:
         # The points of a recurring job change; while they do not, the tree is reused.
-        options = job.options(store=job.tree or out / "tree.zarr", overwrite=True, client=client)
+        options = job.options(store=_tree_location(job), overwrite=True, client=client)
         tunes = any(labelling.tune is not None for labelling in job.labellings.values())
         # Before the tree, since points that the stored clustering cannot take should fail at once.
         predicted = {

@@ -1,8 +1,10 @@
-"""Sizes of memory: those that users write, and the machine's."""
+"""Sizes of memory, those that users write and the machine's, and giving freed memory back."""
 
+import ctypes
+import platform
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +17,8 @@ from disco_dist.errors import InputError
 LEAST_WORKER_MEMORY = "200MB"
 # By the controller's name in /proc/self/cgroup, which version 2 of cgroups leaves empty.
 CGROUP_LIMITS = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes", "memory.soft_limit_in_bytes")}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's mallopt
+SMALL_ARRAY, LARGEST_REUSED = 1 << 18, 1 << 25  # the latter is where glibc's own threshold ends up
 
 
 def parse_limit(limit: str | int) -> int:
@@ -62,3 +66,23 @@ def _cgroup_limits(root: Path) -> Iterator[int]:
                 for folder in (group, *group.parents):
                     with suppress(OSError, ValueError):  # no such file, or "max"
                         yield int((root / "sys/fs/cgroup" / controller / folder / name).read_text())
+
+
+@contextmanager
+def returning_freed_arrays() -> Iterator[None]:
+    """glibc keeps each thread's freed arrays for reuse. That is a quarter faster, and takes up to twice the memory."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+
+    def reuse_up_to(size: int) -> None:
+        libc.mallopt(M_MMAP_THRESHOLD, size)
+        libc.mallopt(M_TRIM_THRESHOLD, 2 * size)
+
+    reuse_up_to(SMALL_ARRAY)
+    libc.malloc_trim(0)
+    try:
+        yield
+    finally:
+        reuse_up_to(LARGEST_REUSED)

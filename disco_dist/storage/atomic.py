@@ -1,6 +1,7 @@
 """Files that a reader sees either as they were or complete."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,8 +36,11 @@ def replacing(target: Location) -> Iterator[IO[bytes]]:
         with _drafting(target.path, durable=True) as file:
             yield file
     else:
-        with target.fs.transaction, target.fs.open(target.path, "wb") as file:
-            yield file
+        # Uploaded only once it is whole, since some clients commit an open file even after an error.
+        with tempfile.TemporaryDirectory(prefix="disco-dist-") as folder:
+            with open(draft := os.path.join(folder, draft_name()), "wb") as file:
+                yield file
+            target.fs.put_file(draft, target.path)
 
 
 @contextmanager

@@ -2,11 +2,9 @@
 
 import gc
 import logging
-import os
 import sys
 import time
 import traceback
-from contextlib import suppress
 
 from disco_dist.errors import RunError
 from disco_dist.storage import nfs
@@ -40,24 +38,11 @@ def discard_or_warn(folder: Location) -> None:
 
 def _removed(folder: Location) -> bool:
     try:
-        _remove_all_that_can_be(folder.path) if folder.is_local else remove(folder)
-    except FileNotFoundError:
-        pass
+        nfs.refresh(folder)  # it may seem absent here
+        remove(folder)
     except Exception:  # each store's client has its own errors
         return False
     return True
-
-
-def _remove_all_that_can_be(folder: str) -> None:
-    if os.path.islink(folder):  # what it leads to is not ours
-        return os.unlink(folder)
-    nfs.refresh(Location(folder))  # workers have filled it
-    with os.scandir(folder) as listing:
-        entries = list(listing)
-    for entry in entries:
-        with suppress(OSError):
-            _remove_all_that_can_be(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
-    os.rmdir(folder)
 
 
 def _unmap() -> None:

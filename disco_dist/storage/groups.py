@@ -3,7 +3,6 @@
 import glob
 import json
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from disco_dist.errors import DamagedError, StoreError
+from disco_dist.storage import nfs
 from disco_dist.storage.atomic import DRAFT_PREFIX, draft_name, replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import LOCK_NAME, check_held
@@ -19,29 +19,37 @@ METADATA = "zarr.json"
 KIND = "disco_dist"
 
 
-def entries(location: Location) -> set[str]:
-    """The names directly inside a folder; none if it is absent."""
-    try:
-        paths = set(location.fs.ls(location.path, detail=False))
-    except (FileNotFoundError, NotADirectoryError):
-        return set()
-    # An object store's console makes a folder by writing an empty object under its name and a slash.
-    return {path.rstrip("/").rsplit("/", 1)[-1] for path in paths - {f"{location.path}/"}}
-
-
 def remove(location: Location) -> None:
     """Delete a file or a folder. Left to itself, fsspec's `rm` would take `run[1]` to mean `run1`."""
     check_held(location)
     fs, path = location.fs, location.path
     with suppress(FileNotFoundError):
         if location.is_local:
-            shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
+            _remove_local(path)
         elif not glob.has_magic(path):
             fs.rm(path, recursive=True)  # in bulk
         else:
             for found in sorted(fs.find(path, withdirs=True), reverse=True):
                 with suppress(FileNotFoundError):  # an object store's folders go with their last file
                     fs.rm_file(found)
+
+
+def _remove_local(path: str) -> None:
+    """All that can be removed is, before the first error is raised. What a link leads to is not ours."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        return os.unlink(path)
+    nfs.refresh(Location(path))  # workers have filled it
+    errors = []
+    for name in os.listdir(path):
+        try:
+            _remove_local(os.path.join(path, name))
+        except FileNotFoundError:  # macOS takes a file's attributes with it
+            pass
+        except OSError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    os.rmdir(path)
 
 
 def copy(source: Location, target: Location) -> None:
@@ -78,7 +86,7 @@ def own_attributes(
     with suppress(DamagedError):
         attributes = read_attributes(location)
     if attributes is None:
-        if all(map(is_leftover, entries(location))):
+        if all(map(is_leftover, location.entries())):
             return None
         if has_own_layout(location):
             raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.")
@@ -99,7 +107,7 @@ def is_leftover(name: str) -> bool:
 
 def visible_entries(location: Location) -> set[str]:
     """Without what a killed run or a file manager leaves."""
-    return {name for name in entries(location) if not is_leftover(name) and not name.startswith(".")}
+    return {name for name in location.entries() if not is_leftover(name) and not name.startswith(".")}
 
 
 def is_barely_begun(location: Location, *temporary: str) -> bool:

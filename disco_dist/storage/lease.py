@@ -118,11 +118,7 @@ class Lease:
 
     def _claims(self) -> set[Claim]:
         nfs.refresh(self._folder)
-        try:
-            paths = self._folder.fs.ls(self._folder.path, detail=False)
-        except FileNotFoundError:
-            return set()
-        return {claim for path in paths if (claim := Claim.named(path.rsplit("/", 1)[-1]))}
+        return {claim for name in self._folder.entries() if (claim := Claim.named(name))}
 
     def _delete(self, claims: Iterable[Claim]) -> None:
         for claim in claims:

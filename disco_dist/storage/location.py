@@ -11,6 +11,10 @@ import fsspec
 from disco_dist.errors import InputError
 from disco_dist.lazy import zarr
 
+# The attributes that macOS keeps beside each file on some volumes, its Finder's settings, and the empty object by which
+# an object store's console shows a folder.
+_NO_DATA = re.compile(r"/(\._[^/]*|\.DS_Store|)$")
+
 
 @dataclass(frozen=True, repr=False)
 class Location:
@@ -60,13 +64,22 @@ class Location:
         flavour = Path if self.is_local else PurePosixPath  # Windows ignores case
         return self.is_local == other.is_local and flavour(other.url).is_relative_to(self.url)
 
+    def entries(self) -> set[str]:
+        """The names directly inside this folder; none if it is absent."""
+        try:
+            paths = set(self.fs.ls(self.path, detail=False)) - {f"{self.path}/"}
+        except (FileNotFoundError, NotADirectoryError):
+            return set()
+        return {path.rstrip("/").rsplit("/", 1)[-1] for path in paths if not _NO_DATA.search(path.rstrip("/"))}
+
     def files(self) -> dict[str, int]:
         """The size of each file below this folder, by its path from here."""
         folder = f"{self.path.rstrip('/')}/"
         found = self.fs.find(self.path, detail=True).items()
-        # A key that ends in a slash is no file: it is how an object store's console shows a folder.
         return {
-            path[len(folder) :]: file["size"] for path, file in found if path.startswith(folder) and path[-1] != "/"
+            path[len(folder) :]: file["size"]
+            for path, file in found
+            if path.startswith(folder) and not _NO_DATA.search(path)
         }
 
     def exists(self) -> bool:

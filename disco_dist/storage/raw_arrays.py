@@ -1,9 +1,12 @@
 """Arrays kept as plain bytes in a file, with a checksum."""
 
+import ctypes
 import math
 import mmap
 import os
+import sys
 import threading
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +15,8 @@ from cachetools import LRUCache
 
 from disco_dist.arrays import Array
 from disco_dist.storage.location import Location
+
+MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
 
 _lock = threading.Lock()
 _verified: LRUCache[tuple[Any, ...], bool] = LRUCache(50_000)
@@ -69,14 +74,13 @@ def read_unchecked(file: Location, spec: Spec) -> Array:
 def mapped(file: Location, spec: Spec) -> Array:
     """Like `read`, for a local file, but only the pages that are used get loaded. Each process checks a file once.
 
-    A task often needs just the rim of a neighbouring block. The array holds a file descriptor while it lives.
+    A task often needs just the rim of a neighbouring block.
     """
     if 0 in spec.shape:
         return np.empty(spec.shape, spec.dtype)
     with open(file.path, "rb") as opened:
         status = os.fstat(opened.fileno())
-        # Copy-on-write, since Numba would compile every kernel again for read-only arrays.
-        pages = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_COPY)
+        pages = _map(opened.fileno(), status.st_size)
     array = np.ndarray(spec.shape, spec.dtype, pages, spec.offset)
     version = (file.path, status.st_ino, status.st_mtime_ns, status.st_ctime_ns, spec.offset, spec.checksum)
     with _lock:
@@ -86,6 +90,27 @@ def mapped(file: Location, spec: Spec) -> Array:
         with _lock:
             _verified[version] = True
     return array
+
+
+def _map(descriptor: int, size: int) -> mmap.mmap:
+    """Copy-on-write, since Numba would compile every kernel again for read-only arrays."""
+    if sys.platform == "win32":
+        return mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY)
+    if not size:
+        raise ValueError("truncated")
+    # Python's own map of a file keeps it open, and macOS allows only 256. So the file is laid over a map of nothing.
+    pages, access = mmap.mmap(-1, size, mmap.MAP_PRIVATE), mmap.PROT_READ | mmap.PROT_WRITE
+    start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+    if _system_map()(start, size, access, mmap.MAP_PRIVATE | MAP_FIXED, descriptor, 0) != start:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return pages
+
+
+@cache
+def _system_map() -> Any:
+    address, number = ctypes.c_void_p, ctypes.c_int
+    form = ctypes.CFUNCTYPE(address, address, ctypes.c_size_t, number, number, number, ctypes.c_long, use_errno=True)
+    return form(("mmap", ctypes.CDLL(None)))
 
 
 def _verify(array: Array, spec: Spec) -> None:

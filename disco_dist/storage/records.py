@@ -16,7 +16,7 @@ from disco_dist.lazy import zarr
 from disco_dist.storage import nfs, raw_arrays
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.cleanup import discard_or_warn
-from disco_dist.storage.groups import METADATA, entries, write_attributes
+from disco_dist.storage.groups import METADATA, write_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import check_held
 from disco_dist.storage.raw_arrays import Spec
@@ -207,8 +207,8 @@ class StoredRecords:
         location = self.root / folder
         nfs.refresh(location)
         if self._is_checkpoint(folder):
-            return {name.removesuffix(CHECKPOINT) for name in entries(location) if name.endswith(CHECKPOINT)}
-        return {name for name in entries(location) - {METADATA} if self.has(f"{folder}/{name}")}
+            return {name.removesuffix(CHECKPOINT) for name in location.entries() if name.endswith(CHECKPOINT)}
+        return {name for name in location.entries() - {METADATA} if self.has(f"{folder}/{name}")}
 
     def remove(self, folder: str) -> None:
         discard_or_warn(self.root / folder)

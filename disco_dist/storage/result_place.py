@@ -1,6 +1,8 @@
 """Where a result may go."""
 
 import os
+from collections.abc import Iterable
+from itertools import permutations
 from typing import Any
 
 from disco_dist.errors import InputError
@@ -24,3 +26,13 @@ def check_out(out: str | os.PathLike[str] | Location, *inputs: Any) -> None:
             raise InputError(f"{location} holds an input of this run; write the result somewhere else.")
     result_store.check_writable(location)
     check_permission(location)
+
+
+def check_stores(stores: Iterable[str | os.PathLike[str] | Location | None], *inputs: Any) -> None:
+    """Like `check_out`, for the several results of one run."""
+    locations = [Location.of(store) for store in stores if store is not None]
+    for one, other in permutations(locations, 2):
+        if one.holds(other):
+            raise InputError(f"{one} would hold two results or models; give each a place of its own.")
+    for location in locations:
+        check_out(location, *inputs)

@@ -18,7 +18,6 @@ from disco_dist.storage.groups import (
     KIND,
     METADATA,
     copy,
-    entries,
     is_barely_begun,
     own_attributes,
     read_attributes,
@@ -53,7 +52,7 @@ def _own_attributes(location: Location) -> dict[str, Any] | None:
 
 
 def _has_own_layout(location: Location) -> bool:
-    return (entries(location) | entries(location / INCOMING)) >= ALWAYS or is_barely_begun(location, INCOMING)
+    return (location.entries() | (location / INCOMING).entries()) >= ALWAYS or is_barely_begun(location, INCOMING)
 
 
 def _members(location: Location) -> list[str]:
@@ -61,7 +60,7 @@ def _members(location: Location) -> list[str]:
     try:
         return list((_own_attributes(location) or {}).get("members", []))
     except DamagedError:
-        names = entries(location)
+        names = location.entries()
         return sorted(
             names & {*ALWAYS, INDEX, *["labels", "candidates", MODEL, MODEL_POINTS] * ("candidates" in names)}
         )
@@ -160,7 +159,7 @@ def _commit(location: Location) -> None:
         write_attributes(location, {**HEADER, "complete": False, "members": [*old_members, *new["members"]]})
         for name in set(old_members) - set(new["members"]):
             remove(location / name)
-        for name in entries(incoming) & set(new["members"]):
+        for name in incoming.entries() & set(new["members"]):
             remove(location / name)
             if location.is_local:
                 os.rename((incoming / name).path, (location / name).path)

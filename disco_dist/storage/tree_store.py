@@ -9,7 +9,7 @@ from typing import Any
 import xxhash
 
 from disco_dist.errors import DamagedError, StoreError
-from disco_dist.storage.groups import KIND, METADATA, entries, is_barely_begun, own_attributes, remove, write_attributes
+from disco_dist.storage.groups import KIND, METADATA, is_barely_begun, own_attributes, remove, write_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import CHECKPOINT, WORK
 
@@ -50,6 +50,11 @@ class Manifest:
     pieces: dict[str, Any] | None = None  # how they are joined, if the dendrogram is not whole
     stored_bytes: dict[str, int] = field(default_factory=dict)
     complete: bool = False
+
+    @property
+    def lacks_tolerance(self) -> bool:
+        """Whether it is an approximate tree of release 0.1, which nothing held to one."""
+        return self.settings.get("method") == "approximate" and "tolerance" not in self.settings
 
 
 def read_manifest(location: Location) -> Manifest | None:
@@ -92,7 +97,7 @@ def was_finished(location: Location) -> bool:
 def _lasting_folders(location: Location) -> list[str]:
     return sorted(
         name
-        for name in entries(location)
+        for name in location.entries()
         if name.split("-")[0] in (DENDROGRAM, PIECES, ROUTES, BLOCKS, CELLS, MAP, REDUCTION, NEIGHBOURS)
     )
 

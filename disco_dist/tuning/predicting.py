@@ -23,10 +23,10 @@ class PredictOptions(TableOptions, MemoryOptions, total=False):
 
 
 def predict(store: Path, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]) -> Prediction:
-    """Label new points from the store that `tune(out=...)` wrote.
+    """Label new points from the store that `tune(model=...)` wrote.
 
-    A point gets the label of its nearest clustered or noise point, and is noise too if it lies in a sparser place
-    than any point of that cluster.
+    A point gets the label of its nearest clustered or noise point, and is noise too if it lies in a far sparser
+    place than is usual in that cluster.
 
     Parameters
     ----------

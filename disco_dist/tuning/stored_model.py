@@ -1,13 +1,14 @@
-"""What `tune` stores beside its result, so that new points can be labelled from that store alone."""
+"""The store of `tune(model=...)`: the winner's result, with all that it takes to label new points."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from disco_dist.arrays import Array, Indices
+from disco_dist.arrays import Array
 from disco_dist.building.new_points import Space
 from disco_dist.building.reduction import Reduction
-from disco_dist.clustering.prediction import NO_PREDICTION, Model, Reach
+from disco_dist.clustering.prediction import NO_PREDICTION, Model, Reach, core_limits
 from disco_dist.errors import StoreError
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
@@ -33,14 +34,17 @@ def tables(model: Model) -> dict[str, dict[str, Array]]:
     return {MODEL: {name: values.ravel() for name, values in fields.items()}}
 
 
-def write_arrays(model: Model, labels: Indices, writer: ArrayWriter) -> None:
-    has_array = not (model.space.is_sparse or model.space.geometry.is_given)
-    for name, values in [("labels", labels), *[(MODEL_POINTS, model.points)] * has_array]:
+def arrays(model: Model) -> dict[str, Any]:
+    return {} if model.space.is_sparse else {MODEL_POINTS: model.points}
+
+
+def write_arrays(named: Mapping[str, Any], writer: ArrayWriter) -> None:
+    for name, values in named.items():
         first = values[:1]
         rows = min(CHUNK_ROWS, max(1, CHUNK_VALUES // first.size))
         writer.create(values.shape[0], rows, {name: first})
         with Runner() as runner:
-            runner.map("Writing the model", _write, (writer, name, values), threads.slices(values.shape[0], rows))
+            runner.map("Writing the winner", _write, (writer, name, values), threads.slices(values.shape[0], rows))
 
 
 def _write(shared: tuple[ArrayWriter, str, Any], rows: slice) -> None:
@@ -51,8 +55,8 @@ def _write(shared: tuple[ArrayWriter, str, Any], rows: slice) -> None:
 def read_model(location: Location) -> Model:
     stored = result_store.open_verified(location)
     if MODEL not in stored.attributes:
-        cause = "is from release 0.1, which kept no points" if "tuning" in stored.attributes else "is not from tune"
-        raise StoreError(f"{location} {cause}; to label new points, run tune with --out.")
+        cause = "holds the results of tune, without the points" if "tuning" in stored.attributes else "is not from tune"
+        raise StoreError(f"{location} {cause}; to label new points, run tune with --model (model=).")
     summary, table = stored.attributes["summary"], stored.table(MODEL)
     settings = Settings(**{name: stored.attributes["settings"][name] for name in Settings.__annotations__})
     reduction = None
@@ -68,4 +72,7 @@ def read_model(location: Location) -> Model:
         points = SparseRows.from_fields(values, columns, lengths, space.n_columns)
     else:
         points = stored.column(MODEL_POINTS)
-    return Model(space, points, table["labels"], Reach(table["typical"], table["largest"]))
+    if "limit" not in table:  # release 0.2 kept each cluster's largest height. Core distances are near the heights.
+        from_cores = core_limits(stored.column("labels")[:], stored.column("core_distance")[:])
+        table["limit"] = from_cores if settings.min_points > 1 else table["largest"]
+    return Model(space, points, table["labels"], Reach(table["typical"], table["limit"]))

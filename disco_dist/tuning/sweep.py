@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from disco_dist.arrays import Indices
-from disco_dist.building.budget import TREE_BYTES_PER_ROW, side_by_side
 from disco_dist.building.searching_again import MemoryOptions
 from disco_dist.clustering import dbscan, density_peaks, kmeans, mdcut
 from disco_dist.clustering.density_levels import Level
 from disco_dist.clustering.density_sample import DensitySample
 from disco_dist.clustering.hdbscan import CondensedTree, Hierarchy
 from disco_dist.clustering.neighbourhoods import Neighbourhoods, find_neighbourhoods
-from disco_dist.execution.resources import measure
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.clustering import cuts
@@ -21,17 +19,12 @@ from disco_dist.tuning import grids
 from disco_dist.tuning.ranking import Candidate, CandidateRanking
 from disco_dist.tuning.request import Request
 
-CLUSTERER_BYTES_PER_ROW = 15
-HIERARCHY_BYTES_PER_ROW = 29
 
-
-def sweep(trees: Sequence[Tree], request: Request, memory: MemoryOptions) -> CandidateRanking:
+def sweep(
+    trees: Sequence[Tree], request: Request, memory: MemoryOptions, at_once: int, cache_bytes: int
+) -> CandidateRanking:
     """Passes over the points run where the tree's tasks do. Candidates run on threads here, beside the dendrogram."""
     tree = trees[0]
-    resources, held = measure(tree.runner().client, memory.get("memory_limit")), TREE_BYTES_PER_ROW * (len(trees) - 1)
-    at_once, cache_bytes = side_by_side(
-        tree.shape[0], resources, HIERARCHY_BYTES_PER_ROW + held, CLUSTERER_BYTES_PER_ROW
-    )
     if tree.blocks.approximate:  # scoring then makes a pass over the blocks, which fills the cores by itself
         at_once = 1
     with Runner(at_once=at_once, cache_bytes=cache_bytes) as runner:

@@ -11,14 +11,17 @@ import numpy as np
 
 from disco_dist.api import build
 from disco_dist.arrays import Indices
+from disco_dist.building import budget
 from disco_dist.building.prepare import Input, check_coordinates
 from disco_dist.building.searching_again import MemoryOptions, memory_options
-from disco_dist.clustering.prediction import Model, Prediction
+from disco_dist.clustering.prediction import NO_PREDICTION, Model, Prediction
 from disco_dist.errors import InputError
+from disco_dist.execution.resources import measure
 from disco_dist.options import TreeOptions, takes_options, with_defaults
 from disco_dist.report.text import advice
 from disco_dist.result import Result
-from disco_dist.storage.result_place import check_out
+from disco_dist.storage.location import Location
+from disco_dist.storage.result_place import check_stores
 from disco_dist.tree import Path, Tree
 from disco_dist.tuning import stored_model
 from disco_dist.tuning.predicting import PredictOptions, predict_all
@@ -126,6 +129,7 @@ def tune(
     max_clusters: int | None = None,
     max_noise: float | None = None,
     out: Path | None = None,
+    model: Path | None = None,
     label_column: str | Sequence[str] | None = None,
     **options: Unpack[TreeOptions],
 ) -> Tuning:
@@ -154,7 +158,9 @@ def tune(
     min_clusters, max_clusters, max_noise : optional
         Limits on the winner's number of clusters and its share of noise, from 0 to 1.
     out : path or URL, optional
-        A Zarr group for the winner's labels and scores, the table of candidates, and what `predict` needs.
+        A Zarr group for the winner's labels and scores, and the table of candidates.
+    model : path or URL, optional
+        A Zarr group for the same and for what `predict` needs, the points included.
     label_column : optional
         Columns of a table to leave out. Their labels are never read.
     **options
@@ -189,8 +195,9 @@ def tune(
         max_noise=max_noise,
     )
     memory = memory_options(options)
-    if out is not None:
-        check_out(out, X, options.get("store"))
+    check_stores([out, model], X, options.get("store"))
+    if model is not None and (X.settings.metric if isinstance(X, Tree) else options.get("metric")) == "precomputed":
+        raise InputError(NO_PREDICTION)
     *fewer, most = min_points_grid(min_points) or [X.settings.min_points if isinstance(X, Tree) else 5]
     if fewer and (isinstance(X, Tree) or options.get("store") is not None):
         raise InputError("a built or stored tree has one min_points; to try several, pass the points and no store.")
@@ -199,26 +206,44 @@ def tune(
         X.check_options(asked, "random_state", *MemoryOptions.__annotations__)
         if request.needs_coordinates:
             check_coordinates(request.needs_coordinates, X.blocks.geometry, X.blocks.is_sparse)
-        return _tune_tree(X, request, memory, out)
+        return _tune_tree(X, request, memory, out, model)
     given = Input(
         X, label_column, needs_whole=True, needs_coordinates=request.needs_coordinates, fewer_min_points=tuple(fewer)
     )
     with ExitStack() as stack:
         tree = stack.enter_context(build(given, with_defaults(options, min_points=most)))
-        tuning = _tune_tree(tree, request, memory, out)
+        tuning = _tune_tree(tree, request, memory, out, model)
         if tuning._tree is not None:
             stack.pop_all()
         return tuning
 
 
-def _tune_tree(widest: Tree, request: Request, memory: MemoryOptions, out: Path | None) -> Tuning:
+def _tune_tree(
+    widest: Tree, request: Request, memory: MemoryOptions, out: Path | None, model_store: Path | None
+) -> Tuning:
+    rows, resources = widest.shape[0], measure(widest.runner().client, memory.get("memory_limit"))
+    budget.check_whole(rows, resources, held := budget.tuning_bytes_per_row(1 + len(widest.narrower())))
+    each = budget.CLUSTERER_BYTES_PER_ROW
+    with budget.side_by_side(rows, resources, held - each, each) as allowed:
+        return _choose(widest, request, memory, out, model_store, *allowed)
+
+
+def _choose(
+    widest: Tree,
+    request: Request,
+    memory: MemoryOptions,
+    out: Path | None,
+    model_store: Path | None,
+    at_once: int,
+    cache_bytes: int,
+) -> Tuning:
     import pandas as pd
 
     if (most := max(request.kmeans_clusters, default=0)) > (n_points := widest.blocks.n_points):
         raise InputError(f"kmeans_clusters goes up to {most:,}, but there are only {n_points:,} points.")
     widest.gather(memory.get("memory_limit"))
     trees = {tree.settings.min_points: tree for tree in (*widest.narrower(), widest)}
-    scored = sweep(list(trees.values()), request, memory)
+    scored = sweep(list(trees.values()), request, memory, at_once, cache_bytes)
     ranking, labels = scored.best_first(), scored.leading_labels
     if not ranking[0].evaluation.eligible:
         raise InputError(_none_within_limits(ranking))
@@ -227,20 +252,25 @@ def _tune_tree(widest: Tree, request: Request, memory: MemoryOptions, out: Path 
     summary = _summary(tree, request, ranking, winner.summary()["separated"], scored.chance_prominence)
     if is_copied := model.is_worth_copying:
         model = model.in_memory()
+    arrays, tables, attributes = {"labels": labels}, {"candidates": table}, {"tuning": summary}
     result = tree.result(
-        winner,
-        out,
-        write_more=partial(stored_model.write_arrays, model, labels),
-        tables={"candidates": table, **stored_model.tables(model)},
-        attributes={"tuning": summary, **stored_model.attributes(model)},
+        winner, out, write_more=partial(stored_model.write_arrays, arrays), tables=tables, attributes=attributes
     )
+    if model_store is not None:
+        tree.result(
+            winner,
+            model_store,
+            write_more=partial(stored_model.write_arrays, arrays | stored_model.arrays(model)),
+            tables=tables | stored_model.tables(model),
+            attributes=attributes | stored_model.attributes(model),
+        )
     if not summary["has_structure"]:
         logger.warning(no_structure(result))
     if tree is not widest and out is None:
         tree.close()  # its result's map is made while the points are there
-    if not is_copied and result.location is not None:
-        model = stored_model.read_model(result.location)
-    needed = widest if not is_copied and out is None else None
+    if not is_copied and model_store is not None:
+        model = stored_model.read_model(Location.of(model_store))
+    needed = widest if not is_copied and model_store is None else None
     frame = pd.DataFrame({name: column.tolist() for name, column in table.items()})
     # A copy, since a result in memory goes on reading the labels that it scored.
     return Tuning(labels.copy(), frame, result, summary, model, needed)

@@ -106,7 +106,7 @@ def test_a_descent_of_sparse_rows_is_kept_only_if_the_audit_passes(quality, is_k
 def test_sparse_rows_are_tuned_predicted_verified_and_drawn(tmp_path):
     new, truth = texts(100, seed=1)
     for options in ({"metric": "cosine"}, {"pca": 4}):
-        tuning = tune(SPARSE, out=tmp_path / "best.zarr", block_size=90, **options)
+        tuning = tune(SPARSE, model=tmp_path / "best.zarr", block_size=90, **options)
         assert adjusted_rand_score(LABELS[LABELS >= 0], tuning.labels[LABELS >= 0]) > 0.95
         labels = predict(tmp_path / "best.zarr", scipy.sparse.csr_array(new), allow_noise=False).labels
         assert adjusted_rand_score(truth[truth >= 0], labels[truth >= 0]) > 0.95

@@ -49,28 +49,9 @@ def test_workers_of_a_read_only_install_compile_once(tmp_path):
         run = subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
         assert json.loads(run.stdout)["score"] == pytest.approx(oracle.samples(POINTS, LABELS).mean())
         assert ("Compiling" in run.stderr) == compiles
-        caches.append({file: file.stat().st_mtime_ns for file in (tmp_path / "home").rglob("*.nb?")})
+        caches.append({file: file.stat().st_mtime_ns for file in (tmp_path / "home").rglob("*.kernel")})
     assert any("find_outsiders" in file.name for file in caches[0])  # a kernel that only workers run
     assert caches[0] == caches[1]
-
-
-def test_kernels_load_with_nowhere_to_cache_them(tmp_path):
-    (tmp_path / "home").touch()
-    (temporary := tmp_path / "temporary").mkdir()
-    environment = unwritable_install(tmp_path / "site", tmp_path / "home", "disco_dist")
-    # It insists on a cache as PyNNDescent does, which would take half a minute to import without one.
-    (stand_in := tmp_path / "site" / "pynndescent").mkdir()
-    (stand_in / "__pycache__").touch()
-    (stand_in / "__init__.py").write_text("import numba\n@numba.njit(cache=True)\ndef one():\n    return 1\n")
-    program = (
-        "import numpy as np; from disco_dist.kernels.cells import descent; from disco_dist.kernels.tree import edges;"
-        "print(descent.load_pynndescent().__file__, edges.look_up(np.arange(5, 9), np.int32([2])))"
-    )
-    output = subprocess.check_output(
-        [sys.executable, "-c", program], text=True, env=environment | {"TMPDIR": temporary}
-    )
-    assert output == f"{tmp_path}/site/pynndescent/__init__.py [7]\n"
-    assert not list(temporary.iterdir())
 
 
 def test_help_loads_no_numeric_library():

@@ -6,6 +6,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -103,6 +104,30 @@ def test_texts(workflows, tmp_path, monkeypatch):
     assert written["text"].tolist() == [*texts, "'=the"]
     assert adjusted_rand_score(topics, written["label"][:300]) > 0.9
     assert np.isnan(written["score"][300])
+
+
+def test_texts_with_bertopic_give_outliers_to_their_own_topics(workflows, tmp_path, monkeypatch):
+    """With a stand-in for BERTopic, which like it sends all outliers to topic 0 if they go by probabilities."""
+
+    class Topics(SimpleNamespace):
+        def fit(self, texts):
+            self.topics_ = [0, 1, -1]
+            return self
+
+        def reduce_outliers(self, texts, topics, strategy):
+            return [0, 1, int(strategy != "probabilities")]
+
+        def update_topics(self, texts, topics):
+            self.topics_ = topics
+
+        def get_document_info(self, texts):
+            return pd.DataFrame({"Topic": self.topics_})
+
+    monkeypatch.setitem(sys.modules, "bertopic", SimpleNamespace(BERTopic=Topics))
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"text": ["a", "b", "c"]}).to_csv("texts.csv")
+    run_script(workflows / "texts.py", "texts.csv", "--bertopic", "model", "--reduce-outliers")
+    assert pd.read_parquet("topics.parquet")["Topic"].tolist() == [0, 1, 1]
 
 
 def test_cells(workflows, tmp_path, monkeypatch, capsys):

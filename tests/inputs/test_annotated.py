@@ -91,7 +91,7 @@ def test_a_matrix_of_a_file_goes_by_its_key(tmp_path):
 def test_a_matrix_is_described_and_new_cells_need_the_same_genes(tmp_path):
     genes = pd.DataFrame({"kind": pd.Categorical(list("abab"))}, list("wxyz"))
     cells = write_annotated(tmp_path / "a.h5ad", X=REDUCED, obs=OBS, obsm=OBSM, var=genes)
-    result = tune(cells, algorithms="hdbscan", out=tmp_path / "best.zarr").result
+    result = tune(cells, algorithms="hdbscan", model=tmp_path / "best.zarr").result
     for points in (cells, f"{cells}/X_pca"):
         pd.testing.assert_frame_equal(describe_clusters(result, points), describe_clusters(result, REDUCED))
     assert (predict(tmp_path / "best.zarr", cells).labels == result.part("cluster")[:]).all()

@@ -1,17 +1,20 @@
 """Stores of every released format must keep opening.
 
 Each archive holds the points and labels, an exact and an approximate tree, and a result, as that release wrote them.
+That of version 2 also has a sparse tree, one in pieces, the model of `tuned.npy`, and a job with its history.
 Add one when a format version is released, and never rewrite one.
 """
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from disco_dist import StoreError, build_tree, dbscan, open_result, open_tree, write_report
+from disco_dist import StoreError, build_tree, dbscan, open_result, open_tree, predict, write_report
 from tests import oracle
+from tests.support.scoring import invoke
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda archive: archive.stem)
@@ -21,12 +24,38 @@ def release(request, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["exact", "approximate"])
-def test_trees_score_cluster_and_are_reused(release, method):
+def test_trees_score_and_cluster(release, method):
     folder, points, labels = release
     tree = open_tree(folder / method)
     np.testing.assert_allclose(tree.score(labels).samples, oracle.samples(points, labels), atol=1e-9)
     np.testing.assert_array_equal(dbscan(tree, 3.0) == -1, dbscan(build_tree(points), 3.0) == -1)
-    assert build_tree(points, method=method, store=folder / method, overwrite=True).n_blocks == tree.n_blocks > 1
+
+
+@pytest.mark.parametrize("method", ["exact", "approximate"])
+def test_trees_are_reused_unless_no_tolerance_held_them(release, method, caplog):
+    folder, points, _ = release
+    is_doubtful = method == "approximate" and not (folder / "model").exists()
+    n_blocks = open_tree(folder / method).n_blocks
+    assert ("edges may be wrong" in caplog.text) == is_doubtful
+    if is_doubtful:
+        with pytest.raises(StoreError, match=r"release 0\.1, whose edges may be wrong.*overwrite"):
+            build_tree(points, method=method, store=folder / method)
+    tree = build_tree(points, method=method, store=folder / method, overwrite=True)
+    assert tree.n_blocks == (1 if is_doubtful else n_blocks)
+    assert n_blocks > 1
+    assert tree.score(np.arange(len(points)) % 2).summary["error"] is not None
+
+
+def test_the_further_stores_of_version_2(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("version-2.zip"), tmp_path)
+    points, labels, tuned = (np.load(tmp_path / f"{name}.npy") for name in ("points", "labels", "tuned"))
+    for name in ("sparse", "pieces"):
+        scores = open_tree(tmp_path / name).score(labels).samples
+        np.testing.assert_allclose(scores, oracle.samples(points, labels), atol=1e-9)
+    assert predict(tmp_path / "model", tuned).labels.tolist() == [0] * 150 + [1] * 150 + [0]
+    assert predict(tmp_path / "model", [[0, 20], [0, 0], [100, 0]]).labels.tolist() == [-1, 0, 1]  # beside a stray
+    for night in json.loads(invoke("run", tmp_path / "job.yaml", "--json").stdout)["labellings"].values():
+        assert night["baseline_score"] == pytest.approx(night["score"])
 
 
 def test_results_open_whole(release):

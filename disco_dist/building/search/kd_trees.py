@@ -21,7 +21,7 @@ from disco_dist.kernels.tree.edges import Edges, joined, lightest_per_group, no_
 from disco_dist.storage.records import WORK
 
 FINDS = f"{WORK}/finds"
-MOST_BLOCKS_HELD = 8  # each keeps files open
+MOST_BLOCKS_HELD = 8
 MOST_POINTS_HELD = 1_000_000
 
 

@@ -1,12 +1,7 @@
 """First guesses at a block's neighbours, from PyNNDescent."""
 
-import atexit
-import importlib
-import shutil
-import tempfile
 import threading
 import warnings
-from types import ModuleType
 
 import numba
 import numpy as np
@@ -14,7 +9,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.kernels.cells.cell_index import reduced_distance
-from disco_dist.kernels.jit import borrowing
+from disco_dist.kernels.jit import borrowing, caching
 from disco_dist.kernels.lists import Lists, insert, is_listed
 
 FEWEST_TREES = 4
@@ -24,21 +19,13 @@ NARROWEST_IN_BYTES = 16  # a narrower descent is over before its codes have paid
 _one_at_a_time = threading.Lock()
 
 
-def load_pynndescent() -> ModuleType:
-    """On first use, since the import takes seconds."""
-    try:
-        return importlib.import_module("pynndescent")
-    except RuntimeError:  # it insists on a cache, and neither the install nor the user's cache folder is writable
-        numba.config.CACHE_DIR = tempfile.mkdtemp(prefix="disco-dist-kernels-")
-        atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
-        return importlib.import_module("pynndescent")
-
-
 def descend(points: Array, width: int, metric: str, in_bytes: bool, seed: int, cores: int) -> Indices:
     """Per point, about its `width` nearest, or -1. `in_bytes` says that 8 bits per value tell neighbours apart."""
-    with _one_at_a_time, warnings.catch_warnings():
+    with _one_at_a_time, caching("pynndescent"), warnings.catch_warnings():
+        from pynndescent import NNDescent  # on first use, since the import takes seconds
+
         warnings.filterwarnings("ignore", "Failed to correctly find")  # short lists are filled by later searches
-        index = load_pynndescent().NNDescent(
+        index = NNDescent(
             points,
             metric=metric,
             n_neighbors=min(width, points.shape[0] - 1),
