@@ -87,6 +87,10 @@ class ReducedPoints:
         return self.given.columns
 
     @property
+    def origins(self) -> tuple[int, ...] | None:
+        return self.given.origins
+
+    @property
     def index(self) -> Any:
         return self.given.index
 

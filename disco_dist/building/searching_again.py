@@ -67,6 +67,7 @@ class WorkingPoints:
     chunk_rows: int = 1
     chunk_bytes: int = 0
     columns: None = None
+    origins: None = None
     index: None = None
     row_order: None = None
 

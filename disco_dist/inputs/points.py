@@ -17,7 +17,7 @@ from disco_dist.inputs.forms import open_input, table_if_structured
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.floats import may_lose_digits
 from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position
-from disco_dist.inputs.matrices.matrix_points import MatrixPoints, plan_conversion
+from disco_dist.inputs.matrices.matrix_points import MatrixPoints, check_origins, plan_conversion
 from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
 from disco_dist.inputs.matrices.staging import create_staged, stage
 from disco_dist.inputs.messages import listing, quoted
@@ -46,6 +46,7 @@ def open_points(
     files: FileOptions = FileOptions(),
     allow_missing_chunks: bool = False,
     may_translate: bool = False,
+    origins: Sequence[int] | None = None,
     may_be_distances: bool = False,
     on_globe: bool = False,
 ) -> PointSource:
@@ -70,6 +71,9 @@ def open_points(
     may_translate
         The metric ignores translation, so a column of whole numbers beyond 2**53 may be moved next to zero.
         Otherwise such numbers are refused wherever a float would round them.
+    origins
+        Those of other points, to subtract in place of any that `may_translate` would choose; empty for none.
+        The differences are exact wherever a float holds them, and are rounded elsewhere.
     on_globe
         The metric takes latitude first, so columns named as longitude and latitude are swapped.
     """
@@ -86,6 +90,8 @@ def open_points(
     if isinstance(opened, SparseMatrix):
         if columns or excluded or label_columns:
             raise InputError(f"{opened.name} is sparse, so its columns cannot be chosen here; slice it first.")
+        if any(origins or ()):
+            raise InputError(f"{opened.name} is sparse, so it cannot be shifted as the clustered points were.")
         checked = opened.checked()
         return replace(checked.portable(scratch) if for_workers else checked, **known)
     if may_be_distances:
@@ -96,16 +102,16 @@ def open_points(
         label_columns = [column for column in label_columns if column not in members]
     opened = table_if_structured(opened)
     if isinstance(opened, Table):
-        from disco_dist.inputs.tables.table_points import feature_positions  # Only tables need Arrow.
+        from disco_dist.inputs.tables.table_points import TableConversion, feature_positions  # Only tables need Arrow.
         from disco_dist.inputs.tables.table_staging import table_matrix
 
         positions = feature_positions(opened, columns, excluded, label_columns, labellings)
         if on_globe and len(positions) == 2:
             positions = _latitude_first(opened, positions, are_named=columns is not None)
-        matrix = table_matrix(
-            opened, positions, scratch, files.client if for_workers else None, may_translate, for_workers
-        )
-        points = MatrixPoints.of_floats(matrix, tuple(opened.column_names[position] for position in positions))
+        conversion, blocks = TableConversion.begin(opened, positions, may_translate, origins)
+        matrix = table_matrix(opened, conversion, blocks, scratch, files.client if for_workers else None, for_workers)
+        names = tuple(opened.column_names[position] for position in positions)
+        points = MatrixPoints.of_floats(matrix, names, conversion.origins)
         points = replace(points, index=opened.index, row_order=opened.row_order)
     else:
         label_columns += [str(column_position(opened, column)) for column in excluded or ()]
@@ -116,7 +122,7 @@ def open_points(
             refuse_absent_rows(opened)
         if columns is None and labellings:
             label_columns += _columns_holding(opened, labellings, label_columns)
-        points = _matrix_points(opened, columns, label_columns, scratch, for_workers, may_translate)
+        points = _matrix_points(opened, columns, label_columns, scratch, for_workers, may_translate, origins)
     if columns is None and excluded is None:
         _refuse_distances(opened.name, points)
     return replace(points, **known)
@@ -180,22 +186,28 @@ def _matrix_points(
     scratch: Callable[[], Location],
     for_workers: bool,
     may_translate: bool,
+    origins: Sequence[int] | None,
 ) -> MatrixPoints:
     conversion, shape = plan_conversion(matrix, columns, left_out)
     names = None if conversion.positions is None else tuple(map(str, conversion.positions))
-    if may_translate and may_lose_digits(matrix.dtype):
+    check_origins(origins, shape[1], matrix.name)
+    if origins is not None:
+        conversion = conversion.imposing(origins)
+    elif may_translate and may_lose_digits(matrix.dtype):
         conversion = conversion.translated(next(matrix.blocks()))
 
+    converted: SeekableMatrix
     if isinstance(matrix, DaskMatrix) and for_workers:  # otherwise the active cluster may not see the scratch folder
-        staged = create_staged(scratch(), shape, conversion.dtype)
-        matrix.store(conversion, staged.array)
-        return MatrixPoints.of_floats(staged, names)
-    if not isinstance(matrix, SeekableMatrix) or (for_workers and not matrix.is_portable):
-        return MatrixPoints.of_floats(stage(matrix.name, map(conversion, matrix.blocks()), scratch()), names)
-    if isinstance(matrix, MemoryMatrix) and matrix.dtype == object:
+        converted = create_staged(scratch(), shape, conversion.dtype)
+        matrix.store(conversion, converted.array)
+    elif not isinstance(matrix, SeekableMatrix) or (for_workers and not matrix.is_portable):
+        converted = stage(matrix.name, map(conversion, matrix.blocks()), scratch())
+    elif isinstance(matrix, MemoryMatrix) and matrix.dtype == object:
         # Python objects are slow to convert, so it is done once and not at each read.
-        return MatrixPoints.of_floats(MemoryMatrix(matrix.name, conversion(matrix.array)), names)
-    return MatrixPoints(matrix, conversion, shape, matrix.chunk_rows, names)
+        converted = MemoryMatrix(matrix.name, conversion(matrix.array))
+    else:
+        return MatrixPoints(matrix, conversion, shape, matrix.chunk_rows, names, conversion.origins)
+    return MatrixPoints.of_floats(converted, names, conversion.origins)
 
 
 def _refuse_distances(name: str, points: PointSource) -> None:

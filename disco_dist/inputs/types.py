@@ -48,6 +48,10 @@ class PointSource(Protocol):
         """The names of the columns in use, for input that has names."""
 
     @property
+    def origins(self) -> tuple[int, ...] | None:
+        """What was subtracted from each column, or None if nothing was."""
+
+    @property
     def index(self) -> Any:
         """The index of a pandas object, and otherwise None."""
 

@@ -80,6 +80,28 @@ def test_long_whole_numbers_are_moved_or_refused(points, csv_file, form):
         points.read(X)
 
 
+@pytest.mark.parametrize("for_workers", [False, True])
+@pytest.mark.parametrize("form", LONG_NUMBER_FORMS)
+def test_origins_are_told_and_can_be_imposed(points, csv_file, form, for_workers):
+    X, first = LONG_NUMBER_FORMS[form](csv_file), int(NANOSECONDS[0])
+    assert points(X, may_translate=True, for_workers=for_workers).origins == (first, 0)
+    source = points(X, may_translate=True, origins=(first - 10, 2), for_workers=for_workers)
+    assert source.origins == (first - 10, 2)
+    assert_array_equal(whole(source), [[10, 3], [17, 4], [7, 5], [1010, 6]])
+    source = points(X, may_translate=True, origins=(), for_workers=for_workers)
+    assert source.origins is None
+    assert_array_equal(whole(source)[:, 0], NANOSECONDS.astype(float))
+    with refused("has 2 columns, but the clustered points had 3"):
+        points(X, origins=(first, 0, 0))
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, np.ma.array, pd.DataFrame, lambda X: pd.Series(list(X))])
+@pytest.mark.parametrize(("dtype", "value"), [("f8", 2**60), ("f4", 2**60), ("O", 2.0**60), ("i2", 5), ("i8", 5)])
+def test_origins_are_imposed_on_floats_and_small_integers(points, wrap, dtype, value):
+    rows = points.read(wrap(np.array([[value, 7]], dtype)), origins=(2**60 + 1, 0))
+    assert_array_equal(rows, [[float(int(value) - 2**60 - 1), 7]])
+
+
 def test_long_whole_numbers_beside_missing_ones_keep_their_digits(points):
     X = pd.DataFrame({"time": pd.array([None, *NANOSECONDS], dtype="Int64")})
     assert_array_equal(points.read(X, may_translate=True).ravel(), [np.nan, 0, 7, -3, 1000])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +19,7 @@ from disco_dist.inputs.matrices.floats import (
     origin_of,
 )
 from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position, rows_per_block
+from disco_dist.inputs.messages import counted
 from disco_dist.inputs.types import RowOrder
 
 
@@ -30,19 +31,25 @@ class Conversion:
     dtype: np.dtype[Any]
     positions: tuple[int, ...] | None = None
     origins: tuple[int, ...] | None = None
+    may_round: bool = False
 
     def __call__(self, rows: Array) -> Array:
         rows = self._select(rows)
         if isinstance(rows, np.ma.MaskedArray):
             is_masked = np.ma.getmaskarray(rows)
             # What lies under the mask may be any number, so the column's origin stands in for it.
-            stand_ins = np.array(self.origins or 0, dtype=rows.dtype)
+            stand_ins = np.array(0 if self.may_round else self.origins or 0, dtype=rows.dtype)
             return np.where(is_masked, np.nan, self._to_floats(np.where(is_masked, stand_ins, rows.data)))
         return self._to_floats(rows)
 
     def translated(self, first_rows: Array) -> "Conversion":
         origins = tuple(origin_of(column) for column in self._select(first_rows).T)
-        return Conversion(self.name, self.dtype, self.positions, origins if any(origins) else None)
+        return replace(self, origins=origins if any(origins) else None)
+
+    def imposing(self, origins: Sequence[int]) -> "Conversion":
+        if not any(origins):
+            return replace(self, may_round=True)
+        return replace(self, dtype=np.dtype(np.float64), origins=tuple(origins), may_round=True)
 
     def _select(self, rows: Array) -> Array:
         rows = rows[:, np.newaxis] if rows.ndim == 1 else rows
@@ -53,7 +60,7 @@ class Conversion:
             return np.ascontiguousarray(rows, dtype=self.dtype)
         floats = np.empty(rows.shape, self.dtype)
         for position, origin in enumerate(self.origins or [0] * rows.shape[1]):
-            floats[:, position] = column_to_floats(rows[:, position], origin, self.name)
+            floats[:, position] = column_to_floats(rows[:, position], origin, self.name, self.may_round)
         return floats
 
 
@@ -66,6 +73,7 @@ class MatrixPoints:
     shape: tuple[int, int]
     chunk_rows: int
     columns: tuple[str, ...] | None = None
+    origins: tuple[int, ...] | None = None
     index: Any = None
     row_order: RowOrder | None = None
     variables: str | None = None  # a hash of AnnData's var_names
@@ -76,9 +84,12 @@ class MatrixPoints:
         return self.__dict__ | {"columns": None, "index": None}
 
     @classmethod
-    def of_floats(cls, matrix: SeekableMatrix, columns: tuple[str, ...] | None) -> "MatrixPoints":
+    def of_floats(
+        cls, matrix: SeekableMatrix, columns: tuple[str, ...] | None, origins: tuple[int, ...] | None
+    ) -> "MatrixPoints":
+        """Of a matrix that is converted already."""
         shape = (matrix.shape[0], matrix.shape[1])
-        return cls(matrix, Conversion(matrix.name, matrix.dtype), shape, matrix.chunk_rows, columns)
+        return cls(matrix, Conversion(matrix.name, matrix.dtype), shape, matrix.chunk_rows, columns, origins)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -132,6 +143,14 @@ def plan_conversion(
     if shape[0] == 0 or width == 0:
         raise InputError(f"{name} has no {'rows' if shape[0] == 0 else 'columns'}.")
     return Conversion(name, float_dtype(matrix.dtype), positions), (shape[0], width)
+
+
+def check_origins(origins: Sequence[int] | None, width: int, name: str) -> None:
+    if origins and len(origins) != width:
+        raise InputError(
+            f"{name} has {counted(width, 'column')}, but the clustered points had {len(origins):,}; "
+            "give a row per point, or choose the same columns with --columns."
+        )
 
 
 def _casts_exactly(rows: Array) -> bool:

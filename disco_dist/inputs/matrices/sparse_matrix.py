@@ -28,7 +28,7 @@ class SparseMatrix:
     columns: tuple[str, ...] | None = None
     index: Any = None
     variables: str | None = None
-    row_order = None
+    row_order = origins = None
     dtype = np.dtype(np.float64)
     chunk_rows, chunk_bytes = 1, 0
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
 from disco_dist.inputs.limits import check_column_limit, check_row_limit
-from disco_dist.inputs.matrices.floats import column_to_floats, may_lose_digits, origin_of
+from disco_dist.inputs.matrices.matrix_points import Conversion, check_origins
 from disco_dist.inputs.tables.arrow_values import numbers_of, plain
 from disco_dist.inputs.tables.columns import choose_features
 from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, rows_per_batch
@@ -25,24 +25,22 @@ _TYPES_THAT_FIT_FLOAT32 = (pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uin
 class _Feature:
     """One column of the table, which is several of the points if it holds vectors."""
 
-    name: str
+    conversion: Conversion
     vector_length: int | None
-    origin: int | None  # None until its first value is seen
+    seeks_origin: bool = False  # until its first value is seen
 
     @property
     def width(self) -> int:
         return 1 if self.vector_length is None else self.vector_length
 
     def convert(self, column: ArrowArray, first_row: int, has_decimal_comma: bool) -> Array:
+        name = self.conversion.name
         if self.vector_length is not None:
-            vectors = vectors_of(column, self.vector_length, self.name, first_row)
-            if may_lose_digits(vectors.dtype):
-                return column_to_floats(vectors.ravel(), 0, self.name).reshape(vectors.shape)
-            return vectors
-        numbers = numbers_of(column, self.name, first_row.__add__, has_decimal_comma)
-        if self.origin is None and column.null_count < len(column):
-            self.origin = origin_of(numbers)
-        return column_to_floats(numbers, self.origin or 0, self.name)[:, np.newaxis]
+            return self.conversion(vectors_of(column, self.vector_length, name, first_row))
+        numbers = numbers_of(column, name, first_row.__add__, has_decimal_comma)
+        if self.seeks_origin and column.null_count < len(column):
+            self.conversion, self.seeks_origin = self.conversion.translated(numbers), False
+        return self.conversion(numbers)
 
 
 def feature_positions(
@@ -75,35 +73,45 @@ class TableConversion:
 
     positions: Sequence[int]
     features: list[_Feature]
-    dtype: type[np.floating]
+    dtype: np.dtype[Any]
     has_decimal_comma: bool
 
     @classmethod
     def begin(
-        cls, table: Table, positions: Sequence[int], may_translate: bool
+        cls, table: Table, positions: Sequence[int], may_translate: bool, origins: Sequence[int] | None
     ) -> "tuple[TableConversion, Iterator[Array]]":
         """Also returns the blocks of the whole table, which has at least one row."""
         batches = table.batches(positions)
         if (first := next(batches, None)) is None:
             raise InputError(f"{table.name} has no rows.")
-        columns, origin = [plain(column) for column in first], None if may_translate else 0
-        features = [
-            _Feature(table.describe(at), width_of(column), 0)
-            if holds_vectors(column)
-            else _Feature(table.describe(at), None, origin)
-            for at, column in zip(positions, columns, strict=True)
-        ]
-        check_column_limit(width := sum(feature.width for feature in features), table.name)
+        columns = [plain(column) for column in first]
+        is_narrow = all(_fits_float32(column.type) for column in columns) and not any(origins or ())
+        dtype, features, width = np.dtype(np.float32 if is_narrow else np.float64), [], 0
+        for position, column in zip(positions, columns, strict=True):
+            length = width_of(column) if holds_vectors(column) else None
+            feature = _Feature(Conversion(table.describe(position), dtype), length)
+            if origins is None:
+                feature.seeks_origin = may_translate and length is None
+            else:
+                feature.conversion = feature.conversion.imposing(origins[width : width + feature.width])
+            features.append(feature)
+            width += feature.width
+        check_column_limit(width, table.name)
         if width == 0:
-            raise InputError(f"{features[0].name} holds an empty vector in its first row.")
-        dtype = np.float32 if all(_fits_float32(column.type) for column in columns) else np.float64
+            raise InputError(f"{table.describe(positions[0])} holds an empty vector in its first row.")
+        check_origins(origins, width, table.name)
         conversion = cls(positions, features, dtype, table.has_decimal_comma)
         return conversion, conversion.blocks(itertools.chain([first], batches))
 
     @property
     def is_settled(self) -> bool:
         """Every column has shown a value, so that later rows can be converted in any order."""
-        return all(feature.origin is not None for feature in self.features)
+        return not any(feature.seeks_origin for feature in self.features)
+
+    @property
+    def origins(self) -> tuple[int, ...] | None:
+        origins = [origin for feature in self.features for origin in feature.conversion.origins or [0] * feature.width]
+        return tuple(origins) if any(origins) else None
 
     def blocks(self, batches: Iterable[Batch]) -> Iterator[Array]:
         edges = np.cumsum([0, *(feature.width for feature in self.features)])

@@ -2,12 +2,13 @@
 
 import itertools
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from disco_dist.arrays import Array
 from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs.limits import check_row_limit
@@ -21,13 +22,12 @@ from disco_dist.storage.location import Location
 
 def table_matrix(
     table: Table,
-    positions: Sequence[int],
+    conversion: TableConversion,
+    blocks: Iterator[Array],
     scratch: Callable[[], Location],
     client: Any,
-    may_translate: bool,
     for_workers: bool,
 ) -> SeekableMatrix:
-    conversion, blocks = TableConversion.begin(table, positions, may_translate)
     first = next(blocks)
     blocks = itertools.chain([first], blocks)
     if table.is_in_memory and not for_workers:
