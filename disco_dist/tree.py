@@ -107,6 +107,7 @@ class Tree:
             reduction,
             manifest.sparse,
             manifest.variables,
+            manifest.origins,
         )
 
     def narrower(self) -> list["Tree"]:

@@ -33,6 +33,7 @@ class Space:
     reduction: Reduction | None
     is_sparse: bool  # once reduced
     variables: str | None
+    origins: list[int] | None  # None if its store does not tell
 
     @property
     def geometry(self) -> Geometry:
@@ -56,7 +57,9 @@ class Space:
             return self.geometry.to_working(rows.astype(np.float64), self.settings.method), is_usable
 
 
-def open_like(X: Any, columns: list[str] | None, options: Options, staging: Scratch, for_workers: bool) -> PointSource:
+def open_like(
+    X: Any, columns: list[str] | None, origins: list[int] | None, options: Options, staging: Scratch, for_workers: bool
+) -> PointSource:
     """With the columns that a tree's points had, unless the options choose others."""
     if sorted(as_names(options["columns"]) or ()) == sorted(columns or [""]):
         options = with_defaults(options, columns=columns)
@@ -67,13 +70,19 @@ def open_like(X: Any, columns: list[str] | None, options: Options, staging: Scra
         # An array has no names, and may hold just the columns that were chosen by position.
         is_whole = shape and not (columns and all(name.isdecimal() and int(name) < shape[-1] for name in columns))
         options = with_defaults(options, **{"exclude_columns": []} if is_whole else {"columns": columns})
-    return open_source(Input(X), options, staging, for_workers=for_workers)
+    return open_source(Input(X, origins=origins), options, staging, for_workers=for_workers)
 
 
 def open_new_points(X: Any, space: Space, options: Options, staging: Scratch, *, for_workers: bool) -> PointSource:
-    source = open_like(X, space.columns, with_defaults(options, metric=space.settings.metric), staging, for_workers)
+    source = open_like(
+        X, space.columns, space.origins, with_defaults(options, metric=space.settings.metric), staging, for_workers
+    )
     if len({space.variables, variables_of(source)} - {None}) > 1:
         raise InputError("points has other var_names than the clustered cells, or another order; select the same ones.")
+    if space.origins is None and source.origins:
+        raise InputError(
+            "points has whole numbers beyond 2**53, and release 0.2 did not store how it shifted those; tune again."
+        )
     if source.shape[1] != space.n_columns:
         raise InputError(
             f"points has {counted(source.shape[1], 'column')}, but the clustered points had {space.n_columns:,}; "

@@ -143,6 +143,7 @@ def _describe(prepared: Prepared, scanned: Scan) -> Manifest:
         columns=None if source.columns is None else list(source.columns),
         row_order=None if source.row_order is None else list(source.row_order),
         variables=variables_of(as_given(source)),
+        origins=list(source.origins or ()),
         sparse=bool(source.values_per_row),
         exponent=scanned.geometry.exponent,
         build={

@@ -38,6 +38,7 @@ class Input:
     labellings: Labellings | None = None
     needs_whole: bool = False  # the caller will tune on the whole dendrogram
     needs_coordinates: str = ""  # what the caller will run that takes dense ones
+    origins: Sequence[int] | None = None  # those of earlier points, to shift these alike
     fewer_min_points: tuple[int, ...] = ()  # for further trees from the same neighbour lists
 
 
@@ -121,6 +122,7 @@ def open_source(given: Input, options: Options, staging: Scratch, *, for_workers
         files=file_options(options),
         allow_missing_chunks=options["allow_missing_chunks"],
         may_translate=not (geometry.on_sphere or geometry.is_given),
+        origins=given.origins,
         may_be_distances=geometry.is_given,
         on_globe=geometry.on_globe,
     )

@@ -61,7 +61,13 @@ class StoredTree:
         if not self._earlier_is_used:
             tree_store.restart(location, wanted)
             return Built.begun(StoredRecords(location, wanted.build["id"]), wanted, plan)
-        described = replace(earlier, columns=wanted.columns, variables=wanted.variables, row_order=wanted.row_order)
+        described = replace(
+            earlier,
+            columns=wanted.columns,
+            variables=wanted.variables,
+            row_order=wanted.row_order,
+            origins=wanted.origins,
+        )
         if not earlier.complete:
             logger.info("Continuing the unfinished tree in %s", location)
             return Built.begun(StoredRecords(location, earlier.build["id"]), described, plan)

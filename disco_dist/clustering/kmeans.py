@@ -105,7 +105,10 @@ def assign(tree: Tree, runner: Runner, centres: Floats) -> KMeansFit:
     used = np.flatnonzero(numbers >= 0)
     with np.errstate(over="ignore"):
         sse = blocks.geometry.unscaled(blocks.geometry.unscaled(np.sum(errors)))  # twice, since it is a square
-    return KMeansFit(labels, blocks.geometry.unscaled(centres[used[np.argsort(numbers[used])]]), float(sse))
+    centres, space = blocks.geometry.unscaled(centres[used[np.argsort(numbers[used])]]), tree.space
+    if space.origins and space.reduction is None:
+        centres = centres + np.array(space.origins, np.float64)
+    return KMeansFit(labels, centres, float(sse))
 
 
 def _assign_block(shared: tuple[Blocks, Floats], block: int) -> tuple[Indices, float]:

@@ -62,7 +62,7 @@ def core_limits(labels: Indices, heights: Floats) -> Floats:
         ascending[starts + ((sizes - 1) * share).astype(int)] for share in (0.5, 0.9, 0.99, 1)
     )
     # Heaps of equal points join at 0, which says nothing about the rest.
-    return np.where(high > 0, np.minimum(high + FENCE * (high - middle), largest), nearly_all)
+    return np.asarray(np.where(high > 0, np.minimum(high + FENCE * (high - middle), largest), nearly_all))
 
 
 @dataclass(frozen=True)

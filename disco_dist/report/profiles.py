@@ -53,7 +53,7 @@ def _names(source: PointSource) -> tuple[str, ...] | None:
 def _open_beside(
     result: Result, X: Any, name: str, columns: list[str] | None, scratch: Scratch, options: TableOptions
 ) -> PointSource:
-    source = open_like(X, columns, with_defaults(options, client=False), scratch, for_workers=False)
+    source = open_like(X, columns, [], with_defaults(options, client=False), scratch, for_workers=False)
     result.check_rows(source.shape[0], name)
     if source.values_per_row:
         raise InputError(f"{name} is sparse; pass a dense array of the columns that matter.")

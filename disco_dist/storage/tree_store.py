@@ -13,7 +13,7 @@ from disco_dist.storage.groups import KIND, METADATA, is_barely_begun, own_attri
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import CHECKPOINT, WORK
 
-FORMAT_VERSION = 2  # 1 had no pieces
+FORMAT_VERSION = 3  # 1 had no pieces, and 2 no origins
 STAGING = "staging"  # input that had to be rewritten as Zarr
 DENDROGRAM = "dendrogram"
 PIECES, ROUTES = "pieces", "routes"  # in its place, in a large tree
@@ -38,6 +38,7 @@ class Manifest:
     columns: list[str] | None = None
     row_order: list[str] | None = None  # of a folder whose files have two orders
     variables: str | None = None  # a hash of AnnData's var_names
+    origins: list[int] | None = None  # taken off columns of large whole numbers; empty for none, None if unknown
     exponent: int = 0
     sparse: bool = False  # its blocks
     explained: float | None = None  # the share of the variance that the principal components keep

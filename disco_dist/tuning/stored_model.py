@@ -22,8 +22,14 @@ CHUNK_VALUES = 1 << 21
 
 
 def attributes(model: Model) -> dict[str, Any]:
+    space = model.space
     return {
-        MODEL: {"exponent": model.space.exponent, "sparse": model.space.is_sparse, "variables": model.space.variables}
+        MODEL: {
+            "exponent": space.exponent,
+            "sparse": space.is_sparse,
+            "variables": space.variables,
+            "origins": space.origins,
+        }
     }
 
 
@@ -64,7 +70,10 @@ def read_model(location: Location) -> Model:
         axes = np.reshape(table["axes"], (summary["n_columns"], settings.pca or 0))
         reduction = Reduction(table["mean"], table["scale"], axes, table["explained"])
     exponent, is_sparse, variables = (stored.attributes[MODEL][name] for name in ("exponent", "sparse", "variables"))
-    space = Space(settings, exponent, summary["n_columns"], summary["columns"], reduction, is_sparse, variables)
+    origins = stored.attributes[MODEL].get("origins")
+    space = Space(
+        settings, exponent, summary["n_columns"], summary["columns"], reduction, is_sparse, variables, origins
+    )
     if space.geometry.is_given:
         raise StoreError(NO_PREDICTION)
     if is_sparse:

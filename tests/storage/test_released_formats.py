@@ -54,6 +54,8 @@ def test_the_further_stores_of_version_2(tmp_path):
         np.testing.assert_allclose(scores, oracle.samples(points, labels), atol=1e-9)
     assert predict(tmp_path / "model", tuned).labels.tolist() == [0] * 150 + [1] * 150 + [0]
     assert predict(tmp_path / "model", [[0, 20], [0, 0], [100, 0]]).labels.tolist() == [-1, 0, 1]  # beside a stray
+    with pytest.raises(ValueError, match="tune again"):
+        predict(tmp_path / "model", np.full((3, 2), 2**60))
     for night in json.loads(invoke("run", tmp_path / "job.yaml", "--json").stdout)["labellings"].values():
         assert night["baseline_score"] == pytest.approx(night["score"])
 

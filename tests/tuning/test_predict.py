@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score
 
-from disco_dist import assign_noise, build_tree, open_result, predict, tune
+from disco_dist import assign_noise, build_tree, describe_clusters, fit_kmeans, open_result, open_tree, predict, tune
 from disco_dist.clustering import prediction
 from disco_dist.workloads import blobs
 from tests import oracle
@@ -121,6 +121,25 @@ def test_a_job_stores_a_model_only_where_it_is_told_to(tmp_path):
     assert open_result(tmp_path / "b/scores/kept.zarr").score == open_result(tmp_path / "a/scores/found.zarr").score
     both = write_yaml(tmp_path / "c.yaml", points="points.npy", labellings={"found": found, "kept": kept}, out="c")
     assert "replaces the store that it predicts from" in invoke("run", both, "--check", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, lambda times: pd.DataFrame(times, columns=["time"])], ids=["array", "table"]
+)
+def test_large_whole_numbers_are_shifted_as_the_tuned_ones_were(tmp_path, form):
+    bursts = np.repeat([0, 10**7, 3 * 10**7, 7 * 10**7], 250)
+    times = (1_700_000_000_000_000_001 + bursts + np.random.default_rng(0).integers(0, 10**5, 1000))[:, None]
+    tree = build_tree(form(times), store=tmp_path / "tree.zarr")
+    tuning = tune(
+        open_tree(tmp_path / "tree.zarr"), model=tmp_path / "model.zarr", algorithms="kmeans", kmeans_clusters=4
+    )
+    expected = np.repeat([2, 3], 250)
+    np.testing.assert_array_equal(tuning.predict(form(times[500:])), expected)
+    np.testing.assert_array_equal(predict(tmp_path / "model.zarr", form(times[500:] + 1)).labels, expected)
+    np.testing.assert_array_equal(tuning.predict(form(times[500:].astype(float))), expected)
+    middles = times.reshape(4, 250).astype(float).mean(axis=1)
+    np.testing.assert_allclose(fit_kmeans(tree, 4).centres[:, 0], middles, rtol=0, atol=2000)
+    np.testing.assert_allclose(describe_clusters(tuning.result, form(times)).iloc[:4, 0], middles, rtol=0, atol=20_000)
 
 
 def test_columns_keep_the_tuned_order():
