@@ -80,7 +80,7 @@ class TreeOptions(TypedDict, total=False):
     ]
     exclude_columns: Annotated[
         Sequence[str] | None,
-        Option(None, "Columns to leave out, or none. Others that look like labels or ids are then features.", list),
+        Option(None, "Columns to leave out, or none. No other is then refused for its values.", list),
     ]
     encoding: Annotated[str, Option("utf-8", "Of a text table.", metavar="NAME")]
     file_order: Annotated[

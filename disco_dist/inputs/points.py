@@ -1,14 +1,14 @@
 """Opening points of any form as a source that tasks can read by ranges of rows."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from disco_dist.arrays import Floats
+from disco_dist.arrays import Array, Floats
 from disco_dist.errors import InputError
 from disco_dist.inputs.formats.annotated import AnnotatedData
 from disco_dist.inputs.formats.dask_arrays import DaskMatrix
@@ -17,7 +17,7 @@ from disco_dist.inputs.forms import open_input, table_if_structured
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.floats import may_lose_digits
 from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position
-from disco_dist.inputs.matrices.matrix_points import MatrixPoints, check_origins, plan_conversion
+from disco_dist.inputs.matrices.matrix_points import Conversion, MatrixPoints, check_origins, plan_conversion
 from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
 from disco_dist.inputs.matrices.staging import create_staged, stage
 from disco_dist.inputs.messages import listing, quoted
@@ -26,8 +26,6 @@ from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
 from disco_dist.inputs.tables.table import FileOptions, Table, as_names, folded
 from disco_dist.inputs.types import Labels, PointSource
 from disco_dist.storage.location import Location
-
-logger = logging.getLogger(__name__)
 
 _FIRST_ROWS = 64
 _RANGES, _RANGE_ROWS, _SAMPLE_VALUES = 8, 2048, 2**21
@@ -61,11 +59,11 @@ def open_points(
     for_workers
         Make the source pickle to a small reference, without data or column names.
     columns, exclude_columns
-        The features, in order, or the columns that are none. By default, the values decide.
+        The features, in order, or the columns that are none. Either settles every doubt that values raise.
     label_column
         Columns that are no features, where `X` has them.
     labellings
-        Those that will be scored. A column that holds one is no feature. They may be gone through twice.
+        Those that will be scored. A column with the groups of one is in doubt. They may be gone through twice.
     allow_missing_chunks
         Take rows that a Zarr store lacks as fill values.
     may_translate
@@ -95,7 +93,7 @@ def open_points(
         checked = opened.checked()
         return replace(checked.portable(scratch) if for_workers else checked, **known)
     if may_be_distances:
-        excluded, labellings = excluded or [], ()
+        excluded = excluded or []
     if isinstance(opened, Bundle):
         members = opened.shapes
         opened = opened.points(label_columns)
@@ -115,13 +113,13 @@ def open_points(
         points = replace(points, index=opened.index, row_order=opened.row_order)
     else:
         label_columns += [str(column_position(opened, column)) for column in excluded or ()]
-        plan_conversion(opened, columns, label_columns)  # before any of it is read
+        planned, (_, width) = plan_conversion(opened, columns, label_columns)  # before any of it is read
         if isinstance(opened, ZarrMatrix) and not allow_missing_chunks:
             from disco_dist.inputs.formats.zarr_chunks import refuse_absent_rows
 
             refuse_absent_rows(opened)
-        if columns is None and labellings:
-            label_columns += _columns_holding(opened, labellings, label_columns)
+        if columns is None and excluded is None and labellings and width > 1:
+            _refuse_stacked_labels(opened, planned.positions or range(width), labellings)
         points = _matrix_points(opened, columns, label_columns, scratch, for_workers, may_translate, origins)
     if columns is None and excluded is None:
         _refuse_distances(opened.name, points)
@@ -157,26 +155,22 @@ def _latitude_first(table: Table, positions: list[int], are_named: bool) -> list
     return positions[::-1] if is_latitude_and_longitude(second, first) else positions
 
 
-def _columns_holding(matrix: Matrix, labellings: Iterable[Labels], known: Sequence[str]) -> list[str]:
-    """Labels that were stacked beside fractional coordinates. Any other array is taken as it is."""
-    if matrix.dtype.kind != "f" or len(matrix.shape) < 2:
-        return []
+def _refuse_stacked_labels(matrix: Matrix, positions: Sequence[int], labellings: Iterable[Labels]) -> None:
+    """The first rows clear nearly every column, so that most arrays are not read for this."""
     n_first = min(_FIRST_ROWS, matrix.shape[0])
     head = matrix.read(0, n_first) if isinstance(matrix, SeekableMatrix) else next(matrix.blocks())[:n_first]
-    whole = np.flatnonzero(lookalikes.is_whole(np.asarray(head)))
-    if not 0 < len(whole) < matrix.shape[1]:
-        return []
 
-    def holding(columns: Sequence[int], blocks: Iterable[np.ndarray]) -> list[int]:
-        rows, values = lookalikes.sample_rows(np.asarray(block[:, columns], np.float64) for block in blocks)
-        matches = lookalikes.match_labellings(rows, values, labellings)
-        return [columns[at] for at, kind in sorted(matches.items()) if kind == lookalikes.GIVEN_LABELS]
+    def sample(columns: Sequence[int], blocks: Iterable[Array]) -> lookalikes.RowSample:
+        to_floats = Conversion(matrix.name, np.dtype(np.float64), tuple(columns), may_round=True)
+        return lookalikes.RowSample.of(map(to_floats, blocks))
 
-    suspects = [column for column in holding(whole.tolist(), [head]) if str(column) not in known]
-    found = list(map(str, holding(suspects, matrix.blocks()))) if suspects else []
-    if found:
-        logger.warning("Left out of the points, as the labels: %s; --columns chooses otherwise.", listing(found))
-    return found
+    first = sample(positions, [head])
+    if not (is_whole := lookalikes.is_whole(first.values)).any():
+        return
+    is_suspect = is_whole & np.any([lookalikes.has_groups_of(first, labels) for labels in labellings], axis=0)
+    if suspects := list(compress(positions, is_suspect)):
+        found = lookalikes.repeats_a_labelling(sample(suspects, matrix.blocks()), labellings, not is_whole.all())
+        lookalikes.refuse_doubts(matrix.name, {str(column): lookalikes.GROUPS for column in compress(suspects, found)})
 
 
 def _matrix_points(

@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 
 from disco_dist import DiscoScorer, WholeData, build_tree, compare, disco_score, tune
-from disco_dist.inputs import read_labellings, read_labels
+from disco_dist.inputs import read_labellings
 from tests import oracle
 from tests.inputs.small_data import decoded, refused
 
@@ -17,6 +17,9 @@ X = _rng.normal(size=(200, 2))
 SLICES, SHUFFLED = np.digitize(X[:, 0], [-2, 0, 1]) - 1, _rng.integers(0, 6, 200)
 FRAME = pd.DataFrame(X, columns=["x", "y"])
 PIXELS = pd.DataFrame(np.rint(100 * X + 500).astype(int), columns=["x", "y"])
+RATINGS = pd.DataFrame(_rng.integers(1, 6, (200, 5)), columns=list("abcde"))
+CHANNELS = pd.DataFrame(_rng.integers(200, 700, (200, 18))).add_prefix("M")
+GROUPS = "that group the rows exactly as the labels do"
 
 
 def right(labels, points=X):
@@ -34,66 +37,85 @@ def as_csv(frame, folder):
     ids=["whole", "floats", "text", "gapped", "booleans", "noise"],
 )
 @pytest.mark.parametrize("saved", [False, True])
-def test_a_column_that_holds_the_labels_is_no_feature(column, saved, tmp_path, caplog):
-    frame = FRAME.assign(dbscan=column)
-    labels = column.astype(int)
-    assert disco_score(as_csv(frame, tmp_path) if saved else frame, frame["dbscan"]) == right(labels)
-    assert "as the labels: 'dbscan'" in caplog.text
+def test_a_column_with_the_groups_of_the_labels_is_refused(column, saved, tmp_path):
+    frame, labels = FRAME.assign(dbscan=column), column.astype(int)
+    points = as_csv(frame, tmp_path) if saved else frame
+    with refused("text that looks like numbers" if column.dtype.kind == "U" and not saved else GROUPS, "--columns"):
+        disco_score(points, labels)
+    assert disco_score(points, label_column="dbscan") == right(labels)
 
 
 @pytest.mark.parametrize("noise", ["noise", None])
 def test_noise_may_be_written_otherwise_in_that_column(noise, tmp_path):
-    assert disco_score(as_csv(FRAME.assign(run=np.where(SLICES < 0, noise, SLICES)), tmp_path), SLICES) == right(SLICES)
+    with refused(GROUPS, "column 'run'"):
+        disco_score(as_csv(FRAME.assign(run=np.where(SLICES < 0, noise, SLICES)), tmp_path), SLICES)
 
 
-def test_labels_stacked_beside_an_array_are_no_feature(tmp_path):
-    np.save(tmp_path / "a.npy", stacked := np.column_stack([SHUFFLED, X]))
-    assert disco_score(stacked, SHUFFLED) == disco_score(tmp_path / "a.npy", SHUFFLED) == right(SHUFFLED)
-    assert disco_score(stacked, SLICES) == right(SLICES, stacked)
-    assert disco_score(stacked, SHUFFLED, columns=[0, 1, 2]) == right(SHUFFLED, stacked)
+@pytest.mark.parametrize("others", [X, PIXELS], ids=["fractions", "whole"])
+@pytest.mark.parametrize("wrap", [np.asarray, np.ndarray.tolist, pd.DataFrame])
+def test_renaming_clusters_changes_neither_score_nor_refusal(others, wrap):
+    flag = np.sort(SHUFFLED % 2)
+    stacked = np.column_stack([others, flag])
+    for labels in (flag, 1 - flag, np.array(["a", "b"])[flag]):
+        with refused(GROUPS, "column '2'", "--exclude-columns"):
+            disco_score(wrap(stacked), labels)
+        assert disco_score(wrap(stacked), labels, exclude_columns=[]) == right(flag, stacked)
+        assert disco_score(wrap(stacked), labels, exclude_columns=[2]) == right(flag, others)
+        assert disco_score(wrap(stacked), labels, columns=[0, 1, 2]) == right(flag, stacked)
 
 
-def test_no_labelling_of_a_comparison_is_a_feature():
+def test_other_whole_numbers_in_an_array_are_features():
+    stacked = np.column_stack([X, SHUFFLED, np.arange(200), np.zeros(200)])
+    assert disco_score(stacked, np.sort(SLICES)) == right(np.sort(SLICES), stacked)
+    assert disco_score([[0, 0], [0, 1], [5, 0], [5, 1]], [0, 0, 1, 1], min_points=2) == pytest.approx(0.8)
+
+
+def test_no_labelling_of_a_comparison_is_a_feature_unasked():
     frame = FRAME.assign(a=SLICES, b=SHUFFLED, known=SHUFFLED // 2)
-    table = compare(frame, frame[["a", "b"]], truth=frame["known"])
+    with refused(GROUPS, "columns 'a', 'b', 'known'"):
+        compare(frame, frame[["a", "b"]], truth=frame["known"])
+    with refused(GROUPS, "columns '2', '3'"):
+        compare(frame.to_numpy(), frame[["a", "b"]], "silhouette")
+    table = compare(frame, label_column=["a", "b"], truth_column="known")
     assert table["disco"].to_dict() == {"a": right(SLICES), "b": right(SHUFFLED)}
-    alone = [compare(points, frame[["a", "b"]], "silhouette", truth=frame["known"]) for points in (frame, X)]
-    assert alone[0].equals(alone[1])
 
 
 @pytest.mark.parametrize(
-    ("points", "column", "kind"),
+    ("points", "column", "fact"),
     [
-        (FRAME, SHUFFLED, "labels"),
-        (FRAME, SHUFFLED + 1.0, "labels"),
-        (FRAME, np.where(SHUFFLED, 37 * SHUFFLED, -1), "labels"),
-        (FRAME, 50 * SLICES + 100, "labels"),  # the given ones, under other numbers
-        (FRAME, _rng.choice(10**6, 200, replace=False), "ids"),
-        (FRAME, 5 * 10**17 + np.arange(200), "ids"),
-        (FRAME, 5001.0 + np.arange(200), "ids"),
-        (PIXELS, SHUFFLED, "labels"),
-        (PIXELS, _rng.permutation(200), "ids"),
-        (PIXELS, _rng.choice(10**9, 200, replace=False), "ids"),
+        (FRAME, SHUFFLED, "from 0 to 5"),
+        (FRAME, SHUFFLED + 1.0, "from 1 to 6"),
+        (FRAME, np.where(SHUFFLED == 3, 0, SHUFFLED), "from 0 to 5"),  # with a cluster merged away
+        (FRAME, np.where(SHUFFLED, 37 * SHUFFLED, -1), "from -1 to 185"),
+        (FRAME, 50 * SLICES + 100, GROUPS),
+        (FRAME, _rng.choice(10**6, 200, replace=False), "that never repeat in 200 rows"),
+        (FRAME, 5 * 10**17 + np.arange(200), "of 16 digits or more"),
+        (FRAME, 5001.0 + np.arange(200), "that count the rows"),
+        (PIXELS, SHUFFLED, "from 0 to 5"),
+        (PIXELS, _rng.permutation(200), "that count the rows"),
+        (PIXELS, _rng.choice(10**9, 200, replace=False), "that never repeat in 200 rows"),
+        (RATINGS, SHUFFLED, "from 0 to 5"),
+        (CHANNELS, SHUFFLED, "from 0 to 5"),
+        (CHANNELS, _rng.choice(10**6, 200, replace=False), "that never repeat in 200 rows"),
     ],
 )
-def test_a_column_that_looks_like_labels_or_ids_needs_the_users_word(points, column, kind):
+def test_a_column_like_labels_or_ids_needs_the_users_word(points, column, fact):
     frame = points.assign(other=column)
-    with refused(f"seems to hold {kind} in 'other'", "--columns", "--exclude-columns"):
+    with refused("points has whole numbers", f"{fact} in column 'other';", "--columns", "--exclude-columns"):
         disco_score(frame, SLICES)
-    assert disco_score(frame, SLICES, columns=["x", "y"]) == right(SLICES, points)
+    assert disco_score(frame, SLICES, columns=list(points)) == right(SLICES, points)
     assert disco_score(frame, SLICES, exclude_columns=["other"]) == right(SLICES, points)
-    assert build_tree(frame, exclude_columns=[]).shape == (200, 3)
+    assert build_tree(frame, exclude_columns=[]).shape == frame.shape
 
 
 @pytest.mark.parametrize("run", [build_tree, tune])
 def test_without_labels_any_labelling_is_in_doubt(run):
-    with refused("seems to hold labels in 'dbscan'"):
+    with refused("from -1 to 2 in column 'dbscan'"):
         run(FRAME.assign(dbscan=SLICES))
 
 
-def test_ids_that_repeat_are_in_doubt_by_their_name(points):
-    with refused("ids in 'shop_id'"):
-        points(FRAME.assign(shop_id=1000 + 17 * SHUFFLED))
+def test_ids_that_repeat_are_left_out_by_their_name(points):
+    assert points(FRAME.assign(shop_id=1000 + 17 * SHUFFLED)).columns == ("x", "y")
 
 
 @pytest.mark.parametrize("name", ["class", "label", "cluster", "id", "sample_id"])
@@ -106,31 +128,25 @@ def test_measurements_are_features_under_any_name(points, name):
     [
         PIXELS,
         FRAME.assign(age=_rng.integers(18, 90, 200), member=SHUFFLED > 2, constant=1),
+        FRAME.assign(population=np.append([0, 0], _rng.lognormal(9, 2, 198).astype(int))),
+        FRAME.assign(mass=1e30 * X[:, 0]),
         pd.DataFrame(_rng.choice(10**6, (200, 2), replace=False)),
-        pd.DataFrame(_rng.integers(1, 6, (200, 5))),
+        RATINGS,
         load_digits(as_frame=True).data,
     ],
-    ids=["coordinates", "mixed", "distinct coordinates", "ratings", "digits"],
+    ids=["coordinates", "mixed", "population", "huge floats", "distinct coordinates", "ratings", "digits"],
 )
-def test_ordinary_whole_numbers_are_features(points, frame):
+def test_ordinary_whole_numbers_are_features(points, frame, caplog):
     assert points(frame).shape == frame.shape
+    assert caplog.messages == []
 
 
-def test_lookalikes_among_their_like_are_named(points, caplog):
-    points(pd.DataFrame({"taste": SHUFFLED, "smell": SHUFFLED[::-1]}))
-    assert caplog.messages == [
-        "Used as features, though they may be labels: 'taste', 'smell'; --columns chooses otherwise."
-    ]
-
-
-def test_a_table_that_is_sorted_by_its_labels_is_judged_whole(points, monkeypatch):
+@pytest.mark.parametrize("size", [5000, 2])
+def test_a_table_that_is_sorted_by_its_labels_is_judged_whole(points, monkeypatch, size):
     monkeypatch.setattr("disco_dist.inputs.tables.lookalikes._SAMPLE_ROWS", 500)
     monkeypatch.setattr("disco_dist.inputs.tables.table.MOST_ROWS_PER_BATCH", 999)
-    labels = np.arange(20_000) // 5000
-    frame = pd.DataFrame({"x": _rng.random(20_000), "run": labels})
-    with refused("labels in 'run'"):
-        points(frame)
-    assert points(frame, labellings=[read_labels(labels)]).columns == ("x",)
+    with refused("in column 'run'"):
+        points(pd.DataFrame({"x": _rng.random(20_000), "run": np.arange(20_000) // size}))
 
 
 def test_a_scorer_takes_the_columns_that_the_estimator_took():

@@ -91,7 +91,7 @@ def test_small_files(points, csv_file, text, expected):
         ('x,v\n1.5,"[1.5, 2]"\n', "holds vectors, and other columns hold numbers too"),
         ("x\ty\n1,234\t2\n2,345\t4\n", "such as '1,234', whose comma may mark decimals or thousands"),
         ("0,1,2\n5,6,7\n8,9,9\n", "starts with the row 0, 1, 2, which may be a header"),
-        (FRAME.to_csv(header=False), "seems to hold ids in '0'"),
+        (FRAME.to_csv(header=False), "that count the rows in column '0'"),
         ('x,name\n1,a\n2,b\n3,c\n4,"d\n5,e\n6,f\n', "has a quote before 'd' that is not closed."),
         (CSV.encode("utf-16"), "is not utf-8 text; name its encoding, as in --encoding utf-16"),
     ],

@@ -138,7 +138,7 @@ def test_long_whole_numbers_that_a_float_holds_are_taken(points):
         (FRAME.astype(pd.SparseDtype(float)), "column 'x' of points is sparse"),
         (pd.DataFrame({"name": ["a", "b"]}), "no column of numbers to use as points; its columns are 'name'."),
         (FRAME.assign(zip="01234"), "column 'zip' of points is text that looks like numbers"),
-        (FRAME.assign(step=range(40)), "points seems to hold ids in 'step'"),
+        (FRAME.assign(step=range(40)), "that count the rows in column 'step'"),
         (FRAME.assign(v=list(POINTS)), "column 'v' of points holds vectors, and other columns hold numbers too"),
         (pl.DataFrame({"v": [[1, 2], [3]]}), "vector of length 1 in row 1 where the first has 2"),
         ({"a": POINTS, "b": POINTS}, "does not say which array is the points; it holds 'a', 'b'."),
@@ -190,8 +190,8 @@ def test_columns_left_out_are_logged(points, caplog):
     points(FRAME.assign(name="a", CustomerID=range(40), cluster=LABELS))
     assert caplog.messages == [
         "Left out of the points, as text: 'name'; --columns chooses otherwise.",
-        "Left out of the points, as ids: 'CustomerID'; --columns chooses otherwise.",
-        "Left out of the points, as labels: 'cluster'; --columns chooses otherwise.",
+        "Left out of the points, as named like ids: 'CustomerID'; --columns chooses otherwise.",
+        "Left out of the points, as named like labels: 'cluster'; --columns chooses otherwise.",
     ]
 
 

@@ -30,24 +30,18 @@ def choose_features(table: Table, others: Sequence[int], labellings: Iterable[La
     """
     candidates = [position for position in range(len(table.column_names)) if position not in others]
     first = _first_values(table, candidates)
-    left_out = {
-        position: kind for position in candidates if (kind := _other_kind(table, position, first.get(position)))
-    }
-    numbers = [position for position in candidates if position not in left_out]
-    certain, doubtful, alike = _judge_whole_numbers(table, numbers, first, labellings)
-    left_out |= certain
-    features = [position for position in numbers if position not in left_out]
-    if not features:
+    kinds: dict[str | None, list[int]] = {}
+    for position in candidates:
+        kinds.setdefault(_other_kind(table, position, first.get(position)), []).append(position)
+    if not (features := kinds.pop(None, [])):
         raise InputError(f"{table.name} has no column of numbers to use as points; its columns are {table.listing()}.")
     if not is_settled:
-        _refuse_doubtful(table, features, first, doubtful)
-    for kind, names in _names_by_kind(table, left_out).items():
+        _refuse_doubtful_types(table, features, first)
+        _refuse_doubtful_values(table, features, first, labellings)
+    for kind, positions in kinds.items():
+        names = [table.column_names[position] for position in positions]
         if any(names) or kind != "empty":  # A separator at the end of each line is not worth a word.
             logger.warning("Left out of the points, as %s: %s; --columns chooses otherwise.", kind, listing(names))
-    for kind, names in _names_by_kind(table, {} if is_settled else alike).items():
-        logger.warning(
-            "Used as features, though they may be %s: %s; --columns chooses otherwise.", kind, listing(names)
-        )
     return features
 
 
@@ -62,11 +56,11 @@ def choose_labels(table: Table) -> int:
     if len(first) == 1:
         return next(iter(first))
     possible = [at for at, values in first.items() if not holds_vectors(values) and _is_whole(values)]
-    named = [at for at in possible if lookalikes.is_label_name(table.column_names[at])]
+    named = [at for at in possible if lookalikes.LABEL_NAME.fullmatch(table.column_names[at].strip())]
     repeating = [at for at in possible if len(plain(first[at]).unique()) < len(first[at])]
     # Labels may well be distinct at first, so only a name that says so rules out a column of ids.
-    unlike_ids = [at for at in possible if at in repeating or not lookalikes.is_id_name(table.column_names[at])]
-    chosen = named or unlike_ids
+    ids = [at for at in possible if lookalikes.ID_NAME.fullmatch(table.column_names[at].strip())]
+    chosen = named or [at for at in possible if at in repeating or at not in ids]
     if len(chosen) != 1 or (not named and len(possible) < len(first)):
         raise InputError(
             f"{table.name} has the columns {table.listing()}; name the one that holds the labels with --label-column."
@@ -120,59 +114,30 @@ def _is_whole(values: ArrowArray) -> bool:
 
 
 def _other_kind(table: Table, position: int, first: ArrowArray | None) -> str | None:
-    """What the column holds, unless that is numbers."""
+    """What the column's name or type says that it holds, unless that is features."""
     if first is None:
         return "empty"
     if _is_index(table, position):
         return "row numbers"
     if pa.types.is_dictionary(first.type) or position in table.category_positions:
         return "categories"
-    if holds_vectors(first) or is_numeric(plain(first).type):
+    if position in table.geometry_positions or holds_vectors(first):
         return None
-    if not is_text(plain(first).type):
-        return "not numbers"
-    return None if is_meant_as_numbers(texts_of(first)) else "text"
+    if not is_numeric(kind := plain(first).type) and not (is_text(kind) and is_meant_as_numbers(texts_of(first))):
+        return "text" if is_text(kind) else "not numbers"
+    for role, pattern in (("labels", lookalikes.LABEL_NAME), ("ids", lookalikes.ID_NAME)):
+        if pattern.fullmatch(table.column_names[position].strip()):
+            return f"named like {role}" if all(_is_whole(column) for (column,) in table.batches([position])) else None
+    return None
 
 
-def _judge_whole_numbers(
-    table: Table, numbers: list[int], first: dict[int, ArrowArray], labellings: Iterable[Labels]
-) -> tuple[dict[int, str], dict[int, str], dict[int, str]]:
-    """By position, the kind of the columns that are no features, may be none, and merely resemble such a kind."""
-    whole = [position for position in numbers if not holds_vectors(first[position]) and _is_whole(first[position])]
-    if not whole:
-        return {}, {}, {}
-    blocks = (np.column_stack([numbers_or_nan(column) for column in batch]) for batch in table.batches(whole))
-    rows, values = lookalikes.sample_rows(blocks)
-    stays_whole = lookalikes.is_whole(values)
-    whole, values = np.array(whole)[stays_whole].tolist(), values[:, stays_whole]
-    matches = lookalikes.match_labellings(rows, values, labellings)
-    certain, doubtful, alike = dict[int, str](), dict[int, str](), dict[int, str]()
-    for column, position in enumerate(whole):
-        if matches.get(column) == lookalikes.GIVEN_LABELS:
-            certain[position] = lookalikes.GIVEN_LABELS
-        elif kind := lookalikes.named_for_what_it_holds(table.column_names[position], values[:, column]):
-            certain[position] = kind
-    remaining = [column for column, position in enumerate(whole) if position not in certain]
-    for column in remaining if len(numbers) - len(certain) > 1 else ():
-        position, others = whole[column], [other for other in remaining if other != column]
-        if column in matches or lookalikes.is_id_name(table.column_names[position]):
-            doubtful[position] = matches.get(column, lookalikes.IDS)
-        elif not _is_boolean(first[position]) and (kind := lookalikes.resemblance(values[:, column])):
-            is_unlike = len(whole) < len(numbers) or lookalikes.stands_out(rows, values, column, kind, others)
-            (doubtful if is_unlike else alike)[position] = kind
-    return certain, doubtful, alike
-
-
-def _is_boolean(first: ArrowArray) -> bool:
-    return str(first[0].as_py()).lower() in ("true", "false")
-
-
-def _refuse_doubtful(table: Table, features: list[int], first: dict[int, ArrowArray], doubtful: dict[int, str]) -> None:
+def _refuse_doubtful_types(table: Table, features: list[int], first: dict[int, ArrowArray]) -> None:
     for position in features:
-        if holds_vectors(first[position]):
+        if position in table.geometry_positions or holds_vectors(first[position]):
             if len(features) > 1:
+                kind = "a geometry" if position in table.geometry_positions else "vectors"
                 raise InputError(
-                    f"{table.describe(position)} holds vectors, and other columns hold numbers too; "
+                    f"{table.describe(position)} holds {kind}, and other columns hold numbers too; "
                     "name the features with --columns."
                 )
         elif is_text(plain(first[position]).type) and not table.is_text:
@@ -180,16 +145,22 @@ def _refuse_doubtful(table: Table, features: list[int], first: dict[int, ArrowAr
                 f"{table.describe(position)} is text that looks like numbers; "
                 "name the features with --columns, with or without it."
             )
-    if doubtful:
-        found = " and ".join(f"{kind} in {listing(names)}" for kind, names in _names_by_kind(table, doubtful).items())
-        raise InputError(
-            f"{table.name} seems to hold {found}, which as features would distort the score; name the features with "
-            "--columns, or the columns to leave out with --exclude-columns (exclude_columns=), which may be empty."
-        )
 
 
-def _names_by_kind(table: Table, kinds: dict[int, str]) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for position, kind in sorted(kinds.items()):
-        names.setdefault(kind, []).append(table.column_names[position])
-    return names
+def _refuse_doubtful_values(
+    table: Table, features: list[int], first: dict[int, ArrowArray], labellings: Iterable[Labels]
+) -> None:
+    if len(features) == 1 or not (whole := [position for position in features if _is_whole(first[position])]):
+        return
+    blocks = (np.column_stack([numbers_or_nan(column) for column in batch]) for batch in table.batches(whole))
+    sample = lookalikes.RowSample.of(blocks)
+    has_fractions = len(whole) < len(features) or not lookalikes.is_whole(sample.values).all()
+    doubts = lookalikes.doubts_of(sample, has_fractions)
+    facts = {whole[column]: fact for column, fact in doubts.items() if not _is_boolean(first[whole[column]])}
+    for column in np.flatnonzero(lookalikes.repeats_a_labelling(sample, labellings, has_fractions)):
+        facts[whole[column]] = lookalikes.GROUPS
+    lookalikes.refuse_doubts(table.name, {table.column_names[position]: facts[position] for position in sorted(facts)})
+
+
+def _is_boolean(first: ArrowArray) -> bool:
+    return str(first[0].as_py()).lower() in ("true", "false")

@@ -45,6 +45,7 @@ class Table:
     is_text: bool = False  # every cell is text, whatever it stands for
     has_decimal_comma: bool = False
     category_positions: Sequence[int] = ()  # columns of text that the file declares to be no numbers
+    geometry_positions: Sequence[int] = ()  # columns that hold shapes on a map
     doubt: str = ""  # why the first row may be no point
     part_rows: Sequence[int] = ()  # per file, where known without reading
     row_order: RowOrder | None = None
