@@ -91,7 +91,7 @@ class TreeOptions(TypedDict, total=False):
             choices=("natural", "alphabetical"),
         ),
     ]
-    allow_missing_chunks: Annotated[bool, Option(False, "Read rows absent from a Zarr store as its fill value.", bool)]
+    allow_missing_chunks: Annotated[bool, Option(False, "Read a Zarr store's absent chunks as its fill value.", bool)]
     store: Annotated[
         PathOption,
         Option(None, "Keep the tree and its checkpoints here, and reuse them.", os.PathLike, spelling="tree"),

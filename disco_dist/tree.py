@@ -203,7 +203,9 @@ class Tree:
         asked = with_defaults(
             {}, encoding=encoding or options["encoding"], file_order=file_order or options["file_order"]
         )
-        files = FileOptions(asked["encoding"], asked["file_order"], client=self.runner().client)
+        files = FileOptions(
+            asked["encoding"], asked["file_order"], options["allow_missing_chunks"], client=self.runner().client
+        )
         if not isinstance(labels, Labels):
             labels = read_labels(labels, column=label_column, noise_label=noise_label, files=files)
         self.check_labels(labels, file_order=files.file_order)

@@ -56,7 +56,8 @@ class Prepared:
 
 
 def file_options(options: Options) -> FileOptions:
-    return FileOptions(options["encoding"], options["file_order"], client=active_client(options["client"]))
+    client = active_client(options["client"])
+    return FileOptions(options["encoding"], options["file_order"], options["allow_missing_chunks"], client=client)
 
 
 def prepare(
@@ -119,7 +120,6 @@ def open_source(given: Input, options: Options, staging: Scratch, *, for_workers
         label_column=given.label_column,
         labellings=labellings,
         files=file_options(options),
-        allow_missing_chunks=options["allow_missing_chunks"],
         may_translate=not (geometry.on_sphere or geometry.is_given),
         may_be_distances=geometry.is_given,
         on_globe=geometry.on_globe,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from numbers import Number
 from typing import Any, TypeGuard
 
@@ -13,12 +14,14 @@ from disco_dist.errors import InputError
 from disco_dist.inputs.formats.annotated import AnnotatedData, open_element
 from disco_dist.inputs.formats.dask_arrays import DaskMatrix
 from disco_dist.inputs.formats.hdf5 import Hdf5Address
+from disco_dist.inputs.formats.packing import Packing
 from disco_dist.inputs.formats.paths import Opened, open_path, open_zarr_node
 from disco_dist.inputs.formats.zarr_arrays import local_address, wrap_zarr
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.floats import LARGEST_EXACT_INTEGER
 from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix
 from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
+from disco_dist.inputs.messages import reading
 from disco_dist.inputs.tables.table import FileOptions, Table
 from disco_dist.lazy import zarr
 from disco_dist.storage.location import Location
@@ -34,7 +37,11 @@ def open_input(source: Any, name: str, options: FileOptions) -> Opened:
     libraries = _libraries_of(source)
     if "zarr" in libraries and isinstance(source, zarr.Array | zarr.Group):
         address = local_address(source)
-        return wrap_zarr(source, name) if address is None else open_zarr_node(address, source)
+        return wrap_zarr(source, name) if address is None else open_zarr_node(address, options, source)
+    if "datasets" in libraries and hasattr(source, "with_format"):
+        from disco_dist.inputs.formats.frames import dataset_table
+
+        return dataset_table(source, name)
     if isinstance(source, Mapping) and not _is_sparse(source):
         arrays = {str(key): _as_array(value, f"{name}/{key}") for key, value in source.items()}
         shapes = {key: array.shape for key, array in arrays.items()}
@@ -67,7 +74,7 @@ def _annotated(source: Any, name: str, options: FileOptions) -> AnnotatedData:
         if key != "X":
             return open_input(source.obsm[key], f"{name}.obsm[{key!r}]", options)
         if getattr(source, "isbacked", False) and not source.is_view:
-            return open_element(Hdf5Address(Location.of(source.filename)) / "X")
+            return open_element(Hdf5Address(Location.of(source.filename)) / "X", options)
         return open_input(source.X, f"{name}.X", options)
 
     keys = [*["X"] * (getattr(source, "isbacked", False) or source.X is not None), *source.obsm]
@@ -110,6 +117,8 @@ def _is_sparse(source: object) -> bool:
 
 
 def _as_array(source: Any, name: str) -> Array:
+    if "astropy" in _libraries_of(source):
+        source = _from_astropy(source)
     if isinstance(source, np.ma.MaskedArray):
         return source
     # NumPy would go through any other object that can be indexed item by item, which can take hours.
@@ -118,14 +127,28 @@ def _as_array(source: Any, name: str) -> Array:
     ):
         raise InputError(f"{name} must be an array, a list, a data frame or a path, not {type(source).__name__}.")
     try:
-        array = np.asarray(source)
+        is_list = isinstance(source, list | tuple)
+        has_masks = is_list and any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, source)))
+        array = np.ma.stack(source) if has_masks else np.asanyarray(source)
     except ValueError as error:
         raise InputError(f"{name} has rows of different lengths.") from error
     except (TypeError, RuntimeError) as error:
         raise InputError(f"{name} is a {type(source).__name__} that NumPy cannot read; convert it first.") from error
-    if isinstance(source, list | tuple):
+    if isinstance(array, np.ma.MaskedArray):
+        return array
+    if is_list:
         # To give a list one dtype, NumPy rounds long whole numbers to floats and spells numbers out as text.
         is_rounded = array.dtype == np.float64 and (np.abs(array) >= LARGEST_EXACT_INTEGER).any()
         if is_rounded or array.dtype.kind == "U":
             return np.array(source, dtype=object)
-    return array
+    with reading(name, "an array"):
+        return Packing.of(getattr(source, "attrs", {}), array.dtype).unpack(np.asarray(array))
+
+
+def _from_astropy(source: Any) -> Any:
+    """NumPy's own conversion would drop the masks, and the scales of a FITS table."""
+    if hasattr(source, "columns"):
+        return import_module("astropy.table").Table(source, copy=False).as_array()
+    if getattr(source, "mask", None) is None:
+        return source
+    return np.ma.MaskedArray(np.asarray(getattr(source, "unmasked", source)), source.mask)

@@ -24,6 +24,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def not_read(name: str, kind: str = "a binary file of a kind") -> InputError:
+    return InputError(f"{name} is {kind} that we do not read; save it as Zarr, .npy, Parquet, Arrow or CSV.")
+
+
 @contextmanager
 def reading(name: str, form: str) -> Iterator[None]:
     """Report a library's failure to read an input by the input's name: as bad input, unless the network failed."""

@@ -12,11 +12,11 @@ from disco_dist.arrays import Array, Floats
 from disco_dist.errors import InputError
 from disco_dist.inputs.formats.annotated import AnnotatedData
 from disco_dist.inputs.formats.dask_arrays import DaskMatrix
-from disco_dist.inputs.formats.zarr_arrays import ZarrMatrix
+from disco_dist.inputs.formats.zarr_arrays import check_chunks
 from disco_dist.inputs.forms import open_input, table_if_structured
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.floats import may_lose_digits
-from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position
+from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position, row_order_of
 from disco_dist.inputs.matrices.matrix_points import Conversion, MatrixPoints, check_origins, plan_conversion
 from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
 from disco_dist.inputs.matrices.staging import create_staged, stage
@@ -42,7 +42,6 @@ def open_points(
     label_column: str | Sequence[str] | None = None,
     labellings: Iterable[Labels] = (),
     files: FileOptions = FileOptions(),
-    allow_missing_chunks: bool = False,
     may_translate: bool = False,
     origins: Sequence[int] | None = None,
     may_be_distances: bool = False,
@@ -64,8 +63,6 @@ def open_points(
         Columns that are no features, where `X` has them.
     labellings
         Those that will be scored. A column with the groups of one is in doubt. They may be gone through twice.
-    allow_missing_chunks
-        Take rows that a Zarr store lacks as fill values.
     may_translate
         The metric ignores translation, so a column of whole numbers beyond 2**53 may be moved next to zero.
         Otherwise such numbers are refused wherever a float would round them.
@@ -106,7 +103,7 @@ def open_points(
         positions = feature_positions(opened, columns, excluded, label_columns, labellings)
         if on_globe and len(positions) == 2:
             positions = _latitude_first(opened, positions, are_named=columns is not None)
-        conversion, blocks = TableConversion.begin(opened, positions, may_translate, origins)
+        conversion, blocks = TableConversion.begin(opened, positions, may_translate, origins, on_globe)
         matrix = table_matrix(opened, conversion, blocks, scratch, files.client if for_workers else None, for_workers)
         names = tuple(opened.column_names[position] for position in positions)
         points = MatrixPoints.of_floats(matrix, names, conversion.origins)
@@ -114,13 +111,11 @@ def open_points(
     else:
         label_columns += [str(column_position(opened, column)) for column in excluded or ()]
         planned, (_, width) = plan_conversion(opened, columns, label_columns)  # before any of it is read
-        if isinstance(opened, ZarrMatrix) and not allow_missing_chunks:
-            from disco_dist.inputs.formats.zarr_chunks import refuse_absent_rows
-
-            refuse_absent_rows(opened)
+        check_chunks(opened, files)
         if columns is None and excluded is None and labellings and width > 1:
             _refuse_stacked_labels(opened, planned.positions or range(width), labellings)
         points = _matrix_points(opened, columns, label_columns, scratch, for_workers, may_translate, origins)
+        points = replace(points, row_order=row_order_of(opened))
     if columns is None and excluded is None:
         _refuse_distances(opened.name, points)
     return replace(points, **known)

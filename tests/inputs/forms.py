@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import shutil
 
 import dask.array as da
@@ -75,6 +76,35 @@ def write_text_parts(path, repeat_header=True):
     for part in range(14):
         rows = FRAME[3 * part : 3 * part + 3]
         rows.to_csv(path / f"part-{part + 1:05}-c000.csv.gz", index=False, header=repeat_header or not part)
+
+
+def write_stream(path, rows=FRAME):
+    table = pa.table(rows.reset_index(drop=True))
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table, max_chunksize=7)
+
+
+def write_saved_dataset(path):
+    """As Hugging Face's save_to_disk does, with the cache that a later shuffle leaves there."""
+    path.mkdir()
+    names = ["data-00000-of-00002.arrow", "data-00001-of-00002.arrow"]
+    for name, rows in zip([*names, "cache-5f3c.arrow"], [FRAME[:25], FRAME[25:], FRAME], strict=True):
+        write_stream(path / name, rows)
+    (path / "dataset_info.json").write_text("{}")
+    (path / "state.json").write_text(json.dumps({"_data_files": [{"filename": name} for name in names]}))
+
+
+def json_lines(rows):
+    return rows.to_json(orient="records", lines=True)
+
+
+def parts(suffix, write, data):
+    def write_all(path):
+        path.mkdir()
+        for part, rows in enumerate([slice(0, 17), slice(0, 0), slice(17, 40)]):
+            write(path / f"part_{part}{suffix}", data[rows])
+
+    return saved("parts", write_all)
 
 
 def write_npy_3(path):
@@ -223,6 +253,16 @@ POINT_FORMS = {
     "spark-vectors": saved("a.parquet", lambda path: pq.write_table(pa.table({"features": SPARK_VECTORS}), path)),
     "csv-parts": saved("parts", write_text_parts),
     "csv-parts-header-once": saved("parts", lambda path: write_text_parts(path, repeat_header=False)),
+    "npy-shards": parts(".npy", np.save, POINTS),
+    "feather": saved("a.feather", lambda path: FRAME.set_axis(POINTS[:, 0]).to_feather(path, chunksize=11)),
+    "arrow-stream": saved("a.arrow", write_stream),
+    "arrow-parts": parts(".arrow", write_stream, FRAME),
+    "saved-dataset": saved("dataset", write_saved_dataset),
+    "json-lines": text("\ufeff" + json_lines(FRAME).replace("\n", "\r\n\n"), "a.jsonl"),
+    "json-vectors": text(gzip.compress(json_lines(pd.DataFrame({"v": POINTS.tolist()})).encode()), "a.json.gz"),
+    "json-parts": parts(".json", lambda path, rows: path.write_text(json_lines(rows)), FRAME),
+    "sections": text(BODY.replace(",", " ").replace("\n", "\n## Size: 30\n# Part 1\n", 9), "a.dat"),
+    "arff-remarks": text(ARFF_HEADER + BODY.replace("\n", ", '1' % it's, 2\n"), "a.arff"),
     "npy-utf-8-fields": saved("a.npy", write_npy_3),
 }
 
@@ -274,4 +314,11 @@ LABEL_FORMS = {
     "csv-with-points": text(FRAME.assign(cluster=LABELS).to_csv(index=False)),
     "csv-huge": text("\n".join(str(-1 if label < 0 else label + 2**63) for label in LABELS.tolist())),
     "savetxt": saved("a.txt", lambda path: np.savetxt(path, LABELS)),
+    "one-line": saved("a.txt", lambda path: np.savetxt(path, LABELS[np.newaxis], header="Run 7")),
+    "one-line-text": text(", ".join(TEXT_LABELS)),
+    "r-table": text(pd.DataFrame({"x": LABELS}, map(str, range(1, 41))).to_csv(sep=" ", index_label=False, quoting=2)),
+    "r-table-text": text('"x"\n' + "".join(f'"cell {row}" "{label}"\n' for row, label in enumerate(TEXT_LABELS))),
+    "npy-shards": parts(".npy", np.save, LABELS),
+    "feather": saved("a.feather", pd.DataFrame({"kind": pd.Categorical(TEXT_LABELS)}).to_feather),
+    "json-lines": text(json_lines(pd.DataFrame({"id": range(40), "kind": LABELS})), "a.jsonl"),
 }

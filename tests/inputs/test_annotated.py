@@ -101,6 +101,48 @@ def test_a_matrix_is_described_and_new_cells_need_the_same_genes(tmp_path):
         DiscoClustering().fit(as_object(tmp_path, REDUCED, OBS, OBSM))
 
 
+@pytest.mark.parametrize(
+    ("lost", "key"),
+    [("X/data", "X"), ("X/indices", "X"), ("obsm/frame/1", "frame"), ("obs/kind/codes", "X_pca")],
+)
+def test_a_lost_chunk_is_not_read_as_zeros(tmp_path, lost, key):
+    frame = pd.DataFrame(REDUCED, OBS.index).rename(columns=str)
+    cells = FORMS["zarr"](tmp_path, X=COUNTS, obs=OBS, obsm=OBSM | {"frame": frame})
+    (cells / lost / "1").unlink()
+    with pytest.raises(ValueError, match=f"{lost} lacks chunks of"):
+        disco_samples(cells, columns=key, label_column="kind")
+    assert len(disco_samples(cells, columns=key, label_column="kind", allow_missing_chunks=True)) == 200
+
+
+@pytest.mark.parametrize("form", ["h5ad", "anndata's h5ad"])
+@pytest.mark.parametrize("has_root", [False, True])
+def test_attributes_may_be_text_of_a_fixed_length(tmp_path, form, has_root):
+    def fix_lengths(_name, node):
+        for key, value in node.attrs.items():
+            if np.asarray(value).dtype.kind in "UO":
+                node.attrs[key] = np.array(value, "S")
+
+    cells = FORMS[form](tmp_path, X=COUNTS, obs=OBS[["kind"]], obsm=OBSM)
+    with pytest.importorskip("h5py").File(cells, "r+") as file:
+        fix_lengths("", file), file.visititems(fix_lengths)
+        if not has_root:
+            file.attrs.clear()
+    found = disco_samples(cells, label_column="kind")
+    np.testing.assert_allclose(found, oracle.samples(COUNTS.toarray(), LABELS), atol=1e-9)
+
+
+def test_categories_of_older_files_lie_beside_their_column(tmp_path):
+    cells = FORMS["h5ad"](tmp_path, obs=OBS, obsm=OBSM)
+    with pytest.importorskip("h5py").File(cells, "r+") as file:
+        file.attrs.clear()
+        file.move("obs/kind", "kind")
+        file.move("kind/codes", "obs/kind")
+        file.move("kind/categories", "obs/__categories/kind")
+        file["obs/kind"].attrs["categories"] = file["obs/__categories/kind"].ref
+    found = disco_samples(cells, columns="X_pca", label_column="kind")
+    np.testing.assert_allclose(found, oracle.samples(REDUCED, LABELS), atol=1e-9)
+
+
 def test_refusals(tmp_path, monkeypatch):
     cells = FORMS["h5ad"](tmp_path, obs=OBS, obsm=OBSM)
     pytest.importorskip("h5py").File(other := tmp_path / "other.h5", "w").close()

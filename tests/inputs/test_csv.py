@@ -192,3 +192,23 @@ def test_the_classes_of_an_arff_file_are_no_numbers(points, csv_file):
     path = csv_file(head + "1.5,1\n?,2\n2.5,'no ise'\n3.5,?\n")
     assert_array_equal(points.read(path).ravel(), [1.5, NAN, 2.5, 3.5])
     assert decoded(path, column="kind", noise_label="nan") == ["1", "2", "no ise", None]
+
+
+def test_the_values_of_an_arff_file_are_those_that_it_declares(csv_file):
+    head = "@relation r\n@attribute x real\n@attribute kind {low,'high up','5%, or so'}\n@data\n"
+    rows = """1.5, "low" % seen\n2, 'low'\n3, low\n4, "high up"\n5,'high up' % it's\n6,'5%, or so'\n"""
+    assert decoded(csv_file(head + rows), column="kind") == ["low"] * 3 + ["high up"] * 2 + ["5%, or so"]
+    with refused("column 'kind'", "has 'lwo' in row 6, which its @ATTRIBUTE line does not declare."):
+        decoded(csv_file(head + rows + "7,lwo\n"), column="kind")
+
+
+@pytest.mark.parametrize("width", [24, 1000])
+def test_quoted_vectors_may_run_over_many_lines(points, csv_file, width):
+    vectors = np.random.default_rng(0).integers(-(2**12), 2**12, (40, width)) / 64
+    path = csv_file("text,embedding,target\n" + "".join(f't,"{vector}",1\n' for vector in vectors))
+    assert_array_equal(points.read(path, columns=["embedding"]), vectors)
+
+
+def test_a_line_with_the_count_of_points_is_named(points, csv_file):
+    with refused("has the line '40' with 1 field where the others have 3; correct that line, or put a #"):
+        points(csv_file("//X Y Z\n40\n" + BODY.replace(",", " ")))

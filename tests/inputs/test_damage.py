@@ -10,12 +10,14 @@ import scipy.sparse
 import zarr
 from numpy.testing import assert_array_equal
 
-from disco_dist.inputs import read_labels
+from disco_dist.inputs import FileOptions, read_labels
 from tests.inputs.forms import FRAME, POINT_FORMS
 from tests.inputs.small_data import POINTS, refused
 
+BINARY = "is a binary file of a kind that we do not read; save it as"
 
-@pytest.mark.parametrize("form", ["npy", "npz", "parquet", "zarr-zipped", "csv-gzip"])
+
+@pytest.mark.parametrize("form", ["npy", "npz", "parquet", "zarr-zipped", "csv-gzip", "feather", "arrow-stream"])
 @pytest.mark.parametrize("kept", [0, 0.02, 0.9])
 def test_a_truncated_file_names_itself(points, tmp_path, form, kept):
     path = POINT_FORMS[form](tmp_path)
@@ -76,16 +78,21 @@ def test_a_half_written_store_is_refused(points, tmp_path, layout):
     array = zarr.create_array(path, shape=POINTS.shape, dtype="f8", **layout)
     array[:24] = POINTS[:24]
     for X in (path, array):
-        with refused(path, "no stored chunks for 16 rows, starting at row 24", "--allow-missing-chunks"):
+        with refused(path, "lacks chunks of 16 rows, starting at row 24", "--allow-missing-chunks"):
             points(X)
-    assert_array_equal(points.read(path, allow_missing_chunks=True), np.vstack([POINTS[:24], np.zeros((16, 3))]))
+    assert_array_equal(
+        points.read(path, files=FileOptions(allow_missing_chunks=True)), np.vstack([POINTS[:24], np.zeros((16, 3))])
+    )
 
 
-def test_a_column_of_fill_values_is_ordinary(points, tmp_path):
-    X = np.abs(POINTS) * [0, 1, 1]
-    zarr.create_array(tmp_path / "a.zarr", data=X, chunks=(8, 1))
-    assert not (tmp_path / "a.zarr/c/0/0").exists()
-    assert_array_equal(points.read(tmp_path / "a.zarr"), X)
+@pytest.mark.parametrize("layout", [{"chunks": (8, 1)}, {"chunks": (8, 1), "shards": (16, 2)}])
+def test_a_store_that_lacks_part_of_some_rows_is_refused(points, tmp_path, layout):
+    array = zarr.create_array(tmp_path / "a.zarr", shape=POINTS.shape, dtype="f8", **layout)
+    array[:, :2], array[:32, 2] = POINTS[:, :2], POINTS[:32, 2]
+    with refused("lacks chunks of 8 rows, starting at row 32"):
+        points(array)
+    array[32:, 2] = POINTS[32:, 2]
+    assert_array_equal(points.read(array), POINTS)
 
 
 def test_a_store_that_a_worker_cannot_see_is_an_error(points, tmp_path):
@@ -120,7 +127,7 @@ def test_nothing_is_unpickled(points, tmp_path):
         (folder / name / "0").write_bytes(pickle.dumps(objects))
     for path in folder.iterdir():
         for read in (points.read, read_labels):
-            with refused(path, "pickle"):
+            with refused(path, BINARY if path.suffix == ".pkl" else "pickle"):
                 read(path)
     assert not trace.exists()
 
@@ -139,13 +146,14 @@ def write_two_arrays(path):
 @pytest.mark.parametrize(
     ("name", "write", "message"),
     [
-        ("folder", Path.mkdir, "is a folder that holds neither Zarr metadata nor Parquet or CSV files."),
-        ("a.xlsx", write_workbook, "is an Excel workbook; save it as"),
-        ("a.json", FRAME.to_json, "is JSON; save it as"),
-        ("a.feather", FRAME.to_feather, "is an Arrow or Feather file"),
-        ("a.ply", lambda path: path.write_text("ply\nformat ascii 1.0\nend_header\n1 2 3\n"), "is a PLY file"),
-        ("a.fits", lambda path: path.write_bytes(b"SIMPLE  =    T".ljust(2880) + bytes(99)), "is a FITS file"),
-        ("a.mtx", lambda path: scipy.io.mmwrite(path, POINTS), "is a Matrix Market file"),
+        ("folder", Path.mkdir, "is a folder that holds neither Zarr metadata nor the parts of a table or an array."),
+        ("a.xlsx", write_workbook, BINARY),
+        ("a.fits", lambda path: path.write_bytes(b"SIMPLE  =    T".ljust(2880) + bytes(99)), BINARY),
+        ("a.fcs", lambda path: path.write_bytes(b"FCS3.1\n" + POINTS.tobytes()), BINARY),
+        ("a.bin", POINTS.tofile, BINARY),
+        ("a.json", lambda path: FRAME.to_json(path, orient="records"), "cannot be read as JSON lines"),
+        ("a.ply", lambda path: path.write_text("ply\nformat ascii 1.0\nend_header\n1 2 3\n"), "marked 'ply'"),
+        ("a.mtx", lambda path: scipy.io.mmwrite(path, POINTS), "marked '%%MatrixMarket'"),
         ("a.npy", write_two_arrays, "holds more than one array"),
         ("a.npz", lambda path: np.savez(path, a=POINTS, b=POINTS), "a.npz/NAME."),
     ],

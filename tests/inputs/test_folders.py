@@ -97,3 +97,25 @@ def test_files_that_are_no_parts_are_named(points, tmp_path, caplog):
     (folder / "README").write_text("Heaps")
     np.testing.assert_array_equal(points.read(folder), POINTS)
     assert "as no parts of its table: 'README'" in caplog.text
+
+
+def test_shards_of_an_array_have_two_orders_too(tmp_path):
+    for part in range(20):
+        np.save(tmp_path / f"part_{part}.npy", POINTS[2 * part : 2 * part + 2])
+    with refused("where Dask reads 'part_2.npy', pandas and Arrow read 'part_10.npy'"):
+        disco_score(tmp_path, LABELS)
+    assert disco_score(tmp_path, LABELS, file_order="natural") == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("umap_0.npy", "are no parts of one array"), ("pca_1.npy", "are no parts"), ("runs.csv", "data in two formats")],
+)
+def test_other_data_beside_shards_is_refused(points, tmp_path, name, message):
+    np.save(tmp_path / "pca_0.npy", POINTS)
+    if name.endswith(".csv"):
+        FRAME.to_csv(tmp_path / name)
+    else:
+        np.save(tmp_path / name, POINTS[:, :2] if "pca" in name else POINTS)
+    with refused(message):
+        points(tmp_path)

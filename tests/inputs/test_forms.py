@@ -25,7 +25,7 @@ def test_points_read_the_same_in_a_worker(form, points, tmp_path, small_blocks):
 
     pickled = pickle.dumps(points(X, for_workers=True))
 
-    assert len(pickled) < 1000
+    assert len(pickled) < 1400
     source = pickle.loads(pickled)
     assert_array_equal(whole(source), POINTS)
     assert_array_equal(source.read(5, 23), POINTS[5:23])
@@ -77,6 +77,10 @@ def upload(tmp_path):
         "parquet-folder",
         "csv-gzip",
         "csv-parts",
+        "npy-shards",
+        "feather",
+        "saved-dataset",
+        "json-parts",
     ],
 )
 def test_points_at_a_url(form, points, tmp_path, upload):

@@ -8,40 +8,35 @@ import pytest
 from disco_dist.cli.main import main
 from tests.support.cases import SHARED, needs_shared
 
-SCORE, ON_THE_GLOBE = 0.888310, 0.723524
+EMBEDDINGS = "--columns embedding --label-column target --metric cosine"
+BINARY = "is a binary file of a kind that we do not read"
 
 
 @needs_shared
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
-        ("savetxt_header.txt labels.npy", SCORE),
-        ("savetxt_lon_lat.txt geo_labels.npy --metric geographic", ON_THE_GLOBE),
-        ("ra_dec.csv --label-column cluster --metric geographic", ON_THE_GLOBE),
-        ("cluster_label.csv labels.npy", SCORE),
-        ("catalogue_id.csv --label-column cluster", "ids in 'GaiaDR3'"),
-        ("catalogue_id.csv --label-column cluster --exclude-columns GaiaDR3", SCORE),
-        ("storm_resaved.csv labels.npy", """has the header '"id,""frame"""),
-        ("distances.npy labels.npy", "'precomputed'"),
-        ("distances.npy labels.npy --metric precomputed", SCORE),
-        ("spark_vector.parquet --label-column prediction", "holds vectors, and other columns"),
-        ("spark_vector.parquet --label-column prediction --columns features", SCORE),
-        ("aligned.data labels.npy", SCORE),
-        ("shapes_3classes.arff --label-column class", SCORE),
-        ("embedding_text.csv --label-column cluster --columns embedding", SCORE),
-        ("spark_csv --label-column prediction", SCORE),
-        ("excel_unicode.txt --label-column cluster", "--encoding"),
-        ("excel_unicode.txt --label-column cluster --encoding utf-16", SCORE),
-        ("points.npy labels_row.npy", SCORE),
-        ("cells.h5ad --columns X_pca --label-column leiden", SCORE),
-        ("scan.ply labels.npy", "is a PLY file"),
-        ("stars.fits --label-column cluster", "is a FITS file"),
-        ("footer.txt labels.npy --columns 'X [nm],Y [nm]'", "with 1 field where the others have 3"),
+        ("packed.zarr labels.npy --nan-policy omit", 0.726764),
+        ("remarks.arff --label-column class", 0.847599),
+        ("geo_wkb.parquet labels.npy", "holds a geometry"),
+        ("geo_wkb.parquet labels.npy --columns geometry --metric geographic", 0.565113),
+        ("cells_rownames.csv --label-column SOM_metacluster", "never repeat in 600 rows in column 'V1'"),
+        ("cells_rownames.csv --label-column SOM_metacluster --exclude-columns V1", 0.864341),
+        (f"hf_wrapped.csv {EMBEDDINGS}", 0.984828),
+        (f"hf_saved {EMBEDDINGS}", 0.984828),
+        (f"hf_saved/data-00000-of-00001.arrow {EMBEDDINGS}", 0.984828),
+        (f"embeddings.jsonl {EMBEDDINGS}", 0.984828),
+        ("npy_shards embedding_labels.npy --metric cosine", 0.984828),
+        ("sections.dat --label-column 2", 0.847599),
+        ("three.npy one_line.txt", 0.847599),
+        ("three.npy r_labels.txt", 0.847599),
+        ("cells.fcs cells_labels.npy", BINARY),
+        ("embeddings.safetensors embedding_labels.npy", BINARY),
+        ("cells_channels.csv cells_labels.npy --exclude-columns Time", 0.139441),
+        ("cloud_count.asc labels.npy", "has the line '200' with 1 field where the others have 3; correct that line"),
     ],
 )
 def test_a_reported_file(arguments, expected, monkeypatch, capsys):
-    if ".h5ad" in arguments:
-        pytest.importorskip("h5py")
     monkeypatch.chdir(SHARED.parent / "cases")
     with pytest.raises(SystemExit) as stopped:
         main(["score", *shlex.split(arguments), "--json"])

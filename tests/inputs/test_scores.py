@@ -164,11 +164,15 @@ def test_the_encoding_reaches_points_and_labels(csv_file, command):
     assert_scores(build_tree(POINTS).score(path, label_column="kind", encoding="utf-16").samples, EXPECTED)
 
 
-def test_labels_with_the_index_of_the_points_in_another_order_are_not_paired_silently(caplog):
+def test_labels_with_the_index_of_the_points_in_another_order_are_not_paired_silently():
     frame = FRAME.set_axis([f"cell {row}" for row in range(40)])
     labels = pd.Series(LABELS, frame.index).sort_values()
     with refused("labels has the index of points in another order"):
         disco_score(frame, labels)
     assert_scores(disco_samples(frame, labels.loc[frame.index]), EXPECTED)
-    assert_scores(disco_samples(FRAME[::-1], pd.Series(LABELS[::-1])), EXPECTED[::-1])
-    assert "pairs by position" in caplog.text
+    for points, shuffled in ((FRAME[::-1], pd.Series(LABELS)), (FRAME, pd.Series(LABELS).sort_values())):
+        with refused("in another order"):
+            disco_score(points, shuffled)
+        with refused("in another order"):
+            build_tree(points).score(shuffled)
+        assert disco_score(points, shuffled.loc[points.index]) == pytest.approx(EXPECTED.mean())

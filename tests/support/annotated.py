@@ -19,14 +19,18 @@ def _root(path):
 
 
 def _write(group, name, value):
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | pd.arrays.NumpyExtensionArray):
+        value = np.asarray(value)
         is_text = value.dtype.kind in "OU"
         if not isinstance(group, zarr.Group):
             group.create_dataset(
                 name, data=value.astype(pytest.importorskip("h5py").string_dtype()) if is_text else value
             )
         else:
-            group.create_array(name, shape=value.shape, dtype=str if is_text else value.dtype)[...] = value
+            chunks = (max(1, len(value) // 2), *value.shape[1:])
+            group.create_array(name, shape=value.shape, chunks=chunks, dtype=str if is_text else value.dtype)[...] = (
+                value
+            )
         return
     inner = group.create_group(name)
     if isinstance(value, pd.DataFrame):

@@ -11,11 +11,11 @@ import xxhash
 from disco_dist.errors import InputError
 from disco_dist.inputs import limits
 from disco_dist.inputs.formats.hdf5 import Hdf5Address, Hdf5Matrix
-from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix
+from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix, check_chunks
 from disco_dist.inputs.matrices.matrix import SeekableMatrix
 from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
 from disco_dist.inputs.messages import listing, quoted, reading
-from disco_dist.inputs.tables.table import MOST_ROWS_PER_BATCH, Batch, Table
+from disco_dist.inputs.tables.table import MOST_ROWS_PER_BATCH, Batch, FileOptions, Table, as_names
 from disco_dist.kernels import threads
 
 ENCODING = "encoding-type"
@@ -61,59 +61,67 @@ def _look_at(address: Address) -> _Node:
         with reading(str(address), "Zarr"):
             return _Node(dict(node.attrs), sorted(node.keys()), None)
     with address.opened() as node:
+        attributes = {key: _as_text(value) for key, value in node.attrs.items()}
         if hasattr(node, "shape"):
-            return _Node(dict(node.attrs), [], Hdf5Matrix(address, node.shape, node.dtype))
-        return _Node(dict(node.attrs), list(node), None)
+            return _Node(attributes, [], Hdf5Matrix(address, node.shape, node.dtype))
+        return _Node(attributes, list(node), None)
 
 
-def _array(address: Address) -> SeekableMatrix:
+def _as_text(value: Any) -> Any:
+    """R and Julia write text of a fixed length, which h5py gives as bytes, and may put a single one in a list."""
+    if np.asarray(value).dtype.kind not in "SUO":
+        return value
+    texts = [text.decode(errors="backslashreplace") if isinstance(text, bytes) else text for text in np.ravel(value)]
+    return str(texts[0]) if len(texts) == 1 else texts
+
+
+def _array(address: Address, options: FileOptions) -> SeekableMatrix:
     if (array := _look_at(address).array) is None:
         raise InputError(f"{address} is no array.")
+    check_chunks(array, options)
     return array
 
 
-def open_annotated(address: Address) -> AnnotatedData:
+def open_annotated(address: Address, options: FileOptions) -> AnnotatedData:
     root = _look_at(address)
-    if root.attributes.get(ENCODING) != "anndata":
-        raise InputError(
-            f"{address} is HDF5, but no .h5ad of anndata 0.8 or later; save it as such, or as Zarr, .npy or Parquet."
-        )
+    if "obs" not in root.members or "_index" not in _look_at(address / "obs").attributes:
+        raise InputError(f"{address} is no .h5ad of anndata 0.7 or later; save it as such, or as .npy or Parquet.")
     keys = _look_at(address / "obsm").members if "obsm" in root.members else []
     places = {"X": address / "X"} if "X" in root.members else {}
     places |= {key: address / "obsm" / key for key in keys}
-    matrices = {key: partial(open_element, place) for key, place in places.items()}
+    matrices = {key: partial(open_element, place, options) for key, place in places.items()}
     return AnnotatedData(
         str(address),
         matrices,
-        partial(_frame, address / "obs"),
-        lambda: _frame(address / "var").index if "var" in root.members else None,
+        partial(_frame, address / "obs", options),
+        lambda: _frame(address / "var", options).index if "var" in root.members else None,
     )
 
 
-def open_element(address: Address) -> SeekableMatrix | SparseMatrix | Table:
+def open_element(address: Address, options: FileOptions) -> SeekableMatrix | SparseMatrix | Table:
     node = _look_at(address)
     if node.array is not None:
         return node.array
     if (encoding := node.attributes.get(ENCODING)) == "dataframe":
-        return _frame(address)
+        return _frame(address, options)
     if encoding not in ("csr_matrix", "csc_matrix"):
         raise InputError(f"{address} is encoded as {quoted(encoding)}, which is no matrix.")
     rows, columns = map(int, node.attributes["shape"])
-    parts = tuple(_array(address / part) for part in ("data", "indices", "indptr"))
+    parts = tuple(_array(address / part, options) for part in ("data", "indices", "indptr"))
     if encoding == "csr_matrix":
         return SparseMatrix(str(address), (rows, columns), parts)
     transposed = SparseMatrix(str(address), (columns, rows), parts).read(0, columns)
     return SparseMatrix.of(str(address), transposed.on_columns().T)
 
 
-def _frame(address: Address) -> Table:
+def _frame(address: Address, options: FileOptions) -> Table:
     import pandas as pd
 
     attributes = _look_at(address).attributes
-    names, row_names = list(map(str, attributes["column-order"])), _Column(address / attributes["_index"])
+    names, row_names = as_names(attributes["column-order"]) or [], _Column(address, attributes["_index"], options)
 
     def batches(positions: Sequence[int]) -> Iterator[Batch]:
-        columns = [_Column(address / names[position]) for position in positions]
+        columns = [_Column(address, names[position], options) for position in positions]
         for rows in threads.slices(len(row_names), MOST_ROWS_PER_BATCH):
             yield [column[rows] for column in columns]
 
@@ -124,13 +132,16 @@ def _frame(address: Address) -> Table:
 class _Column:
     """An array, codes and categories, or values and a mask."""
 
-    def __init__(self, address: Address) -> None:
-        node = _look_at(address)
-        self._values = node.array or _array(address / ("codes" if "codes" in node.members else "values"))
-        self._mask = _array(address / "mask") if "mask" in node.members else None
+    def __init__(self, parent: Address, name: str, options: FileOptions) -> None:
+        node = _look_at(address := parent / name)
+        values = address if node.array else address / ("codes" if "codes" in node.members else "values")
+        self._values = _array(values, options)
+        # Zarr stores no chunk of a mask wherever nothing is missing.
+        self._mask = _look_at(address / "mask").array if "mask" in node.members else None
         self._categories = None
-        if "categories" in node.members:
-            categories = _Column(address / "categories")
+        if "categories" in (*node.members, *node.attributes):  # anndata 0.7 keeps them beside the columns
+            place = (parent / "__categories", name) if node.array else (address, "categories")
+            categories = _Column(*place, options)
             self._categories = categories[0 : len(categories)]
 
     def __len__(self) -> int:

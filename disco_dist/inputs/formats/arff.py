@@ -1,13 +1,23 @@
-"""The header of Weka's ARFF files. The rows below it are a text table like any other."""
+"""Weka's ARFF files. They are no CSV: both quote marks and % remarks may stand in any row."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import IO
+
+import pyarrow as pa
 
 from disco_dist.errors import InputError
-from disco_dist.inputs.formats.text_layout import TextLayout, find_delimiter
+from disco_dist.inputs.limits import check_column_limit
+from disco_dist.inputs.messages import counted, quoted
+from disco_dist.inputs.tables.table import Batch, Table
 
-_ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(\S*)""", re.IGNORECASE)
-_NUMBER_TYPES = ("numeric", "real", "integer")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|(\w*))", re.IGNORECASE)
+_TOKEN = re.compile(rf"{_QUOTED}|%.*|[^,\s%](?:[^,\t%]*[^,\s%])?")
+_WORD = re.compile(rf"{_QUOTED}|%.*|[^,\s%]+")
+_VALUES_PER_BATCH = 2**18
 
 
 def is_arff(lines: Sequence[str]) -> bool:
@@ -15,28 +25,59 @@ def is_arff(lines: Sequence[str]) -> bool:
     return first.lower().startswith("@relation")
 
 
-def is_data_marker(line: str) -> bool:
+def arff_table(
+    name: str, lines: Sequence[str], parts: Sequence[Callable[[], AbstractContextManager[IO[str]]]]
+) -> Table:
+    """`lines` hold the whole header."""
+    attributes = [match for line in lines if (match := _ATTRIBUTE.match(line))]
+    if not attributes or not any(map(_is_data_marker, lines)):
+        raise InputError(f"{name} is an ARFF file without @ATTRIBUTE and @DATA lines.")
+    check_column_limit(len(attributes), name)
+    names = [_unquoted(match[1]) for match in attributes]
+    declared = {at: {*_values(match[2]), ""} for at, match in enumerate(attributes) if match[2] is not None}
+
+    def rows() -> Iterator[list[str]]:
+        for open_part in parts:
+            with open_part() as text:
+                next(filter(_is_data_marker, text), None)
+                yield from filter(None, (_row(line, len(names), name) for line in text))
+
+    def batches(positions: Sequence[int]) -> Iterator[Batch]:
+        remaining, first_row = rows(), 0
+        while block := list(itertools.islice(remaining, max(1, _VALUES_PER_BATCH // len(names)))):
+            for at, allowed in declared.items():
+                for row in (row for row, cells in enumerate(block) if cells[at] not in allowed):
+                    raise InputError(
+                        f"column {quoted(names[at])} of {name} has {quoted(block[row][at])} in row "
+                        f"{first_row + row:,}, which its @ATTRIBUTE line does not declare."
+                    )
+            first_row += len(block)
+            yield [pa.array([cells[at] for cells in block]) for at in positions]
+
+    others = [at for at, match in enumerate(attributes) if str(match[3]).lower() not in ("numeric", "real", "integer")]
+    return Table(name, names, batches, category_positions=others, is_text=True)
+
+
+def _is_data_marker(line: str) -> bool:
     return line.strip().lower().startswith("@data")
 
 
-def arff_layout(lines: Sequence[str], name: str) -> TextLayout:
-    lines_above = next((number for number, line in enumerate(lines, 1) if is_data_marker(line)), 0)
-    attributes = [match for line in lines[:lines_above] if (match := _ATTRIBUTE.match(line))]
-    if not attributes:
-        raise InputError(f"{name} is an ARFF file without @ATTRIBUTE and @DATA lines.")
-    data = [line for line in lines[lines_above:] if not line.lstrip().startswith("%")]
-    if any(line.lstrip().startswith("{") for line in data):
+def _row(line: str, width: int, name: str) -> list[str]:
+    if line.lstrip().startswith("{"):
         raise InputError(f"{name} is sparse ARFF, which is not supported; save it with every value written out.")
-    quote = '"' if any('"' in line for line in data) and not any("'" in line for line in data) else "'"
-    numbers = [position for position, match in enumerate(attributes) if match[4].lower().startswith(_NUMBER_TYPES)]
-    return TextLayout(
-        find_delimiter(data, quote),
-        len(attributes),
-        [match[1] or match[2] or match[3] for match in attributes],
-        lines_above,
-        numbers,
-        quote=quote,
-        comment="%",
-        missing="?",
-        categories=sorted(set(range(len(attributes))).difference(numbers)),
-    )
+    if (cells := _values(line)) and len(cells) != width:
+        raise InputError(
+            f"{name} has the line {quoted(line.strip())} with {counted(len(cells), 'field')} "
+            f"where its header declares {width:,}."
+        )
+    return cells
+
+
+def _values(text: str) -> list[str]:
+    """A missing value comes back empty. Spaces part the values only where no comma does."""
+    tokens = (_TOKEN if "," in text.partition("%")[0] else _WORD).findall(text)
+    return ["" if token == "?" else _unquoted(token) for token in tokens if not token.startswith("%")]
+
+
+def _unquoted(token: str) -> str:
+    return re.sub(r"\\(.)", r"\1", token[1:-1]) if token[0] in "'\"" and token[0] == token[-1] else token

@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from disco_dist.errors import InputError
-from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix
-from disco_dist.inputs.messages import quoted, reading
+from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, row_order_of
+from disco_dist.inputs.messages import listing, quoted, reading
+from disco_dist.inputs.tables.geometries import geometry_positions
 from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, rows_per_batch
 from disco_dist.inputs.tables.text_values import is_missing_object
 from disco_dist.inputs.tables.vectors import width_of
+
+_DATASET_ROWS = 4096
 
 
 def pandas_table(frame: Any, name: str) -> Table:
@@ -20,11 +24,10 @@ def pandas_table(frame: Any, name: str) -> Table:
         frame = pd.Series(frame, copy=False).to_frame(name if getattr(frame, "name", None) is None else frame.name)
 
     def batches(positions: Sequence[int]) -> Iterator[Batch]:
-        return _in_batches([_pandas_column(frame.iloc[:, position], name) for position in positions])
+        return in_batches([_pandas_column(frame.iloc[:, position], name) for position in positions])
 
-    return Table(
-        name, [str(column) for column in frame.columns], batches, len(frame), index=frame.index, is_in_memory=True
-    )
+    names, shapes = list(map(str, frame.columns)), np.flatnonzero(frame.dtypes.astype(str) == "geometry").tolist()
+    return Table(name, names, batches, len(frame), index=frame.index, is_in_memory=True, geometry_positions=shapes)
 
 
 def dask_table(frame: Any, name: str) -> Table:
@@ -50,9 +53,26 @@ def arrow_table(table: Any, name: str) -> Table:
             table = pa.table({name: table})
 
     def batches(positions: Sequence[int]) -> Iterator[Batch]:
-        return _in_batches([table.column(position) for position in positions])
+        return in_batches([table.column(position) for position in positions])
 
-    return Table(name, table.column_names, batches, table.num_rows, is_in_memory=True)
+    shapes = geometry_positions(table.schema)
+    return Table(name, table.column_names, batches, table.num_rows, is_in_memory=True, geometry_positions=shapes)
+
+
+def dataset_table(dataset: Any, name: str) -> Table:
+    """Hugging Face's. Its Arrow table may hold other rows in another order, so it is asked for the rows itself."""
+    if isinstance(dataset, dict):
+        raise InputError(f"{name} holds the splits {listing(list(dataset))}; pass one of them.")
+    if not hasattr(dataset, "num_rows") or dataset.format["type"] == "custom":
+        raise InputError(f"{name} is a Dataset whose rows are made as they are read; store them first, as map does.")
+    names = dataset.column_names
+
+    def batches(positions: Sequence[int]) -> Iterator[Batch]:
+        chosen = [names[position] for position in positions]
+        for rows in dataset.with_format(None).select_columns(chosen).with_format("arrow").iter(_DATASET_ROWS):
+            yield from in_batches([rows.column(column) for column in chosen])
+
+    return Table(name, names, batches, dataset.num_rows)
 
 
 def structured_table(matrix: Matrix) -> Table:
@@ -61,11 +81,16 @@ def structured_table(matrix: Matrix) -> Table:
     def batches(positions: Sequence[int]) -> Iterator[Batch]:
         with reading(matrix.name, "a structured array"):
             for block in matrix.blocks():
-                columns = [block[fields[position]] for position in positions]
-                native = [column.astype(column.dtype.newbyteorder("=")) for column in columns]
-                yield [pa.array(column if column.ndim == 1 else list(column)) for column in native]
+                yield [_field(block[fields[position]]) for position in positions]
 
-    return Table(matrix.name, fields, batches, matrix.shape[0], is_in_memory=isinstance(matrix, MemoryMatrix))
+    is_in_memory, order = isinstance(matrix, MemoryMatrix), row_order_of(matrix)
+    return Table(matrix.name, fields, batches, matrix.shape[0], is_in_memory=is_in_memory, row_order=order)
+
+
+def _field(column: Any) -> ArrowArray:
+    if column.ndim > 1:
+        return pa.FixedSizeListArray.from_arrays(_field(column.reshape(-1, *column.shape[2:])), column.shape[1])
+    return pa.array(np.asarray(column, column.dtype.newbyteorder("=")), mask=np.ma.getmaskarray(column))
 
 
 def _pandas_column(series: Any, name: str) -> ArrowArray:
@@ -76,13 +101,13 @@ def _pandas_column(series: Any, name: str) -> ArrowArray:
         )
     with reading(f"column {quoted(series.name)} of {name}", "numbers or text"):
         try:
-            return pa.array(series, from_pandas=True)
+            return pa.array(series.to_wkb() if str(series.dtype) == "geometry" else series, from_pandas=True)
         except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
             # Arrow has no type for a mixture such as 0, 1 and "noise", or for whole numbers beyond 64 bits.
             return pa.array([None if is_missing_object(value) else str(value) for value in series], pa.string())
 
 
-def _in_batches(columns: list[ArrowArray]) -> Iterator[Batch]:
+def in_batches(columns: list[ArrowArray]) -> Iterator[Batch]:
     step = rows_per_batch(sum(width_of(_unchunked(column.slice(0, 1))) for column in columns))
     for start in range(0, len(columns[0]), step):
         yield [_unchunked(column.slice(start, step)) for column in columns]

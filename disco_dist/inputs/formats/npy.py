@@ -2,11 +2,13 @@
 
 import io
 import math
+import re
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import IO, Any
 
 import numpy as np
@@ -15,8 +17,9 @@ from numpy.lib import format as npy_format
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
 from disco_dist.inputs.matrices.bundle import Bundle
-from disco_dist.inputs.matrices.matrix import blocks_by_range, rows_per_block
+from disco_dist.inputs.matrices.matrix import blocks_by_range, read_stacked, rows_per_block
 from disco_dist.inputs.messages import reading
+from disco_dist.inputs.types import RowOrder
 from disco_dist.storage.location import Location
 
 _LARGEST_HEADER = 2**22  # room for the most columns, as named fields
@@ -115,6 +118,44 @@ class NpzMatrix(_Stored):
         step = rows_per_block(self.shape)
         for start in range(0, self.shape[0], step):
             yield self._header.rows(file, start, min(start + step, self.shape[0]))
+
+
+@dataclass(frozen=True)
+class NpyShards:
+    """The .npy files of a folder, end to end."""
+
+    name: str
+    parts: Sequence[NpyMatrix]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    row_order: RowOrder | None = None
+    is_portable = True
+    chunk_rows = 1
+
+    @property
+    def part_rows(self) -> list[int]:
+        return [part.shape[0] for part in self.parts]
+
+    def read(self, start: int, stop: int) -> Array:
+        pieces = read_stacked(self.parts.__getitem__, [0, *accumulate(self.part_rows)], start, stop)
+        return np.concatenate([np.empty((0, *self.shape[1:]), self.dtype), *pieces])
+
+    def blocks(self) -> Iterator[Array]:
+        return blocks_by_range(self)
+
+
+def open_shards(name: str, locations: Sequence[Location]) -> NpyShards:
+    parts = list(map(open_npy, locations))
+    # points_0.npy and labels_0.npy, or pca.npy and umap.npy, are no parts of one array.
+    kinds = [(re.sub(r"[0-9]+", "", part.name), len(part.shape), part.shape[1:], part.dtype.kind) for part in parts]
+    for part, kind in zip(parts, kinds, strict=True):
+        if kind != kinds[0] or not part.shape:
+            raise InputError(
+                f"{part.name} and {parts[0].name} are no parts of one array, which would differ only in their rows "
+                "and in the numbers in their names; name one file, or give the parts a folder of their own."
+            )
+    shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])
+    return NpyShards(name, parts, shape, np.result_type(*{part.dtype for part in parts}))
 
 
 def open_npy(location: Location) -> NpyMatrix:

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from disco_dist.errors import InputError
-from disco_dist.inputs.messages import listing, reading
-from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, TablePortion, rows_per_batch
+from disco_dist.inputs.messages import reading
+from disco_dist.inputs.tables.geometries import geometry_positions
+from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, TablePortion, check_same_columns, rows_per_batch
 from disco_dist.storage.location import Location
 
 # With a buffer per column, a file written as one huge row group streams like any other.
@@ -76,12 +76,7 @@ def _table(name: str, parts: list[_Part]) -> Table:
     part_rows = [part.n_rows for part in parts]
     parts = [part for part in parts if part.n_rows] or parts[:1]
     column_names = parts[0].column_names
-    for part in parts[1:]:
-        if difference := set(part.column_names) ^ set(column_names):
-            raise InputError(
-                f"{part.location!r} and {parts[0].location!r} differ in the columns {listing(sorted(difference))}; "
-                "the files of a folder must be parts of one table."
-            )
+    check_same_columns({part.location: part.column_names for part in parts})
     with reading(name, "Parquet"):
         schema = pa.unify_schemas([part.schema for part in parts], promote_options="permissive")
         index = (parts[0].schema.pandas_metadata or {}).get("index_columns", [])
@@ -93,7 +88,8 @@ def _table(name: str, parts: list[_Part]) -> Table:
     ]
     index_names = [column for column in index if isinstance(column, str)]
     batches, portions = partial(_batches, parts, column_names, schema), portions * (len(portions) > 1)
-    return Table(name, column_names, batches, sum(part_rows), index_names, part_rows=part_rows, portions=portions)
+    table = Table(name, column_names, batches, sum(part_rows), index_names, part_rows=part_rows, portions=portions)
+    return replace(table, geometry_positions=geometry_positions(parts[0].schema))
 
 
 def _portions(part: _Part) -> Iterator[_Part]:

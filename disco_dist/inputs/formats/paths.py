@@ -7,45 +7,29 @@ from typing import Any
 
 from disco_dist.errors import InputError
 from disco_dist.inputs.formats.annotated import ENCODING, AnnotatedData, open_annotated, open_element
+from disco_dist.inputs.formats.folders import open_folder
 from disco_dist.inputs.formats.hdf5 import Hdf5Address
 from disco_dist.inputs.formats.npy import open_npy, open_npz
+from disco_dist.inputs.formats.parts import open_parts
 from disco_dist.inputs.formats.zarr_arrays import METADATA_FILES, ZarrAddress, wrap_zarr
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.matrices.matrix import Matrix
 from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
-from disco_dist.inputs.messages import reading
+from disco_dist.inputs.messages import not_read, reading
 from disco_dist.inputs.tables.table import FileOptions, Table
+from disco_dist.lazy import zarr
 from disco_dist.storage.location import Location
-
-_UNSUPPORTED = {
-    b"\x80": "a pickle, which is never loaded",
-    b"ARROW1": "an Arrow or Feather file",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\xfd7zXZ": "compressed with xz",
-    b"ply\n": "a PLY file",
-    b"ply\r": "a PLY file",
-    b"# .PCD": "a PCD point cloud",
-    b"LASF": "a LAS point cloud",
-    b"SIMPLE  =": "a FITS file",
-    b"%%MatrixMarket": "a Matrix Market file",
-    b"MATLAB ": "a MATLAB file",
-    b"CDF\x01": "a netCDF file",
-    b"CDF\x02": "a netCDF file",
-    b"SQLite format": "an SQLite database",
-    b"Obj\x01": "an Avro file",
-}
-_SUPPORTED = "save it as Zarr, .npy, .npz, Parquet or CSV"
 
 Opened = Matrix | SparseMatrix | Table | Bundle | AnnotatedData
 
 
-def open_zarr_node(address: ZarrAddress, node: Any = None) -> Opened:
+def open_zarr_node(address: ZarrAddress, options: FileOptions, node: Any = None) -> Opened:
     node = address.open() if node is None else node
-    if (encoding := node.attrs.get(ENCODING)) == "anndata":
-        return open_annotated(address)
-    if encoding in ("csr_matrix", "csc_matrix", "dataframe"):
-        return open_element(address)
-    return wrap_zarr(node, str(address), address)
+    if node.attrs.get(ENCODING) in ("csr_matrix", "csc_matrix", "dataframe"):
+        return open_element(address, options)
+    with reading(str(address), "Zarr"):
+        is_annotated = isinstance(node, zarr.Group) and "obs" in node and "_index" in node["obs"].attrs
+    return open_annotated(address, options) if is_annotated else wrap_zarr(node, str(address), address)
 
 
 def open_path(location: Location, options: FileOptions) -> Opened:
@@ -54,19 +38,17 @@ def open_path(location: Location, options: FileOptions) -> Opened:
         fs = location.fs
         # Asked first, because a web server shows a folder as a page, which passes for a file.
         if not re.match(r"https?://.*\?", location.url) and any((location / key).exists() for key in METADATA_FILES):
-            return open_zarr_node(ZarrAddress(location))
+            return open_zarr_node(ZarrAddress(location), options)
         if fs.isfile(location.path):
             return _open_file(location, options)
         if fs.isdir(location.path):
-            from disco_dist.inputs.formats.folders import open_folder
-
             return open_folder(location, options)
         inside = re.fullmatch(r"(.+\.(?:npz|zip))/(.+)", location.url, re.IGNORECASE)
         if inside and Location(inside[1]).exists():
-            return _open_archive(Location(inside[1]), inside[2])
+            return _open_archive(Location(inside[1]), inside[2], options)
         inside = re.fullmatch(r"(.+\.h5ad)/(.+)", location.url, re.IGNORECASE)
         if inside and Location(inside[1]).exists():
-            element: Opened = open_annotated(Hdf5Address(Location(inside[1]))).matrix([inside[2]])[1]
+            element: Opened = open_annotated(Hdf5Address(Location(inside[1])), options).matrix([inside[2]])[1]
             return element
         if location.exists() or (location.is_local and "/fd/pipe:" in name):
             raise InputError(f"{name} is a pipe or a device, which cannot be read twice; save it to a file.")
@@ -79,30 +61,18 @@ def _open_file(location: Location, options: FileOptions) -> Opened:
     suffix = PurePosixPath(repr(location)).suffix.lower()
     if not start:
         raise InputError(f"{location!r} is empty.")
-    for magic, description in _UNSUPPORTED.items():
-        if start.startswith(magic):
-            raise InputError(f"{location!r} is {description}; {_SUPPORTED}.")
     if start.startswith(b"\x89HDF"):
-        return open_annotated(Hdf5Address(location))
+        return open_annotated(Hdf5Address(location), options)
     if start.startswith(b"PK\x03\x04"):
-        return _open_archive(location, "")
+        return _open_archive(location, "", options)
     if start.startswith(b"\x93NUMPY") or suffix == ".npy":
         return open_npy(location)
     if suffix in (".npz", ".zip"):
-        return _open_archive(location, "")
-    # Arrow is slow to import, and arrays do not need it.
-    if start.startswith(b"PAR1") or suffix in (".parquet", ".parq", ".pq"):
-        from disco_dist.inputs.formats.parquet import open_parquet
-
-        return open_parquet(repr(location), {location: ""})
-    if suffix in (".json", ".jsonl", ".ndjson"):
-        raise InputError(f"{location!r} is JSON; {_SUPPORTED}.")
-    from disco_dist.inputs.formats.text_table import open_text
-
-    return open_text(repr(location), [location], options)
+        return _open_archive(location, "", options)
+    return open_parts(repr(location), {location: ""}, options)
 
 
-def _open_archive(location: Location, member: str) -> Opened:
+def _open_archive(location: Location, member: str, options: FileOptions) -> Opened:
     with (
         reading(repr(location), "a zip or .npz file"),
         location.fs.open(location.path) as file,
@@ -119,13 +89,12 @@ def _open_archive(location: Location, member: str) -> Opened:
         return bundle.member(member) if member else bundle
     nodes = {"/".join(entry.parts[:-1]) for entry in entries if entry.name in METADATA_FILES}
     if not nodes:
-        kind = "an Excel workbook" if any(entry.parts[0] == "xl" for entry in entries) else "a zip file without arrays"
-        raise InputError(f"{location!r} is {kind}; {_SUPPORTED}.")
+        raise not_read(repr(location))
     # Zipping a folder puts the store one level down.
     root = min(nodes, key=len)
     if not member and not all(f"{node}/".startswith(f"{root}/".lstrip("/")) for node in nodes):
         raise InputError(f"{location!r} holds several Zarr stores; name one, as in {location!r}/{root}.")
     for path in (f"{root}/{member}".strip("/"), member):
         if path in nodes:
-            return open_zarr_node(ZarrAddress(location, path, is_zipped=True))
+            return open_zarr_node(ZarrAddress(location, path, is_zipped=True), options)
     raise InputError(f"{location!r}/{member} does not exist.")

@@ -32,10 +32,6 @@ class TextLayout:
     lines_above: int  # the data, the header included
     number_columns: Sequence[int] = ()
     has_decimal_comma: bool = False
-    quote: str = '"'
-    comment: str = "#"
-    missing: str = ""  # a marker that means missing in columns of text too
-    categories: Sequence[int] = ()
     doubt: str = ""  # why the first row may be no point
 
 
@@ -43,30 +39,43 @@ def single_spaced(text: str) -> str:
     return "\n".join(" ".join(line.split()) for line in text.split("\n"))
 
 
-def find_delimiter(lines: Sequence[str], quote: str = '"') -> str:
+def find_delimiter(lines: Sequence[str]) -> str:
     """The one that cuts the most lines into equally many fields, and of those the one that leaves most as numbers."""
 
     def support(delimiter: str) -> tuple[int, float]:
-        body = _table_rows(list(split(lines, delimiter, quote).values()))
-        if delimiter == SPACES:  # Text has spaces too, so they must part numbers, and they lose every tie.
-            return sum(sum(map(is_number, row)) > 1 for row in body), -1
+        body = _table_rows(list(split(lines, delimiter).values()))
+        if delimiter == SPACES:  # Text has spaces too, so they must part numbers or quotes, and they lose every tie.
+            quoted_lines = sum(bool(re.match(r'"[^"]*" +[\w"-]', line)) for line in lines)
+            return max(quoted_lines, sum(sum(map(is_number, row)) > 1 for row in body)), -1
         cells = [cell for row in body if len(row) > 1 for cell in row]
-        return (len(body), sum(map(resembles_number, cells)) / len(cells)) if cells else (0, delimiter == ",")
+        n_lines = len(body) + sum(cell.count("\n") for cell in cells)
+        return (n_lines, sum(map(resembles_number, cells)) / len(cells)) if cells else (0, delimiter == ",")
 
     text = "".join(lines)
     return max([*(delimiter for delimiter in DELIMITERS if delimiter in text or delimiter == ","), SPACES], key=support)
 
 
-def split(lines: Sequence[str], delimiter: str, quote: str = '"') -> dict[int, Row]:
+def split(lines: Sequence[str], delimiter: str) -> dict[int, Row]:
     """The rows that are not blank, each under the number of lines above it."""
     tidied = map(single_spaced, lines) if delimiter == SPACES else lines
-    reader = csv.reader(tidied, delimiter=delimiter, quotechar=quote)
+    reader = csv.reader(tidied, delimiter=delimiter)
     rows, lines_above = {}, 0
     for cells in reader:
         if any(row := [cell.strip() for cell in cells]):
             rows[lines_above] = row
         lines_above = reader.line_num
     return rows
+
+
+def single_row(lines: Sequence[str]) -> Row:
+    """The cells of a file that has all its labels on one line, and otherwise none."""
+    filled = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+    if len(filled) != 1:
+        return []
+    delimiter = next((delimiter for delimiter in DELIMITERS if delimiter in filled[0]), SPACES)
+    cells = next(iter(split([filled[0].rstrip(delimiter)], delimiter).values()), [])
+    # A bracket or a name before the first label would make a cluster of it.
+    return cells if len(cells) > 1 and not re.search(r"[][(){}=:]", cells[0]) else []
 
 
 def find_layout(lines: Sequence[str], wanted_names: Sequence[str], name: str) -> TextLayout:
@@ -83,7 +92,9 @@ def find_layout(lines: Sequence[str], wanted_names: Sequence[str], name: str) ->
     starts, rows = [*numbered, len(lines)], list(numbered.values())
     number_columns = [column for column in range(width) if is_meant_as_numbers([row[column] for row in body])]
 
-    header, first = _find_header(rows, body, number_columns, wanted_names)
+    # A single word above two columns may be a title, unless the rows start with names in quotes, as R writes them.
+    fewest_names = 1 if lines[starts[-2]].startswith('"') else 2
+    header, first = _find_header(rows, body, number_columns, wanted_names, fewest_names)
     doubt = ""
     if header is None:
         first = _count_titles(rows, body, number_columns)
@@ -112,7 +123,7 @@ def _table_rows(rows: list[Row]) -> list[Row]:
 
 
 def _find_header(
-    rows: list[Row], body: list[Row], number_columns: list[int], wanted_names: Sequence[str]
+    rows: list[Row], body: list[Row], number_columns: list[int], wanted_names: Sequence[str], fewest_names: int
 ) -> tuple[Row | None, int]:
     """The header and the index of the row after it. Nothing that may be a point is passed over in the search."""
     width = len(body[0])
@@ -121,7 +132,7 @@ def _find_header(
     wanted = {folded(wanted) for wanted in wanted_names if not is_number(wanted)}
     for index, row in enumerate(rows):
         is_above_data = any(_may_be_point(below, width, number_columns) for below in rows[index + 1 : index + 2])
-        names = _completed(row, body) if is_above_data and len(row) == width - 1 > 1 and all(row) else row
+        names = _completed(row, body) if is_above_data and len(row) == width - 1 >= fewest_names and all(row) else row
         if _names_each_column(names, width, filled_columns):
             names = names[:width]
             if wanted & set(map(folded, names)) or _is_header(names, body, number_columns):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -13,10 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from disco_dist.errors import InputError
-from disco_dist.inputs.formats.arff import arff_layout, is_arff, is_data_marker
-from disco_dist.inputs.formats.text_layout import SPACES, Row, TextLayout, find_layout, single_spaced
+from disco_dist.inputs.formats.arff import arff_table, is_arff
+from disco_dist.inputs.formats.text_layout import SPACES, Row, TextLayout, find_layout, single_row, single_spaced
 from disco_dist.inputs.limits import check_column_limit
-from disco_dist.inputs.messages import counted, quoted, reading
+from disco_dist.inputs.messages import counted, not_read, quoted, reading
 from disco_dist.inputs.tables.arrow_values import texts_of
 from disco_dist.inputs.tables.table import Batch, FileOptions, Table, TablePortion
 from disco_dist.inputs.tables.text_values import is_number
@@ -35,7 +36,11 @@ def open_text(name: str, parts: Sequence[Location], options: FileOptions) -> Tab
     samples = (_first_lines(part, options.encoding) for part in parts)
     lines = next((sample for sample in samples if len(sample) > 1), None) or _first_lines(parts[0], options.encoding)
     with reading(name, "a text table"):
-        layout = arff_layout(lines, name) if is_arff(lines) else find_layout(lines, options.wanted_names, name)
+        if is_arff(lines):
+            return arff_table(name, lines, [partial(opened_text, part, options.encoding) for part in parts])
+        if options.may_be_one_line and len(parts) == 1 and (cells := single_row(lines)):
+            return Table(name, ["0"], lambda positions: iter([[pa.array(cells)]]), len(cells), is_text=True)
+        layout = find_layout(lines, options.wanted_names, name)
     check_column_limit(layout.width, name)
     above = lines[: layout.lines_above]
     body = _Body(parts, options.encoding, layout, above)
@@ -49,7 +54,6 @@ def open_text(name: str, parts: Sequence[Location], options: FileOptions) -> Tab
         name,
         layout.header or [str(position) for position in range(layout.width)],
         body.batches,
-        category_positions=layout.categories,
         is_text=True,
         has_decimal_comma=layout.has_decimal_comma,
         doubt=layout.doubt,
@@ -58,7 +62,7 @@ def open_text(name: str, parts: Sequence[Location], options: FileOptions) -> Tab
 
 
 @contextmanager
-def _opened(location: Location, encoding: str) -> Iterator[IO[str]]:
+def opened_text(location: Location, encoding: str) -> Iterator[IO[str]]:
     with reading(repr(location), f"{encoding} text"), location.fs.open(location.path) as file:
         start = file.read(8)
         file.seek(0)
@@ -69,19 +73,24 @@ def _opened(location: Location, encoding: str) -> Iterator[IO[str]]:
 
 def _first_lines(location: Location, encoding: str) -> list[str]:
     """Enough to tell the layout by, however long the comments or the ARFF header above the data."""
-    with _opened(location, encoding) as text:
-        first = text.readline(_SAMPLE_CHARACTERS)
-        if "\0" in first:
-            raise InputError(
-                f"{location!r} is not {encoding} text; name its encoding, as in --encoding utf-16, "
-                "or save it as Zarr, .npy or Parquet if it is binary."
-            )
-        lines = [first.removeprefix("\ufeff") + ("" if first.endswith("\n") else text.readline())]
-        while lines[-1] and re.match(r"\s*([#%@]|$)", lines[-1]) and not is_data_marker(lines[-1]):
-            lines.append(text.readline())
-        below = text.readlines(_SAMPLE_CHARACTERS)
-        below += itertools.islice(iter(text.readline, ""), max(0, _FEWEST_SAMPLE_LINES - len(below)))
-    return [line for line in lines + below if line]
+    with opened_text(location, encoding) as text:
+        _refuse_other_formats(repr(location), start := text.read(_SAMPLE_CHARACTERS), encoding)
+        lines = io.StringIO(start.removeprefix("\ufeff") + text.readline()).readlines()
+        while lines and re.match(r"\s*([#%@]|$)", lines[-1]) and (line := text.readline()):
+            lines.append(line)
+        lines += itertools.islice(text, _FEWEST_SAMPLE_LINES)
+        if sum(line.count('"') for line in lines) % 2:  # A cell that runs over lines is not cut short.
+            lines += _through_quote(text).splitlines(keepends=True)
+    return lines
+
+
+def _refuse_other_formats(name: str, start: str, encoding: str) -> None:
+    if start.startswith((r"\xff\xfe", r"\xfe\xff")):
+        raise InputError(f"{name} is not {encoding} text; name its encoding, as in --encoding utf-16.")
+    if "\0" in start:
+        raise not_read(name)
+    if mark := re.match(r"ply$|# \.PCD|%%MatrixMarket", start, re.MULTILINE):  # Their rows would pass for a table's.
+        raise not_read(name, f"in a format, marked {quoted(mark[0])},")
 
 
 @dataclass(frozen=True)
@@ -98,7 +107,7 @@ class _Body:
             for block in self._blocks(part):
                 cells = self._without_blanks_and_comments(self._cut(block, part))
                 if cells.num_rows:
-                    yield [self._column(cells, position) for position in positions]
+                    yield [cells.column(position).combine_chunks() for position in positions]
 
     def repeats(self, row: Row) -> bool:
         return any(
@@ -111,16 +120,16 @@ class _Body:
         """Whole rows, which may hold line breaks within quotes."""
         layout = self.layout
         size = max(_BLOCK_CHARACTERS, min(_WIDE_BLOCK_CHARACTERS, _BLOCK_CHARACTERS_PER_COLUMN * layout.width))
-        quote, inside = layout.quote, r"\S" if layout.delimiter == SPACES else f"[^\n{layout.delimiter}]"
+        inside = r"\S" if layout.delimiter == SPACES else f"[^\n{layout.delimiter}]"
         # A quote opens a cell only at its start. The match ends before one that is still open.
-        closed = re.compile(f"(?:[^{quote}]++|(?<={inside}){quote}|{quote}(?:[^{quote}]++|{quote}{quote})*+{quote})*+")
-        with _opened(part, self.encoding) as text:
+        closed = re.compile(f'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+")*+')
+        with opened_text(part, self.encoding) as text:
             head = [text.readline().removeprefix("\ufeff") for _ in range(max(1, len(self.lines_above)))]
             pending = "".join(head[_header_end(head, self.lines_above) :])
             while block := pending + text.read(size) + text.readline():
-                end = closed.match(block).end() if quote in block else len(block)  # type: ignore[union-attr]
+                end = closed.match(block).end() if '"' in block else len(block)  # type: ignore[union-attr]
                 while end < len(block):
-                    if len(block) - end > _WIDE_BLOCK_CHARACTERS or not (more := _through_quote(text, quote)):
+                    if len(block) - end > _WIDE_BLOCK_CHARACTERS or not (more := _through_quote(text)):
                         raise _unclosed(part, block[end + 1 : end + 200])
                     block += more
                     end = closed.match(block, end).end()  # type: ignore[union-attr]
@@ -133,7 +142,7 @@ class _Body:
         ragged: list[Any] = []
 
         def on_ragged_row(row: Any) -> str:
-            if row.text.strip(f" \t\x1a{layout.delimiter}") and not row.text.lstrip().startswith(layout.comment):
+            if row.text.strip(f" \t\x1a{layout.delimiter}") and not row.text.lstrip().startswith("#"):
                 ragged.append(row)
             return "error" if ragged else "skip"
 
@@ -144,7 +153,6 @@ class _Body:
                     arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
                     arrow_csv.ParseOptions(
                         delimiter=layout.delimiter,
-                        quote_char=layout.quote,
                         newlines_in_values=True,
                         invalid_row_handler=on_ragged_row,
                     ),
@@ -156,9 +164,9 @@ class _Body:
                 raise InputError(
                     f"{part!r} has the line {quoted(ragged[0].text)} with "
                     f"{counted(ragged[0].actual_columns, 'field')} where the others have {layout.width:,}; "
-                    "the file is truncated, or that line is not part of the table."
+                    "correct that line, or put a # before it if it is no row of the table."
                 ) from error
-        if layout.quote in block:
+        if '"' in block:
             self._refuse_swallowed_rows(cells, part)
         return cells
 
@@ -173,21 +181,16 @@ class _Body:
                         raise _unclosed(part, cell)
 
     def _without_blanks_and_comments(self, cells: Any) -> Any:
-        mark, first = self.layout.comment, pc.ascii_ltrim_whitespace(cells.column(0))
-        if pc.any(pc.starts_with(first, mark)).as_py():  # #N/A and #ff0000 are values.
-            cells = cells.filter(pc.invert(pc.match_substring_regex(first, r"^#(\s|$)" if mark == "#" else f"^{mark}")))
+        first = pc.ascii_ltrim_whitespace(cells.column(0))
+        if pc.any(pc.starts_with(first, "#")).as_py():  # #N/A and #ff0000 are values.
+            comment = "^#+$" if self.layout.delimiter == SPACES else r"^#$|^#+\s"
+            cells = cells.filter(pc.invert(pc.match_substring_regex(first, comment)))
         is_blank = True
         for column in cells.columns:
             is_blank = pc.and_(is_blank, pc.equal(pc.ascii_trim_whitespace(column), ""))
             if not pc.any(is_blank).as_py():
                 return cells
         return cells.filter(pc.invert(is_blank))
-
-    def _column(self, cells: Any, position: int) -> Any:
-        column = cells.column(position).combine_chunks()
-        if missing := self.layout.missing:
-            column = pc.if_else(pc.equal(pc.ascii_trim_whitespace(column), missing), "", column)
-        return column
 
 
 def _header_end(head: list[str], lines_above: Sequence[str]) -> int:
@@ -196,13 +199,13 @@ def _header_end(head: list[str], lines_above: Sequence[str]) -> int:
     return max((number for number, line in enumerate(head, 1) if line.strip() == header), default=0)
 
 
-def _through_quote(text: IO[str], quote: str) -> str:
+def _through_quote(text: IO[str]) -> str:
     """The lines up to the next with a quote, or nothing if none comes soon."""
     lines, size = [], 0
     while size < _WIDE_BLOCK_CHARACTERS and (line := text.readline()):
         lines.append(line)
         size += len(line)
-        if quote in line:
+        if '"' in line:
             return "".join(lines)
     return ""
 

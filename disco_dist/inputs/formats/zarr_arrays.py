@@ -11,9 +11,11 @@ from fsspec.implementations.zip import ZipFileSystem
 
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
+from disco_dist.inputs.formats.packing import Packing
 from disco_dist.inputs.matrices.bundle import Bundle
-from disco_dist.inputs.matrices.matrix import blocks_by_range
+from disco_dist.inputs.matrices.matrix import Matrix, blocks_by_range
 from disco_dist.inputs.messages import reading
+from disco_dist.inputs.tables.table import FileOptions
 from disco_dist.lazy import zarr
 from disco_dist.storage.location import Location
 
@@ -67,13 +69,21 @@ class ZarrMatrix:
         assert isinstance(array, zarr.Array)
         return array
 
+    @cached_property
+    def _packing(self) -> Packing:
+        attributes: dict[str, Any] = dict(self.array.attrs)
+        if "_ARRAY_DIMENSIONS" in attributes and self.array.metadata.zarr_format == 2:  # as xarray marks its own
+            attributes.setdefault("_FillValue", self.array.fill_value)
+        with reading(self.name, "Zarr"):
+            return Packing.of(attributes, np.dtype(self.array.dtype))
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.array.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.array.dtype)
+        return self._packing.dtype
 
     @property
     def chunk_rows(self) -> int:
@@ -86,14 +96,17 @@ class ZarrMatrix:
 
     def read(self, start: int, stop: int) -> Array:
         with reading(self.name, "Zarr"):
-            return np.asarray(self.array[start:stop])
+            return self._packing.unpack(np.asarray(self.array[start:stop]))
 
     def blocks(self) -> Iterator[Array]:
         return blocks_by_range(self)
 
 
-def open_zarr(address: ZarrAddress) -> ZarrMatrix | Bundle:
-    return wrap_zarr(address.open(), str(address), address)
+def check_chunks(matrix: Matrix, options: FileOptions) -> None:
+    if isinstance(matrix, ZarrMatrix) and not options.allow_missing_chunks:
+        from disco_dist.inputs.formats.zarr_chunks import refuse_absent_rows
+
+        refuse_absent_rows(matrix.name, matrix.array)
 
 
 def local_address(node: "zarr.Array[Any] | zarr.Group") -> ZarrAddress | None:

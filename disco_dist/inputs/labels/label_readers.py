@@ -20,7 +20,14 @@ from disco_dist.inputs.labels.label_codes import encode
 from disco_dist.inputs.labels.portions import Portion, PortionedCodes, scan_portions
 from disco_dist.inputs.limits import check_row_limit
 from disco_dist.inputs.matrices.bundle import Bundle
-from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, blocks_by_range, column_position
+from disco_dist.inputs.matrices.matrix import (
+    Matrix,
+    MemoryMatrix,
+    SeekableMatrix,
+    blocks_by_range,
+    column_position,
+    row_order_of,
+)
 from disco_dist.inputs.messages import counted, listing, quoted
 from disco_dist.inputs.tables.table import Batches, FileOptions, Table, as_names
 from disco_dist.inputs.types import Labels, RowOrder
@@ -56,7 +63,9 @@ def read_labels(
         The label that means noise, as a number or as text. NaN makes missing labels noise, and None nothing.
     """
     column, reading = None if column is None else str(column), _Reading(noise_label, files)
-    opened = open_columns(labels, "labels", replace(files, wanted_names=as_names(column) or []))
+    opened = open_columns(
+        labels, "labels", replace(files, wanted_names=as_names(column) or [], may_be_one_line=not column)
+    )
     if isinstance(opened, Bundle):
         opened, column = _member_and_column(opened, column)
     opened = table_if_structured(opened)
@@ -101,7 +110,7 @@ def read_labellings(
     own_name = None
     if columns is None and is_path(source):
         own_name = PurePosixPath(repr(Location.of(source)).replace(os.sep, "/").removesuffix(".gz")).stem
-    opened = open_columns(source, "labels", replace(files, wanted_names=columns or []))
+    opened = open_columns(source, "labels", replace(files, wanted_names=columns or [], may_be_one_line=not columns))
     if isinstance(opened, Bundle):
         members = columns or opened.labellings()
         if len(members) > 1 or columns:
@@ -141,10 +150,10 @@ def check_pairing(
             "--file-order (file_order=): natural as in Dask, or alphabetical as in pandas and Arrow."
         )
     if _is_reordering(labels.index, index):
-        remedy = "pass labels.loc[points.index] to pair them by index, or labels.to_numpy() to pair them by position"
-        if is_informative(index) and is_informative(labels.index):
-            raise InputError(f"{name} has the index of points in another order; {remedy}.")
-        logger.warning("%s has the index of points in another order, and pairs by position; %s.", name, remedy)
+        raise InputError(
+            f"{name} has the index of points in another order; "
+            "pass labels.loc[points.index] to pair them by index, or labels.to_numpy() to pair them by position."
+        )
 
 
 def is_informative(index: Any) -> bool:
@@ -222,10 +231,11 @@ def _from_matrix(matrix: Matrix, position: int, reading: _Reading) -> Labels:
     if n_rows > limits.MOST_ROWS_HELD and isinstance(matrix, SeekableMatrix) and matrix.is_portable:
         ranges = threads.slices(n_rows, matrix.chunk_rows * -(-limits.MOST_ROWS_HELD // 2 // matrix.chunk_rows))
         portions = [Portion(rows, partial(_read_range, matrix, rows, position, name)) for rows in ranges]
-        return encode(*reading.scan(portions), name, reading.noise_label, is_text=False)
-    blocks = _factorize_column(matrix.blocks(), position, name)
-    codes, values = concatenate(blocks, name, n_rows)
-    return encode(codes, values, name, reading.noise_label, is_text=False)
+        labels = encode(*reading.scan(portions), name, reading.noise_label, is_text=False)
+    else:
+        factors = concatenate(_factorize_column(matrix.blocks(), position, name), name, n_rows)
+        labels = encode(*factors, name, reading.noise_label, is_text=False)
+    return replace(labels, row_order=row_order_of(matrix))
 
 
 def _read_range(matrix: SeekableMatrix, rows: slice, position: int, name: str) -> Iterator[Factors]:

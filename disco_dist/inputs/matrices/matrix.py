@@ -1,7 +1,8 @@
 """Arrays without column names, wherever they are kept."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -47,6 +48,19 @@ class SeekableMatrix(Matrix, Protocol):
 
 def rows_per_block(shape: tuple[int, ...]) -> int:
     return max(1, _VALUES_PER_BLOCK // max(1, math.prod(shape[1:])))
+
+
+def row_order_of(matrix: Matrix) -> Any:
+    """Only a folder of arrays has one."""
+    return getattr(matrix, "row_order", None)
+
+
+def read_stacked(part: Callable[[int], SeekableMatrix], starts: Sequence[int], start: int, stop: int) -> list[Array]:
+    """The pieces of a range of rows, from parts that lie end to end."""
+    return [
+        part(at).read(max(0, start - starts[at]), min(stop, starts[at + 1]) - starts[at])
+        for at in range(bisect_right(starts, start) - 1, bisect_left(starts, stop))
+    ]
 
 
 def column_position(matrix: Matrix, column: str) -> int:

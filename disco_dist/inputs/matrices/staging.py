@@ -1,6 +1,5 @@
 """Copying points into a scratch Zarr array, from which any task can read any rows."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
@@ -9,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from disco_dist.arrays import Array
-from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix, open_zarr
+from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix
 from disco_dist.inputs.limits import check_row_limit
-from disco_dist.inputs.matrices.matrix import blocks_by_range, rows_per_block
+from disco_dist.inputs.matrices.matrix import blocks_by_range, read_stacked, rows_per_block
 from disco_dist.lazy import zarr
 from disco_dist.storage.groups import write_attributes
 from disco_dist.storage.location import Location
@@ -36,15 +35,14 @@ class StackedMatrix:
         return cls(name, folder, (sum(sizes.values()), first.shape[1]), np.dtype(first.dtype))
 
     def read(self, start: int, stop: int) -> Array:
-        rows, listed = np.empty((stop - start, self.shape[1]), self.dtype), ZarrAddress(self.folder).open()
-        attributes: Any = listed.attrs
-        parts, starts = attributes["parts"], attributes["starts"]
-        for part in range(bisect_right(starts, start) - 1, bisect_left(starts, stop)):
-            first, last = max(start, starts[part]), min(stop, starts[part + 1])
-            matrix = open_zarr(ZarrAddress(self.folder / parts[part]))
-            assert isinstance(matrix, ZarrMatrix)
-            rows[first - start : last - start] = matrix.read(first - starts[part], last - starts[part])
-        return rows
+        listed: Any = ZarrAddress(self.folder).open().attrs
+
+        def part(number: int) -> ZarrMatrix:
+            address: Any = ZarrAddress(self.folder / listed["parts"][number])
+            return ZarrMatrix(str(address), address.open(), address)
+
+        pieces = read_stacked(part, listed["starts"], start, stop)
+        return np.concatenate([np.empty((0, self.shape[1]), self.dtype), *pieces])
 
     def blocks(self) -> Iterator[Array]:
         return blocks_by_range(self)

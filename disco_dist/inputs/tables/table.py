@@ -1,7 +1,7 @@
 """Inputs with named columns. Their values travel as Arrow arrays, but this module does not import Arrow."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,7 +24,9 @@ class FileOptions:
 
     encoding: str = "utf-8"
     file_order: str | None = None
+    allow_missing_chunks: bool = False
     wanted_names: Sequence[str] = ()  # of columns, which helps to find a header
+    may_be_one_line: bool = False  # as labels may
     client: Any = None  # whose workers may read them
 
 
@@ -80,6 +82,16 @@ def as_names(columns: str | int | Iterable[str | int] | None) -> list[str] | Non
     if isinstance(columns, str) or not isinstance(columns, Iterable):
         return [str(columns)]
     return [str(column) for column in columns]
+
+
+def check_same_columns(parts: Mapping[Any, Sequence[str]]) -> None:
+    (first, expected), *others = parts.items()
+    for part, names in others:
+        if difference := set(names) ^ set(expected):
+            raise InputError(
+                f"{part!r} and {first!r} differ in the columns {listing(sorted(difference))}; "
+                "the files of a folder must be parts of one table."
+            )
 
 
 def folded(name: str) -> str:

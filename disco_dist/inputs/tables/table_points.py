@@ -14,6 +14,7 @@ from disco_dist.inputs.limits import check_column_limit, check_row_limit
 from disco_dist.inputs.matrices.matrix_points import Conversion, check_origins
 from disco_dist.inputs.tables.arrow_values import numbers_of, plain
 from disco_dist.inputs.tables.columns import choose_features
+from disco_dist.inputs.tables.geometries import coordinates_of
 from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, rows_per_batch
 from disco_dist.inputs.tables.vectors import holds_vectors, vectors_of, width_of
 from disco_dist.inputs.types import Labels
@@ -27,6 +28,8 @@ class _Feature:
 
     conversion: Conversion
     vector_length: int | None
+    is_geometry: bool
+    is_reversed: bool  # to put a geometry's latitude first
     seeks_origin: bool = False  # until its first value is seen
 
     @property
@@ -36,7 +39,9 @@ class _Feature:
     def convert(self, column: ArrowArray, first_row: int, has_decimal_comma: bool) -> Array:
         name = self.conversion.name
         if self.vector_length is not None:
-            return self.conversion(vectors_of(column, self.vector_length, name, first_row))
+            column = coordinates_of(column, name) if self.is_geometry else column
+            vectors = vectors_of(column, self.vector_length, name, first_row)
+            return self.conversion(vectors[:, ::-1] if self.is_reversed else vectors)
         numbers = numbers_of(column, name, first_row.__add__, has_decimal_comma)
         if self.seeks_origin and column.null_count < len(column):
             self.conversion, self.seeks_origin = self.conversion.translated(numbers), False
@@ -78,7 +83,7 @@ class TableConversion:
 
     @classmethod
     def begin(
-        cls, table: Table, positions: Sequence[int], may_translate: bool, origins: Sequence[int] | None
+        cls, table: Table, positions: Sequence[int], may_translate: bool, origins: Sequence[int] | None, on_globe: bool
     ) -> "tuple[TableConversion, Iterator[Array]]":
         """Also returns the blocks of the whole table, which has at least one row."""
         batches = table.batches(positions)
@@ -88,8 +93,10 @@ class TableConversion:
         is_narrow = all(_fits_float32(column.type) for column in columns) and not any(origins or ())
         dtype, features, width = np.dtype(np.float32 if is_narrow else np.float64), [], 0
         for position, column in zip(positions, columns, strict=True):
+            name, is_geometry = table.describe(position), position in table.geometry_positions
+            column = coordinates_of(column, name) if is_geometry else column
             length = width_of(column) if holds_vectors(column) else None
-            feature = _Feature(Conversion(table.describe(position), dtype), length)
+            feature = _Feature(Conversion(name, dtype), length, is_geometry, is_geometry and on_globe)
             if origins is None:
                 feature.seeks_origin = may_translate and length is None
             else:
