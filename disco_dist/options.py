@@ -125,6 +125,7 @@ class TableOptions(TypedDict, total=False):
     columns: Sequence[str] | None
     encoding: str
     file_order: str | None
+    allow_missing_chunks: bool
 
 
 OPTIONS: dict[str, Option] = {

@@ -181,6 +181,7 @@ class Tree:
         label_column: str | None = None,
         encoding: str | None = None,
         file_order: str | None = None,
+        allow_missing_chunks: bool = False,
     ) -> Result:
         """Score a labelling. This is cheap, and can be done any number of times.
 
@@ -194,7 +195,7 @@ class Tree:
             The label that means noise.
         label_column : str, optional
             The column that holds the labels, if `labels` is a table.
-        encoding, file_order : str, optional
+        encoding, file_order, allow_missing_chunks : optional
             For reading `labels`. By default, those that the points were read with.
         """
         if out is not None:
@@ -203,9 +204,8 @@ class Tree:
         asked = with_defaults(
             {}, encoding=encoding or options["encoding"], file_order=file_order or options["file_order"]
         )
-        files = FileOptions(
-            asked["encoding"], asked["file_order"], options["allow_missing_chunks"], client=self.runner().client
-        )
+        allow_missing_chunks |= options["allow_missing_chunks"]
+        files = FileOptions(asked["encoding"], asked["file_order"], allow_missing_chunks, client=self.runner().client)
         if not isinstance(labels, Labels):
             labels = read_labels(labels, column=label_column, noise_label=noise_label, files=files)
         self.check_labels(labels, file_order=files.file_order)

@@ -51,7 +51,9 @@ def tree_options(*left_out: str) -> Callable[[Command], Command]:
 
 def table_options(columns_help: str) -> Callable[[Command], Command]:
     columns = _flag("columns", replace(OPTIONS["columns"], help=columns_help))
-    return _together(columns, *(_flag(name, OPTIONS[name]) for name in ("encoding", "file_order")))
+    return _together(
+        columns, *(_flag(name, OPTIONS[name]) for name in ("encoding", "file_order", "allow_missing_chunks"))
+    )
 
 
 label_options = _together(

@@ -122,7 +122,9 @@ def compare(
         tree = None
         if isinstance(X, Tree):
             tree = X
-            tree.check_options(asked, "client", "scratch", "memory_limit", "encoding", "file_order")
+            tree.check_options(
+                asked, "client", "scratch", "memory_limit", "encoding", "file_order", "allow_missing_chunks"
+            )
             for index in classic.indices:
                 check_coordinates(index, tree.blocks.geometry, tree.blocks.is_sparse)
             for name, labels in every.items():

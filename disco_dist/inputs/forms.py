@@ -146,9 +146,11 @@ def _as_array(source: Any, name: str) -> Array:
 
 
 def _from_astropy(source: Any) -> Any:
-    """NumPy's own conversion would drop the masks, and the scales of a FITS table."""
+    """NumPy's own conversion would drop the masks, and the scales and nulls of a FITS table."""
     if hasattr(source, "columns"):
-        return import_module("astropy.table").Table(source, copy=False).as_array()
+        table, fits = import_module("astropy.table").Table, import_module("astropy.io.fits")
+        is_fits = isinstance(source, fits.FITS_rec)
+        return (table.read(fits.BinTableHDU(source)) if is_fits else table(source, copy=False)).as_array()
     if getattr(source, "mask", None) is None:
         return source
     return np.ma.MaskedArray(np.asarray(getattr(source, "unmasked", source)), source.mask)

@@ -18,7 +18,6 @@ class PredictOptions(TableOptions, MemoryOptions, total=False):
     """The options of `build_tree` that say how rows are read, and where the work is done."""
 
     exclude_columns: Sequence[str] | None
-    allow_missing_chunks: bool
     client: ClientOption
 
 

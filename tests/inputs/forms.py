@@ -235,6 +235,7 @@ POINT_FORMS = {
     "csv-r-table-spaces": text(FRAME.set_axis(map(str, range(1, 41))).to_csv(sep=" ", index_label=False, quoting=2)),
     "csv-id": text(FRAME.assign(sample_id=range(900, 860, -1)).to_csv(index=False)),
     "csv-free-text": text(FRAME.assign(note=['a, "b"\nc', "'s-Hertogenbosch", "#3", "kids'"] * 10).to_csv(index=False)),
+    "csv-stray-nul": text(FRAME.assign(note="a").to_csv(index=False).replace("a", "a\0", 1)),
     "csv-windows-1252": text(FRAME.assign(Straße="Zürich").to_csv(index=False).encode("cp1252")),
     "savetxt": saved("a.txt", lambda path: np.savetxt(path, POINTS)),
     "savetxt-header": saved("a.csv", lambda path: np.savetxt(path, POINTS, delimiter=",", header="x,y,z")),

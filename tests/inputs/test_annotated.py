@@ -111,7 +111,8 @@ def test_a_lost_chunk_is_not_read_as_zeros(tmp_path, lost, key):
     (cells / lost / "1").unlink()
     with pytest.raises(ValueError, match=f"{lost} lacks chunks of"):
         disco_samples(cells, columns=key, label_column="kind")
-    assert len(disco_samples(cells, columns=key, label_column="kind", allow_missing_chunks=True)) == 200
+    result = build_tree(cells, columns=key, allow_missing_chunks=True).score(cells, label_column="kind")
+    export_points(result, tmp_path / "a.csv", points=cells, columns=["kind"], allow_missing_chunks=True)
 
 
 @pytest.mark.parametrize("form", ["h5ad", "anndata's h5ad"])

@@ -78,3 +78,13 @@ def test_masked_cells_of_astropy(points, kind):
     kept = ~IS_MISSING.any(axis=1)
     score = disco_score(table, label_column="kind", noise_label="nan", nan_policy="omit")
     assert score == pytest.approx(oracle.samples(POINTS[kept], LABELS[kept]).mean())
+
+
+def test_nulls_and_scales_of_fits_records(points, tmp_path):
+    fits = pytest.importorskip("astropy.io.fits")
+    columns = [
+        fits.Column("a", "I", bzero=2**15, array=np.uint16([9, 50000])),
+        fits.Column("b", "J", null=-9, array=[-9, 7]),
+    ]
+    fits.BinTableHDU.from_columns(columns).writeto(tmp_path / "a.fits")
+    assert_array_equal(points.read(fits.getdata(tmp_path / "a.fits")), [[9, np.nan], [50000, 7]])

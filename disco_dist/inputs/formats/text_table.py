@@ -87,7 +87,7 @@ def _first_lines(location: Location, encoding: str) -> list[str]:
 def _refuse_other_formats(name: str, start: str, encoding: str) -> None:
     if start.startswith((r"\xff\xfe", r"\xfe\xff")):
         raise InputError(f"{name} is not {encoding} text; name its encoding, as in --encoding utf-16.")
-    if "\0" in start:
+    if 100 * len(re.findall(r"[\0-\x08\x0e-\x19]", start)) > len(start):  # Text has a stray control character at most.
         raise not_read(name)
     if mark := re.match(r"ply$|# \.PCD|%%MatrixMarket", start, re.MULTILINE):  # Their rows would pass for a table's.
         raise not_read(name, f"in a format, marked {quoted(mark[0])},")
