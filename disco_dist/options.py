@@ -80,7 +80,7 @@ class TreeOptions(TypedDict, total=False):
     ]
     exclude_columns: Annotated[
         Sequence[str] | None,
-        Option(None, "Columns to leave out, or none. Others that look like labels or ids are then features.", list),
+        Option(None, "Columns to leave out, or none. No other is then refused for its values.", list),
     ]
     encoding: Annotated[str, Option("utf-8", "Of a text table.", metavar="NAME")]
     file_order: Annotated[
@@ -91,7 +91,7 @@ class TreeOptions(TypedDict, total=False):
             choices=("natural", "alphabetical"),
         ),
     ]
-    allow_missing_chunks: Annotated[bool, Option(False, "Read rows absent from a Zarr store as its fill value.", bool)]
+    allow_missing_chunks: Annotated[bool, Option(False, "Read a Zarr store's absent chunks as its fill value.", bool)]
     store: Annotated[
         PathOption,
         Option(None, "Keep the tree and its checkpoints here, and reuse them.", os.PathLike, spelling="tree"),
@@ -125,6 +125,7 @@ class TableOptions(TypedDict, total=False):
     columns: Sequence[str] | None
     encoding: str
     file_order: str | None
+    allow_missing_chunks: bool
 
 
 OPTIONS: dict[str, Option] = {

@@ -57,7 +57,8 @@ class Prepared:
 
 
 def file_options(options: Options) -> FileOptions:
-    return FileOptions(options["encoding"], options["file_order"], client=active_client(options["client"]))
+    client = active_client(options["client"])
+    return FileOptions(options["encoding"], options["file_order"], options["allow_missing_chunks"], client=client)
 
 
 def prepare(
@@ -120,7 +121,6 @@ def open_source(given: Input, options: Options, staging: Scratch, *, for_workers
         label_column=given.label_column,
         labellings=labellings,
         files=file_options(options),
-        allow_missing_chunks=options["allow_missing_chunks"],
         may_translate=not (geometry.on_sphere or geometry.is_given),
         origins=given.origins,
         may_be_distances=geometry.is_given,
