@@ -6,8 +6,9 @@ import numpy as np
 
 from benchmarks import hard_cases
 from benchmarks.measuring import add_descend_flag, descending
-from disco_dist import build_tree
-from disco_dist.workloads import fashion_mnist, islands
+from benchmarks.real_data import fashion_mnist
+from disco_dist.api import build_tree
+from disco_dist.workloads import islands
 
 # name: (maker, rows, options)
 CASES = {

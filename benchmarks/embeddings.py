@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.measuring import add_descend_flag, descending
 from benchmarks.real_data import passages
-from disco_dist import build_tree
+from disco_dist.api import build_tree
 
 EXACT = Path(__file__).parents[2] / "shared" / "data" / "text" / "passages.npz"
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from disco_dist import build_tree, compare, disco_score
+from disco_dist import compare
+from disco_dist.api import build_tree, disco_score
 from disco_dist.workloads import blobs
 
 

@@ -48,7 +48,7 @@ def machine():
 
 def descending(always=True):
     """A context in which the approximate method never takes exact lists, however much cheaper they would be."""
-    target = "disco_dist.building.approximate.pilot.is_exact_cheaper"
+    target = "disco_dist.search.approximate.pilot.is_exact_cheaper"
     return mock.patch(target, return_value=False) if always else nullcontext()
 
 

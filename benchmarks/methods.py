@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from disco_dist import build_tree
+from disco_dist.api import build_tree
 
 SHAPES = ["25000x10", "100000x10", "25000x12", "100000x12", "50000x64"]
 

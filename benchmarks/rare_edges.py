@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks import hard_cases
 from benchmarks.measuring import add_descend_flag, descending
-from disco_dist import build_tree, disco_score
+from disco_dist.api import build_tree, disco_score
 
 # name: (maker, whether its few columns are rotated into many)
 CASES = {

@@ -7,7 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from disco_dist.workloads import fashion_mnist
+
+def fashion_mnist() -> tuple[np.ndarray, np.ndarray]:
+    """70,000 x 784 uint8 pixels, training set first. Needs `apt-get install dataset-fashion-mnist`."""
+
+    def read(kind: str, header: int) -> np.ndarray:
+        folder = Path("/usr/share/datasets/fashion-mnist")
+        files = [folder / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k")]
+        return np.concatenate([np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=header) for f in files])
+
+    return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8).astype(np.int64)
 
 
 def patches(n: int = 1_000_000) -> np.ndarray:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from disco_dist import build_tree
+from disco_dist.api import build_tree
 from disco_dist.workloads import blobs
 
 SECONDS_ALLOWED, BYTES_ALLOWED = 60, 10**7

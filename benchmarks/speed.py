@@ -21,8 +21,8 @@ import numpy as np
 
 from benchmarks import real_data
 from benchmarks.measuring import descending, family, machine, peak_memory, to_zarr
-from disco_dist import workloads
-from disco_dist.building.approximate import pilot
+from disco_dist import compare, tune, workloads
+from disco_dist.search.approximate import pilot
 
 CLUTO = Path(__file__).parents[2] / "shared" / "data" / "cluto-t8-8k.npz"
 WARM_UP_ROWS = 4000
@@ -31,7 +31,7 @@ FEW_KNOWN = 1 / 51  # of the rows, since hdbscan takes minutes to prepare many f
 
 # A contender takes (points, labels, stack), does what is not timed, and returns the call that is.
 def ours(points, labels, stack, method="exact", blocks=None, **options):
-    from disco_dist import disco_score
+    from disco_dist.api import disco_score
 
     return partial(disco_score, points, labels, method=method, block_size=block_size(points, blocks), **options)
 
@@ -42,7 +42,7 @@ def block_size(points, blocks):
 
 
 def ours_on_workers(points, labels, stack, method="exact", workers=2, blocks=8, memory=None, **options):
-    from disco_dist import disco_score
+    from disco_dist.api import disco_score
     from disco_dist.deploy.cluster import connect
 
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -56,7 +56,7 @@ def ours_on_workers(points, labels, stack, method="exact", workers=2, blocks=8, 
 
 
 def scoring_only(points, labels, stack, random_clusters=False):
-    from disco_dist import build_tree
+    from disco_dist.api import build_tree
 
     if random_clusters:
         labels = np.random.default_rng(0).integers(0, len(points) // 10, len(points))
@@ -85,7 +85,8 @@ def thousand_neighbours(points, labels, stack):
 
 
 def our_hdbscan(points, labels, stack):
-    from disco_dist import build_tree, hdbscan
+    from disco_dist.api import build_tree
+    from disco_dist.clustering.hdbscan import hdbscan
 
     return lambda: hdbscan(build_tree(points), 50)
 
@@ -96,7 +97,6 @@ def peer_hdbscan(points, labels, stack, module):
 
 
 def our_prediction(points, labels, stack, known_share=0.5):
-    from disco_dist import tune
 
     known, new = np.split(points, [int(known_share * len(points))])
     return partial(tune(known, algorithms="hdbscan", min_cluster_size=50, selection="eom").predict, new)
@@ -114,7 +114,6 @@ def ours_on_half(points, labels, stack):
 
 
 def sampled_silhouette(points, labels, stack):
-    from disco_dist import compare
 
     return partial(compare, points, labels, "silhouette")
 
@@ -174,7 +173,7 @@ def islands(scale):
 
 
 def fashion_mnist(scale):
-    return tuple(array[: int(70_000 * scale)] for array in workloads.fashion_mnist())
+    return tuple(array[: int(70_000 * scale)] for array in real_data.fashion_mnist())
 
 
 def unlabelled(make, rows, scale):

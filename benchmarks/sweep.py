@@ -13,7 +13,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from disco_dist import build_tree, disco_score, tune
+from disco_dist import tune
+from disco_dist.api import build_tree, disco_score
 from disco_dist.workloads import blobs
 
 N_RADII, N_SIZES = 30, 10  # each size gives two candidates, eom and leaf

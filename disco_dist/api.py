@@ -9,15 +9,13 @@ from disco_dist.arrays import Floats
 from disco_dist.building import pipeline
 from disco_dist.building.built import open_stored
 from disco_dist.building.plan import Plan
-from disco_dist.building.prepare import Input, file_options, prepare
-from disco_dist.errors import InputError
+from disco_dist.building.prepare import prepare
 from disco_dist.execution.resources import ClientOption, Resources, active_client
-from disco_dist.inputs import Labellings, Labels, read_labels
-from disco_dist.inputs.forms import is_same_input
 from disco_dist.options import Options, TreeOptions, takes_options, with_defaults
+from disco_dist.reading import Input, labelled_input
 from disco_dist.result import Result
 from disco_dist.storage.location import Location
-from disco_dist.storage.result_place import check_out
+from disco_dist.storage.result_store import check_out
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Path, Tree
 
@@ -48,7 +46,7 @@ def build_tree(
 def build(given: Input, options: Options) -> Tree:
     scratch = Scratch.inside(options["scratch"])
     try:
-        built, prepared = pipeline.run(given, options, scratch)
+        built, prepared = pipeline.build(given, options, scratch)
     except BaseException:
         scratch.remove()
         raise
@@ -57,11 +55,8 @@ def build(given: Input, options: Options) -> Tree:
 
 def plan_tree(given: Input, options: Options, resources: Resources | None = None) -> Plan:
     """The plan that `build` would follow, with nothing built and no store touched."""
-    staging = Scratch.inside(options["scratch"])
-    try:
+    with Scratch.inside(options["scratch"]) as staging:
         return prepare(given, options, staging, resources).plan
-    finally:
-        staging.remove()
 
 
 def open_tree(
@@ -92,19 +87,6 @@ def score(
         result = tree.score_checked(encoded, out, keeps_parts or out is not None)
         tree.discard()  # no caller draws a result that is not stored
     return result
-
-
-def labelled_input(
-    X: Any, labels: Any, label_column: str | None, noise_label: object, options: Options
-) -> tuple[Input, Labels]:
-    """Without `labels`, they are the column `label_column` of `X`."""
-    if labels is None and label_column is None:
-        raise InputError("there are no labels; pass them, or name their column with label_column (--label-column).")
-    inside = labels is None or is_same_input(X, labels)
-    encoded = read_labels(
-        X if inside else labels, column=label_column, noise_label=noise_label, files=file_options(options)
-    )
-    return Input(X, label_column if inside else None, Labellings.of(labels=encoded)), encoded
 
 
 @takes_options

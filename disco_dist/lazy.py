@@ -4,8 +4,13 @@ A module that needs its submodules is itself imported on first use, and begins w
 began with different submodules would meet in a cycle of imports.
 """
 
+import threading
+from collections.abc import Callable
+from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+Value = TypeVar("Value")
 
 
 class _OnFirstUse:
@@ -17,3 +22,15 @@ if TYPE_CHECKING:
     import zarr as zarr
 else:
     zarr = _OnFirstUse()
+
+
+class computed_once(cached_property[Value]):
+    """Since Python 3.12, `cached_property` lets every thread that asks compute a value of its own."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        super().__init__(compute)
+        self._turn = threading.RLock()  # not on the instance, which could then not be pickled
+
+    def __get__(self, instance: Any, owner: type[Any] | None = None) -> Any:
+        with self._turn:
+            return super().__get__(instance, owner)

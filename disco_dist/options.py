@@ -2,24 +2,23 @@
 
 import difflib
 import inspect
+import math
+import operator
 import os
-import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, cast, get_type_hints
+from numbers import Real
+from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, cast, get_args, get_type_hints
 
 from disco_dist.errors import InputError
-from disco_dist.settings import (
-    MAX_MIN_POINTS,
-    METHODS,
-    METRIC_ALIASES,
-    METRICS,
-    MOST_PCA_COLUMNS,
-    NAN_POLICIES,
-    real_number,
-    whole_number,
-)
+from disco_dist.metrics import METRICS
+
+METHODS = ("auto", "exact", "approximate")
+NAN_POLICIES = ("raise", "omit")
+MOST = 2**31 - 1
+MAX_MIN_POINTS = 1000
+MOST_PCA_COLUMNS = 2048  # a task holds a few matrices of their square
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -27,29 +26,99 @@ PathOption = str | os.PathLike[str] | Any | None  # or a Location, which imports
 
 
 @dataclass(frozen=True)
+class Settings:
+    """The options that decide what a tree is."""
+
+    min_points: int
+    metric: str
+    method: str
+    nan_policy: str
+    random_state: int
+    tolerance: float = 0.001  # trees of release 0.1 state none
+    standardize: bool = False
+    pca: int | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Settings":
+        return cls(**{name: options[name] for name in cls.__annotations__})
+
+    @property
+    def is_reduced(self) -> bool:
+        return self.standardize or self.pca is not None
+
+
+def whole_number(name: str, value: Any, least: int, most: int = MOST) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+        raise InputError(f"{name} is {value!r}; it must be a whole number from {least:,} to {most:,}.")
+    return operator.index(value)
+
+
+def real_number(name: str, value: Any, least: float, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most or value == math.inf:
+        allowed = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+        raise InputError(f"{name} is {value!r}; it must be a finite number {allowed}.")
+    return float(value)
+
+
+@dataclass(frozen=True)
 class Option:
+    """An option's default, help and checks."""
+
     default: Any
     help: str
-    kind: type | None = str  # str, int, float, bool, list for names or os.PathLike; None if only Python has the option
-    choices: Sequence[str] = ()
-    limits: tuple[int, int] = (1, 2**31 - 1)
+    # str, int, float, bool, list for names, tuple for a pair, os.PathLike; None if only Python has the option
+    kind: type | None = str
+    choices: Iterable[str] = ()
+    limits: tuple[Any, Any] = (1, MOST)
     metavar: str | None = None
     spelling: str | None = None  # on the command line and in job files, where it is not that of Python
+    check: Callable[[str, Any], Any] | None = None  # of one value, where its kind and limits do not say all
+    grid: str = ""  # if it takes one value or several, an example as the command line has it
 
     def checked(self, name: str, value: Any) -> Any:
+        """A grid becomes an ascending list without repeats."""
         if value is None and self.default is None:
             return None
+        if not self.grid:
+            return self.checked_value(name, value)
+        is_several = isinstance(value, Iterable) and not isinstance(value, str)
+        values = list(value) if is_several else [value]
+        if self.kind is tuple and is_several and not any(isinstance(each, Iterable) for each in values):
+            values = [value]  # one pair
+        if not values:
+            raise InputError(f"{name} is empty; give at least one value, or leave it out.")
+        return sorted({self.checked_value(name, each) for each in values})
+
+    def checked_value(self, name: str, value: Any) -> Any:
         if self.choices and value not in self.choices:
             raise InputError(f"{name} is {value!r}; it must be one of {', '.join(self.choices)}.")
-        if name == "metric":
-            return METRIC_ALIASES.get(value, value)
-        if self.kind is bool:
-            if value not in (True, False):
-                raise InputError(f"{name} is {value!r}; it must be True or False.")
-            return bool(value)
+        if self.kind is bool and value not in (True, False):
+            raise InputError(f"{name} is {value!r}; it must be True or False.")
+        if self.check is not None:
+            return self.check(name, value)
         if self.kind is float:
             return real_number(name, value, *self.limits)
-        return whole_number(name, value, *self.limits) if self.kind is int else value
+        if self.kind is int:
+            return whole_number(name, value, *self.limits)
+        return bool(value) if self.kind is bool else value
+
+
+def _metrics() -> Mapping[str, Any]:
+
+    return METRICS
+
+
+class _MetricNames:
+    def __iter__(self) -> Iterator[str]:
+        return iter(_metrics())
+
+
+class MemoryOptions(TypedDict, total=False):
+    """The options that bound a search's memory and place its temporary data."""
+
+    block_size: int | None
+    memory_limit: str | int | None
+    scratch: PathOption
 
 
 class TreeOptions(TypedDict, total=False):
@@ -58,7 +127,8 @@ class TreeOptions(TypedDict, total=False):
         Option(
             "euclidean",
             "'haversine' takes latitude and longitude in radians, and 'geographic' in degrees.",
-            choices=(*METRICS, *METRIC_ALIASES),
+            choices=_MetricNames(),
+            check=lambda _name, value: _metrics()[value].name,
         ),
     ]
     method: Annotated[str, Option("auto", "'auto' is exact wherever that is affordable.", choices=METHODS)]
@@ -112,7 +182,7 @@ class TreeOptions(TypedDict, total=False):
 
 
 class Options(TreeOptions, total=False):
-    """With the one option that Python also takes by position."""
+    """All the options of a tree, with the one that Python also takes by position."""
 
     min_points: Annotated[
         int, Option(5, "The size of a core neighbourhood, the point included.", int, limits=(1, MAX_MIN_POINTS))
@@ -120,12 +190,19 @@ class Options(TreeOptions, total=False):
 
 
 class TableOptions(TypedDict, total=False):
-    """Those that say how a table is read."""
+    """The options that say how a table is read."""
 
     columns: Sequence[str] | None
     encoding: str
     file_order: str | None
     allow_missing_chunks: bool
+
+
+class PredictOptions(TableOptions, MemoryOptions, total=False):
+    """The options that say how new rows are read, and where the work is done."""
+
+    exclude_columns: Sequence[str] | None
+    client: Any
 
 
 OPTIONS: dict[str, Option] = {
@@ -141,11 +218,19 @@ def with_defaults(given: Mapping[str, Any], **more: Any) -> Options:
     )
 
 
-def takes_options(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """Spell out a function's `**options` in its signature and docstring, and refuse others under its own name."""
+def memory_options(options: Mapping[str, Any]) -> MemoryOptions:
+    return cast(MemoryOptions, {name: options.get(name) for name in MemoryOptions.__annotations__})
+
+
+def takes_options(function: Callable[Arguments, Returned], **more: Option) -> Callable[Arguments, Returned]:
+    """Spell out a function's `**options` in its signature and docstring, and refuse others under its own name.
+
+    They are those that its annotation unpacks, or else all of a tree's, and any `more`.
+    """
     signature = inspect.signature(function)
-    own = [parameter for parameter in signature.parameters.values() if parameter.kind != parameter.VAR_KEYWORD]
-    added = {name: OPTIONS[name] for name in TreeOptions.__annotations__ if name not in signature.parameters}
+    *own, options = signature.parameters.values()
+    (kinds,) = get_args(options.annotation) or (TreeOptions,)
+    added = more | {name: OPTIONS[name] for name in kinds.__annotations__ if name not in signature.parameters}
     keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=added[name].default) for name in added]
     known = [parameter.name for parameter in own + keywords]
 
@@ -159,7 +244,8 @@ def takes_options(function: Callable[Arguments, Returned]) -> Callable[Arguments
 
     checked.__signature__ = signature.replace(parameters=own + keywords)  # type: ignore[attr-defined]
     described = (
-        f"{name} : {' or '.join(map(repr, option.choices)) or 'optional'}\n{textwrap.indent(option.help, '    ')}"
+        f"{name} : {' or '.join(map(repr, option.choices)) or 'optional'}\n    {option.help}"
+        + ": one value or several." * bool(option.grid)
         for name, option in added.items()
     )
     checked.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Other Parameters", "-" * 16, *described])

@@ -15,10 +15,10 @@ from disco_dist.errors import InputError
 from disco_dist.inputs.messages import counted
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.options import whole_number
 from disco_dist.scoring.scores import PARTS
 from disco_dist.scoring.stored_scores import Projector
-from disco_dist.settings import whole_number
-from disco_dist.storage import pandas_index, result_store
+from disco_dist.storage import result_reader, result_store
 from disco_dist.storage.location import Location
 from disco_dist.storage.result_reader import StoredResult
 from disco_dist.storage.result_store import PROJECTION
@@ -123,7 +123,7 @@ class Result:
     def _index(self) -> Any:
         if self._given_index is not None:
             return self._given_index
-        return pandas_index.from_table(self._table(result_store.INDEX))
+        return result_reader.from_table(self._table(result_store.INDEX))
 
     def to_numbered_frame(self, rows: slice | Array = slice(None)) -> "pd.DataFrame":
         """Like `to_frame`, but always indexed by row number."""
@@ -149,7 +149,7 @@ class Result:
 
     def worst_rows(self, count: int = 20) -> Array:
         """The row numbers of `worst_points`."""
-        count = whole_number("count", count, 0, 2**31 - 1)
+        count = whole_number("count", count, 0)
         rows, scores = np.empty(0, np.int64), np.empty(0)
         for chunk in self.chunks():
             chunk_scores = self.samples[chunk]
@@ -165,7 +165,7 @@ class Result:
 
     def exemplar_rows(self, count: int = 3) -> Array:
         """The row numbers of `exemplars`, cluster by cluster, the most central first."""
-        count = whole_number("count", count, 1, 2**31 - 1)
+        count = whole_number("count", count, 1)
         rows, clusters, means = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
         bar = np.full(self.summary["n_clusters"] + 2, np.inf)
         bar[[NOISE, OMITTED]] = -np.inf
@@ -255,7 +255,7 @@ def store_result(
     tables: Mapping[str, result_store.Columns],
     index: Any,
 ) -> Result:
-    indexes = {} if index is None else {result_store.INDEX: pandas_index.to_table(index)}
+    indexes = {} if index is None else {result_store.INDEX: result_reader.to_table(index)}
     stored = result_store.write(location, fill, {**tables, **indexes}, attributes)
     return _reading(stored, index)  # not opened anew: the lock is gone, and another run may have replaced it
 

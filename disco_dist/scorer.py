@@ -15,10 +15,10 @@ from sklearn.base import clone
 
 from disco_dist.api import build
 from disco_dist.arrays import Array
-from disco_dist.building.prepare import Input
 from disco_dist.errors import InputError
 from disco_dist.execution.resources import measure
 from disco_dist.options import TreeOptions, takes_options, with_defaults
+from disco_dist.reading import Input
 from disco_dist.tree import Tree
 
 TREES_KEPT = 20  # a search visits every fold for each candidate: ten folds, with their training scores

@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from itertools import chain
@@ -13,34 +13,29 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.building import budget
-from disco_dist.building.blocks import Blocks
+from disco_dist.blocks import Blocks
 from disco_dist.building.built import Built
-from disco_dist.building.new_points import Space
-from disco_dist.building.pieces import Piece, Pieces, gather, gather_cores
-from disco_dist.building.projection import LazyMap, project, stored_map
-from disco_dist.building.reduction import Reduction
+from disco_dist.dendrogram.kernels.merges import Dendrogram
+from disco_dist.dendrogram.pieces import Piece, Pieces, gather, gather_cores
 from disco_dist.errors import InputError, RunError
+from disco_dist.execution import budget
 from disco_dist.execution.resources import measure, own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels
 from disco_dist.inputs.labels.label_readers import is_informative
 from disco_dist.kernels import threads
-from disco_dist.kernels.tree.dendrogram import Dendrogram
-from disco_dist.once import computed_once
-from disco_dist.options import Options, with_defaults
+from disco_dist.lazy import computed_once
+from disco_dist.metrics import Metric
+from disco_dist.options import Options, Settings, with_defaults
+from disco_dist.projection import LazyMap, project, stored_map
 from disco_dist.result import Result, store_result
-from disco_dist.scoring import evaluation
-from disco_dist.scoring.error_estimate import estimate_error
-from disco_dist.scoring.noise_bar import NoiseBar
-from disco_dist.scoring.piecewise import ScoredPieces
-from disco_dist.scoring.scores import Scored
+from disco_dist.scoring.piecewise import ScoredPieces, score_pieces
+from disco_dist.scoring.scores import Scored, score_whole
 from disco_dist.scoring.stored_scores import write_held, write_streamed
-from disco_dist.settings import Settings
-from disco_dist.storage import result_store
+from disco_dist.space.space import Space
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import MemoryRecords, StoredRecords
-from disco_dist.storage.result_place import check_out
+from disco_dist.storage.result_store import check_out
 from disco_dist.storage.tree_store import REDUCTION
 from disco_dist.version import __version__
 
@@ -68,9 +63,7 @@ class Tree:
         index: Any = None,
         options: Options | None = None,
     ) -> None:
-        known = built.manifest.errors or {}
-        is_doubtful = built.blocks.approximate and not known.get("exact_lists")
-        self._noise_bar = NoiseBar(built.search, known.get("exact_from")) if is_doubtful else None
+        self._correct_cores = built.search.core_corrector(built.manifest.errors)
         self._built, self._client, self._release, self._index = built, client, release, index
         self._options, self._whole = options or with_defaults({}), built.whole
 
@@ -95,24 +88,14 @@ class Tree:
         return rows, columns
 
     @property
-    def space(self) -> Space:
-        manifest, reduction = self._built.manifest, None
-        if self.settings.is_reduced:
-            reduction = Reduction(*self.blocks.records.read(f"{REDUCTION}/0", *Reduction._fields))
-        return Space(
-            self.settings,
-            manifest.exponent,
-            self.shape[1],
-            manifest.columns,
-            reduction,
-            manifest.sparse,
-            manifest.variables,
-            manifest.origins,
-        )
+    def metric(self) -> Metric:
+        return self.blocks.metric
 
-    def narrower(self) -> list["Tree"]:
-        """The trees of smaller min_points that were built along with this one, and last as long as it does."""
-        return [Tree(built, self._client, None, self._index, self._options) for built in self._built.narrower]
+    @property
+    def space(self) -> Space:
+        """The map from the user's rows to the working coordinates of `blocks`."""
+        read, manifest = partial(self.blocks.records.read, f"{REDUCTION}/0"), vars(self._built.manifest)
+        return Space.load(self.settings, self.shape[1], manifest, lambda field: read(field)[0])
 
     @property
     def n_blocks(self) -> int:
@@ -140,11 +123,6 @@ class Tree:
         return found
 
     @property
-    def is_whole(self) -> bool:
-        """Whether this process holds the dendrogram."""
-        return self._whole is not None
-
-    @property
     def dendrogram(self) -> Dendrogram:
         return self.gather().dendrogram
 
@@ -166,12 +144,27 @@ class Tree:
     @computed_once
     def rows_by_position(self) -> Indices:
         """The input row of each point, in the order in which the blocks hold them."""
-        return np.concatenate([self.blocks.rows(block) for block in self.blocks.numbers])
+        return self.blocks.all_rows()
 
     def runner(self) -> Runner:
         """For tasks over the tree's blocks: on the cluster if one is up and can see them, else on threads."""
         client = self._client if self._client is not None and self._client.status == "running" else None
         return Runner(None if self.blocks.in_memory else client)
+
+    @contextmanager
+    def side_by_side(
+        self, memory_limit: str | int | None, shared_per_row: int = 0, each_per_row: int = 0
+    ) -> Iterator[tuple[Runner, int]]:
+        """A runner for labellings on this process's threads, where the dendrogram is, and how many fit at once.
+
+        The caller may hold further bytes per row for them all, and for each.
+        """
+        resources = measure(None, memory_limit or self._options["memory_limit"])
+        with budget.side_by_side(self.shape[0], resources, shared_per_row, each_per_row) as (at_once, cache_bytes):
+            if self._whole is None or self._correct_cores:  # each labelling has tasks of its own, on every core
+                at_once = 1
+            with Runner(at_once=at_once, cache_bytes=cache_bytes) as runner:
+                yield runner, at_once
 
     def score(
         self,
@@ -235,17 +228,17 @@ class Tree:
 
     def evaluate(self, labels: Labels, keeps_parts: bool = True) -> Scored:
         """A caller who wants only the summary and the table spares a tree in pieces the writing of the parts."""
-        if self._whole is None:
-            client = self.runner().client
-            return evaluation.on_pieces(self._built, labels, self._noise_bar, client, self._options, keeps_parts)
-        return evaluation.on_whole(self._whole, labels, self._noise_bar, self.runner)
+        if self._whole is not None:
+            return score_whole(self._whole, labels, self._correct_cores, self.runner)
+        watched = np.array((self._built.manifest.errors or {}).get("rows", []), np.int64)
+        scoring = self.blocks.records, self._pieces, labels, self._correct_cores, watched, keeps_parts
+        return score_pieces(*scoring, self.runner().client, self._options)
 
     def result(
         self,
         scored: Scored,
         out: Path | None = None,
-        *,
-        write_more: Callable[[result_store.ArrayWriter], None] | None = None,
+        arrays: Mapping[str, Any] | None = None,
         tables: Mapping[str, Mapping[str, Array]] | None = None,
         attributes: Mapping[str, Any] | None = None,
     ) -> Result:
@@ -257,10 +250,8 @@ class Tree:
             "standardize": self.settings.standardize,
             "pca": self.settings.pca,
             "pca_variance": manifest.explained,
+            "error": self._built.search.score_error(manifest.errors, scored.spread),
         }
-        summary["error"] = None if self.blocks.approximate else 0.0
-        if manifest.errors:
-            summary["error"] = estimate_error(manifest.errors, scored, self.blocks.n_points)
         projector = partial(project, self.blocks, self.shape[0], manifest.columns, self.runner)
         if manifest.map:
             projector = partial(stored_map, self.blocks.records, self._built.pieces, manifest.map)
@@ -272,11 +263,11 @@ class Tree:
         } | dict(attributes or {})
         index = next(filter(is_informative, (scored.labels.index, self._index)), None)
         if out is not None:
-            fill = partial(write_held, scored, projector, write_more)
+            fill = partial(write_held, scored, projector, arrays or {})
             with ExitStack() as stack:
                 if isinstance(scored, ScoredPieces):
-                    fill = partial(write_streamed, scored, self._built)
-                    stack.callback(scored.room.clear)
+                    fill = partial(write_streamed, scored, self.blocks, manifest)
+                    stack.callback(scored.scratch.clear)
                 return store_result(
                     Location.of(out), fill, described, {"clusters": scored.table(), **(tables or {})}, index
                 )

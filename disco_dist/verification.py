@@ -6,12 +6,12 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from disco_dist.api import build, labelled_input
+from disco_dist.api import build
 from disco_dist.arrays import Array
-from disco_dist.building.prepare import Input, open_source
 from disco_dist.inputs import Labels, PointSource, without_rows
 from disco_dist.kernels import threads
 from disco_dist.options import Options, TreeOptions, takes_options, with_defaults
+from disco_dist.reading import Input, labelled_input, open_source
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.scratch import Scratch
 
@@ -68,13 +68,10 @@ def _labels_at(labels: Labels, rows: Array) -> Labels:
 
 
 def _sampled(given: Input, rows: Array, options: Options) -> Any:
-    scratch = Scratch.inside(options["scratch"])
-    try:
-        source = open_source(given, options, scratch, for_workers=False)
+    with Scratch.inside(options["scratch"]) as scratch:
+        source = open_source(given, options, scratch)
         spans = threads.slices(source.shape[0], max(source.chunk_rows, 1024 // source.chunk_rows * source.chunk_rows))
         return np.concatenate([_rows_within(source, rows, span) for span in spans])
-    finally:
-        scratch.remove()
 
 
 def _rows_within(source: PointSource, rows: Array, span: slice) -> Array:

@@ -5,7 +5,6 @@ import multiprocessing
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -15,13 +14,13 @@ import numpy as np
 from disco_dist.api import build_tree
 from disco_dist.arrays import Array
 from disco_dist.building import plan
-from disco_dist.building.approximate import pilot
-from disco_dist.building.approximate.descent_warmup import large_descents
 from disco_dist.comparison import classic
 from disco_dist.comparison.comparing import INDICES, compare
 from disco_dist.execution.resources import own_threads
 from disco_dist.inputs import limits
 from disco_dist.report.page import write_report
+from disco_dist.search.approximate import pilot
+from disco_dist.search.approximate.kernels.descent import large_descents
 from disco_dist.tuning.tuner import tune
 from disco_dist.workloads import islands
 
@@ -72,12 +71,7 @@ def _exact(folder: Path) -> None:
     write_report(build_tree(points[:, :2]).score(labels), folder / "report.html")
 
 
-def _descents(folder: Path, dense: bool) -> None:
-    from scipy.sparse import csr_array
-
-    if not dense:
-        points, labels = _data(WIDE, np.float32)
-        return _score(folder, csr_array(points), labels, method="approximate")
+def _many_dimensions(folder: Path) -> None:
     for dtype in DTYPES:
         _use(folder, *_data(WIDE, dtype))
         _score(folder, *_data(WIDE, dtype), metric="manhattan")
@@ -97,8 +91,8 @@ def _in_scratch(run: Callable[[Path], None]) -> None:
 
 def warm_up() -> None:
     """In processes of their own, since Numba compiles on one core, and the runs change the package's limits."""
-    runs: list[Callable[[Path], None]] = [partial(_descents, dense=True), _exact, partial(_descents, dense=False)]
-    with ProcessPoolExecutor(min(len(runs), own_threads()), multiprocessing.get_context("spawn")) as pool:
+    runs: list[Callable[[Path], None]] = [_many_dimensions, _exact]
+    with ProcessPoolExecutor(min(len(runs) + 1, own_threads()), multiprocessing.get_context("spawn")) as pool:
         started = [pool.submit(_in_scratch, run) for run in runs] + [pool.submit(large_descents, in_bytes=True)]
         for future in started:
             future.result()

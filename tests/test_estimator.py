@@ -8,7 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from disco_dist import DiscoClustering, tune
+from disco_dist import tune
+from disco_dist.estimator import DiscoClustering
 from tests.support.clustering import clumps
 
 POINTS, TRUTH = clumps(600)

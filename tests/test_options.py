@@ -2,10 +2,12 @@ import inspect
 
 import pytest
 
-from disco_dist import DiscoScorer, build_tree, compare, disco_samples, disco_score, tune
+from disco_dist import compare, tune
+from disco_dist.api import build_tree, disco_samples, disco_score
 from disco_dist.cli.main import main
 from disco_dist.deploy.job_file import JobFile
 from disco_dist.options import OPTIONS
+from disco_dist.scorer import DiscoScorer
 from tests.support.processes import PROJECT
 
 

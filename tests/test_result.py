@@ -6,8 +6,9 @@ import pytest
 import zarr
 from sklearn.decomposition import PCA
 
-from disco_dist import build_tree, open_result
-from disco_dist.building import projection
+from disco_dist import projection
+from disco_dist.api import build_tree
+from disco_dist.result import open_result
 from disco_dist.storage import result_store
 from tests import oracle
 from tests.support.groups import awkwardly_named, groups

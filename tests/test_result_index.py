@@ -4,7 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from disco_dist import build_tree, export_points, open_result, tune, write_report
+from disco_dist import tune
+from disco_dist.api import build_tree
+from disco_dist.report.exports import export_points
+from disco_dist.report.page import write_report
+from disco_dist.result import open_result
 from tests import oracle
 from tests.support.groups import Page, groups
 

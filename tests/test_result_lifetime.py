@@ -9,10 +9,16 @@ import dask.array
 import numpy as np
 import pytest
 
-from disco_dist import StoreError, build_tree, dbscan, export_points, open_result, open_tree, tune, write_report
+from disco_dist import tune
+from disco_dist.api import build_tree, open_tree
+from disco_dist.clustering.dbscan import dbscan
+from disco_dist.errors import StoreError
 from disco_dist.inputs import read_labels
-from disco_dist.kernels.scoring import point_scores
-from disco_dist.scoring.piece_scores import PieceScores
+from disco_dist.report.exports import export_points
+from disco_dist.report.page import write_report
+from disco_dist.result import open_result
+from disco_dist.scoring.kernels import point_scores
+from disco_dist.scoring.scores import PieceScores
 from disco_dist.storage import result_store
 from tests import oracle
 from tests.support.groups import Page, groups

@@ -10,7 +10,8 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from disco_dist import DiscoScorer, WholeData, api, scorer
+from disco_dist import api, scorer
+from disco_dist.scorer import DiscoScorer, WholeData
 from tests import oracle
 from tests.support.groups import groups
 

@@ -1,19 +1,23 @@
-"""A tree as far as it is built, and opening a stored one."""
+"""A tree as far as it is built, and opening and checking a stored one."""
 
 import logging
 from dataclasses import dataclass
 from itertools import accumulate
 
-from disco_dist.building.blocks import Blocks
-from disco_dist.building.pieces import Piece, Pieces
+from disco_dist.blocks import Blocks
 from disco_dist.building.plan import Plan, stored_search
-from disco_dist.building.search.interface import Search
-from disco_dist.geometry import Geometry
-from disco_dist.settings import Settings
+from disco_dist.dendrogram.pieces import Piece, Pieces
+from disco_dist.errors import DamagedError
+from disco_dist.execution.runner import Runner
+from disco_dist.lazy import zarr
+from disco_dist.options import Settings
+from disco_dist.search.interface import Search
+from disco_dist.space.space import stored_metric
 from disco_dist.storage import tree_store
+from disco_dist.storage.groups import read_attributes
 from disco_dist.storage.location import Location
-from disco_dist.storage.records import Records, StoredRecords
-from disco_dist.storage.tree_store import DENDROGRAM, Manifest
+from disco_dist.storage.records import WORK, Records, StoredRecords
+from disco_dist.storage.tree_store import BLOCKS, DENDROGRAM, MAP, PIECES, REDUCTION, ROUTES, Manifest
 
 logger = logging.getLogger("disco_dist")
 
@@ -23,7 +27,6 @@ class Built:
     search: Search
     manifest: Manifest
     whole: Piece | None = None  # None if the dendrogram is in pieces, or not yet built
-    narrower: tuple["Built", ...] = ()  # for the smaller min_points that were asked for
 
     @property
     def blocks(self) -> Blocks:
@@ -35,7 +38,7 @@ class Built:
 
     @classmethod
     def begun(cls, records: Records, manifest: Manifest, plan: Plan) -> "Built":
-        return cls(plan.search(_blocks(records, manifest), plan.list_width, plan.resources.threads), manifest)
+        return cls(plan.search.with_blocks(**vars(_blocks(records, manifest))), manifest)
 
 
 def open_stored(location: Location) -> Built:
@@ -43,20 +46,45 @@ def open_stored(location: Location) -> Built:
     if manifest.lacks_tolerance:
         logger.warning("%s is an approximate tree of release 0.1, whose edges may be wrong; build it anew.", location)
     blocks = _blocks(StoredRecords(location, manifest.build["id"]), manifest)
-    search = stored_search(blocks)
-    return Built(search, manifest, None if manifest.pieces else Piece.read(blocks.records, DENDROGRAM))
+    return Built(stored_search(blocks), manifest, None if manifest.pieces else Piece.read(blocks.records, DENDROGRAM))
 
 
 def _blocks(records: Records, manifest: Manifest) -> Blocks:
     settings = Settings(**manifest.settings)
-    geometry = Geometry(settings.metric, manifest.exponent)
-    starts = (0, *accumulate(manifest.block_sizes))
+    metric, starts = stored_metric(settings, manifest.exponent, manifest.sparse), (0, *accumulate(manifest.block_sizes))
     return Blocks(
-        records,
-        settings,
-        geometry,
-        geometry.dimensions(settings.pca or manifest.shape[1]),
-        starts,
-        manifest.effort,
-        manifest.sparse,
+        records, settings, metric, metric.dimensions(settings.pca or manifest.shape[1]), starts, manifest.effort
     )
+
+
+def check_stored(built: Built, location: Location, runner: Runner) -> None:
+    """Read all that a stored tree keeps, to find damage now that would otherwise show only when a part is needed."""
+    blocks, pieces = built.blocks, built.pieces
+    per_block = BLOCKS, blocks.lists_folder, built.search.exact.index_folder
+    counts = {folder: len(blocks.numbers) for folder in per_block if not folder.startswith(WORK)}
+    stored = blocks.records, location
+    if pieces is None:
+        _check_record(stored, DENDROGRAM)  # here, since no worker has room for it
+    else:
+        counts |= {PIECES: len(pieces.parent), ROUTES: len(pieces.spans)}
+    if built.manifest.map:
+        counts[MAP] = counts.get(ROUTES, 1)
+    if blocks.settings.is_reduced:
+        counts[REDUCTION] = 1
+    for folder in counts:
+        read_attributes(location / folder)
+    names = [f"{folder}/{number}" for folder, count in counts.items() for number in range(count)]
+    runner.map("Checking the tree", _check_record, stored, names)
+
+
+def _check_record(stored: tuple[Records, Location], name: str) -> None:
+    records, location = stored
+    try:
+        for field in (read_attributes(location / name) or {})["arrays"]:
+            (array,) = records.read(name, field)
+            # The checksum covers the bytes, and not what they are read as.
+            described = zarr.open_array((location / name / field).zarr_store(read_only=True), mode="r", zarr_format=3)
+            if (described.dtype, described.shape) != (array.dtype, array.shape):
+                raise ValueError("another type or shape")
+    except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+        raise DamagedError(f"{location} is damaged: {name} is missing or corrupt.") from error

@@ -7,14 +7,16 @@ import numpy as np
 
 from disco_dist.arrays import Array
 from disco_dist.building.plan import Layout
-from disco_dist.building.scan import Scan, byte_count, fingerprint, read_usable
-from disco_dist.building.search.interface import CUTS, OUTLINE, PARTITION, Search
+from disco_dist.building.scan import Scan, byte_count, fingerprint
 from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource
 from disco_dist.kernels import threads
+from disco_dist.search.interface import CUTS, OUTLINE, PARTITION, ExactSearch
+from disco_dist.search.kernels import regions
+from disco_dist.space.space import Space
 from disco_dist.sparse_rows import as_fields
-from disco_dist.storage.records import WORK
+from disco_dist.storage.records import WORK, Records
 from disco_dist.storage.tree_store import BLOCKS
 
 SPANS = f"{WORK}/spans"
@@ -30,38 +32,39 @@ class _Share(NamedTuple):
     stop: int
 
 
-def partition(search: Search, source: PointSource, scan: Scan, layout: Layout, runner: Runner) -> Search:
-    """Returns the search, which now knows its blocks."""
+def partition(search: ExactSearch, source: PointSource, scan: Scan, layout: Layout, runner: Runner) -> tuple[int, ...]:
+    """Returns each block's first position, and then the number of points."""
     records = search.blocks.records
     finished = records.finished(PARTITION)
     if "cuts" not in finished:
-        records.write(CUTS, search.fit_regions(scan.sample, layout.regions))
+        sample, count = (scan.sample, layout.regions) if search.cuts_space else (np.empty((0, 1)), 1)
+        records.write(CUTS, regions.fit(sample, count, along_axes=search.has_short_borders)._asdict())
     if "sizes" not in finished:
-        _shuffle(search, source, scan, layout, runner)
+        _shuffle(records, source, scan, layout, runner)
     (sizes,) = records.read(f"{PARTITION}/sizes", "sizes")
     shares = _shares(sizes.sum(axis=0), layout.block_size)
     search = search.with_blocks(starts=(0, *accumulate(share.stop - share.start for share in shares)))
     if "outline" not in finished:
         indexed = records.finished(search.index_folder)
         waiting = [share for share in shares if str(share.block) not in indexed]
-        runner.map(
-            "Indexing blocks",
-            _index_block,
-            search,
-            waiting,
-            light_bytes=byte_count(source) if search.is_local else None,
-        )
+        light_bytes = byte_count(source) if search.has_short_borders else None
+        runner.map("Indexing blocks", _index_block, search, waiting, light_bytes=light_bytes)
         records.write(OUTLINE, _outline(search) | {"region": np.array([share.region for share in shares])})
     records.remove(SORTED)
-    return search
+    return search.blocks.starts
 
 
-def _shuffle(search: Search, source: PointSource, scan: Scan, layout: Layout, runner: Runner) -> None:
+def _shuffle(records: Records, source: PointSource, scan: Scan, layout: Layout, runner: Runner) -> None:
     spans = list(enumerate(threads.slices(source.shape[0], layout.span_rows)))
-    records = search.blocks.records
     shuffled = records.finished(SPANS)
     waiting = [span for span in spans if str(span[0]) not in shuffled]
-    runner.map("Partitioning", _shuffle_span, (search, source), waiting, light_bytes=byte_count(source))
+    runner.map(
+        "Partitioning",
+        _shuffle_span,
+        (records, source, scan.space.for_tasks()),
+        waiting,
+        light_bytes=byte_count(source),
+    )
     sizes, digests = zip(*(records.read(f"{SPANS}/{number}", "sizes", "digest") for number, _ in spans), strict=True)
     if fingerprint(source, [int(digest[0]) for digest in digests]) != scan.fingerprint:
         records.remove(SPANS)
@@ -69,14 +72,14 @@ def _shuffle(search: Search, source: PointSource, scan: Scan, layout: Layout, ru
     records.write(f"{PARTITION}/sizes", {"sizes": np.stack(sizes)})
 
 
-def _shuffle_span(shared: tuple[Search, PointSource], numbered: tuple[int, slice]) -> None:
-    (search, source), (number, span) = shared, numbered
-    points, magnitude, digest = read_usable(source, span, search.blocks.settings)
-    rows, records = np.arange(span.start, span.stop, dtype=np.int32), search.blocks.records
-    if not (finite := magnitude < np.inf).all():
-        points, rows = points[finite], rows[finite]
-    points = search.blocks.geometry.to_working(points, search.blocks.settings.method)
-    points, rows, sizes = search.sort_by_region(points, rows)
+def _shuffle_span(shared: tuple[Records, PointSource, Space], numbered: tuple[int, slice]) -> None:
+    (records, source, space), (number, span) = shared, numbered
+    points, is_usable, digest = space.map(source, span)
+    rows = np.arange(span.start, span.stop, dtype=np.int32)
+    rows, sizes = rows if is_usable.all() else rows[is_usable], np.array([len(points)])
+    if len((cuts := regions.Cuts(*records.view(CUTS, *regions.Cuts._fields))).threshold):
+        order, sizes = regions.sort_by_region(points, cuts)
+        points, rows = np.take(points, order, axis=0), np.take(rows, order)
     fields = as_fields(points) | {"rows": rows}  # sparse rows all go to one region, so a field is one part
     parts = [sizes if len(sizes) > 1 else [len(field)] for field in fields.values()]
     records.write_parts(f"{SORTED}/{number}", fields, np.array(parts))
@@ -93,15 +96,15 @@ def _shares(region_sizes: Array, block_size: int) -> list[_Share]:
     return shares
 
 
-def _index_block(search: Search, share: _Share) -> None:
-    records = search.blocks.records
+def _index_block(search: ExactSearch, share: _Share) -> None:
+    records, metric = search.blocks.records, search.blocks.metric
     sizes = records.view(f"{PARTITION}/sizes", "sizes")[0][:, share.region]
     parts = []
     for number, (first, size) in enumerate(zip(np.cumsum(sizes) - sizes, sizes, strict=True)):
         wanted = slice(max(share.start - first, 0), min(share.stop - first, size))
         if wanted.start < wanted.stop:
-            *sent, rows = records.read_part(f"{SORTED}/{number}", share.region, *search.blocks.point_fields, "rows")
-            parts.append([search.blocks.points_from(*sent)[wanted], rows[wanted]])
+            *sent, rows = records.read_part(f"{SORTED}/{number}", share.region, *metric.fields, "rows")
+            parts.append([metric.points_from(sent, search.blocks.dimensions)[wanted], rows[wanted]])
     points, rows = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     del parts, sent
     record, index = search.index_block(share.block, points, rows)
@@ -109,7 +112,7 @@ def _index_block(search: Search, share: _Share) -> None:
     records.write(f"{search.index_folder}/{share.block}", index)
 
 
-def _outline(search: Search) -> dict[str, Array]:
+def _outline(search: ExactSearch) -> dict[str, Array]:
     numbers = search.blocks.numbers
     shapes = [search.outline(block) for block in numbers]
     return {"shapes": np.concatenate(shapes), "owner": np.repeat(numbers, [len(shape) for shape in shapes])}

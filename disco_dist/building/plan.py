@@ -5,9 +5,13 @@ docs/accuracy.md has the measurements behind the choice of method.
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
-from disco_dist.building.blocks import Blocks
-from disco_dist.building.budget import (
+import numpy as np
+
+from disco_dist.blocks import Blocks
+from disco_dist.errors import InputError
+from disco_dist.execution.budget import (
     BORDER_BYTES_PER_ROW,
     COORDINATOR_BYTES_PER_ROW,
     IDLE_PROCESS,
@@ -17,19 +21,18 @@ from disco_dist.building.budget import (
     coordinator_bytes,
     passing_bytes,
 )
-from disco_dist.building.search.cells import CellSearch
-from disco_dist.building.search.interface import Search
-from disco_dist.building.search.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
-from disco_dist.building.search.kd_trees import KdTreeSearch
-from disco_dist.building.search.neighbour_descent import DescentSearch
-from disco_dist.building.search.sparse_descent import SparseDescentSearch
-from disco_dist.building.search.tiles import TileSearch
-from disco_dist.errors import InputError
 from disco_dist.execution.resources import Resources
-from disco_dist.geometry import Geometry
 from disco_dist.inputs import PointSource, limits
 from disco_dist.inputs.messages import counted
-from disco_dist.settings import Settings
+from disco_dist.options import Options, Settings
+from disco_dist.search.all_pairs.pair_search import PairSearch
+from disco_dist.search.approximate.approximate_search import ApproximateSearch
+from disco_dist.search.interface import Search
+from disco_dist.search.kd.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
+from disco_dist.search.kd.kd_search import KdTreeSearch
+from disco_dist.search.products.product_search import ProductSearch
+from disco_dist.space.space import Space
+from disco_dist.storage.records import MemoryRecords
 
 AFFORDABLE_WORK = 2e13  # rows² * (columns + 32)
 MANHATTAN_SLOWDOWN = 12  # it has no matrix product
@@ -54,10 +57,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Plan:
-    method: str
-    search: type[Search]
+    search: Search
     shape: tuple[int, int]
-    list_width: int
     layout: Layout
     largest_block: int  # that the user and the budget allow
     resources: Resources
@@ -70,11 +71,11 @@ class Plan:
 
     def __str__(self) -> str:
         blocks = counted(self.layout.regions, "block")
-        return f"{self.shape[0]:,} points, {self.shape[1]} columns: {self.method} method, {blocks}"
+        return f"{self.shape[0]:,} points, {self.shape[1]} columns: {self.search.method} method, {blocks}"
 
     def describe(self) -> dict[str, object]:
         return {
-            "method": self.method,
+            "method": self.search.method,
             "n_points": self.shape[0],
             "n_columns": self.shape[1],
             "blocks": self.layout.regions,
@@ -89,48 +90,48 @@ class Plan:
         }
 
 
-def choose_search(source: PointSource, settings: Settings) -> type[Search]:
-    rows, geometry = source.shape[0], Geometry(settings.metric)
-    if not geometry.is_spatial:
-        return TileSearch
-    if source.values_per_row:
-        return SparseDescentSearch if settings.method == "approximate" else TileSearch
-    if settings.method == "approximate":
-        return DescentSearch
-    if suits_kd_trees(source, geometry):
-        return KdTreeSearch
-    dimensions = geometry.dimensions(source.shape[1])
-    work = rows**2 * (dimensions + 32) * (MANHATTAN_SLOWDOWN if geometry.manhattan else 1)
-    is_exact = settings.method == "exact" or dimensions <= KD_TREE_DIMENSIONS or work <= AFFORDABLE_WORK
-    return CellSearch if is_exact else DescentSearch
+def choose_search(source: PointSource, space: Space, settings: Settings, threads: int) -> Search:
+    """The search for these points. Its blocks have no records yet."""
+
+    def blocks(method: str) -> Blocks:
+        return Blocks(MemoryRecords(), replace(settings, method=method), space.metric, space.dimensions)
+
+    if space.metric.measure:
+        return PairSearch(blocks("exact"))
+    if settings.method != "approximate":
+        if suits_kd_trees(source, space):
+            return KdTreeSearch(blocks("exact"))
+        work = (
+            source.shape[0] ** 2 * (space.dimensions + 32) * (1 if space.metric.norm.is_squared else MANHATTAN_SLOWDOWN)
+        )
+        if settings.method == "exact" or space.dimensions <= KD_TREE_DIMENSIONS or work <= AFFORDABLE_WORK:
+            return ProductSearch(blocks("exact"))
+    return ApproximateSearch.around(ProductSearch(blocks("approximate")), threads)
 
 
 def stored_search(blocks: Blocks) -> Search:
-    """A finished exact tree keeps no index and is never searched, so either back end will do for it."""
-    if blocks.is_sparse and blocks.approximate:
-        return SparseDescentSearch(blocks)
-    return DescentSearch(blocks) if blocks.approximate else CellSearch(blocks)
+    """The search of a finished tree. An exact one keeps no index and is never searched, so any kind will do for it."""
+    exact: Any = PairSearch(blocks) if blocks.metric.measure else ProductSearch(blocks)
+    # Release 0.2 built approximate trees of sparse points too. All that they ask of `exact` is nearest neighbours.
+    return ApproximateSearch.around(exact) if blocks.settings.method == "approximate" else exact
 
 
 def make_plan(
-    source: PointSource, settings: Settings, resources: Resources, block_size: int | None, is_borrowed: bool = False
+    source: PointSource, space: Space, options: Options, resources: Resources, is_borrowed: bool = False
 ) -> Plan:
     """`is_borrowed` says that the one block will be the user's own array, which then costs nothing."""
-    rows, columns = source.shape
-    if rows < settings.min_points:
-        raise InputError(f"points has {rows:,} rows, fewer than min_points={settings.min_points}.")
-    geometry = Geometry(settings.metric)
-    dimensions = geometry.dimensions(2 * source.values_per_row or columns)  # a sparse value comes with its column
-    search = choose_search(source, settings)
-    method, width = search.method, search.list_width_for(settings.min_points, dimensions)
-    costs = search.row_costs(
-        1 if is_borrowed else dimensions, geometry.working_dtype(source.dtype, method).itemsize, width
-    )
+    rows, block_size = source.shape[0], options["block_size"]
+    if rows < options["min_points"]:
+        raise InputError(f"points has {rows:,} rows, fewer than min_points={options['min_points']}.")
+    search = choose_search(source, space, Settings.of(options), resources.threads)
+    row_values = space.metric.row_values(space.dimensions, lambda _lengths: np.array(source.values_per_row))
+    value_bytes = space.metric.working_dtype(space.dtype_of(source), not search.proves_bounds).itemsize
+    costs = search.row_costs(1 if is_borrowed else row_values, value_bytes)
     budget = TaskBudget(resources, costs)
 
     fitting, asked = budget.largest_block, block_size is not None
     if block_size is None:
-        useful = search.useful_block_size(rows, resources)
+        useful = search.exact.useful_block_size(rows, resources)
         block_size = max(
             min(fitting, useful), min(SMALLEST_BLOCK, SAMPLE_BYTES // costs.stored), 2 * rows // MOST_BLOCKS
         )
@@ -138,7 +139,7 @@ def make_plan(
     budget.check(block_size, source.chunk_bytes, asked)
     at_once = min(resources.threads, max(budget.least_at_once, fitting // block_size))
     layout = _layout(source, block_size, costs.stored, fitting, 1 if asked else max(1, resources.workers) * at_once)
-    if not search.cuts_space:
+    if not search.exact.cuts_space:
         layout = replace(layout, regions=-(-rows // block_size), sample_size=0)
     if layout.regions > MOST_BLOCKS:
         raise InputError(f"block_size={block_size:,} makes over {MOST_BLOCKS:,} blocks; use larger ones.")
@@ -153,21 +154,19 @@ def make_plan(
         working = max(working, at_once * layout.piece_size * PIECE_BYTES_PER_ROW)
         scratch_bytes += rows * PIECE_SCRATCH_PER_ROW
         coordinator = coordinator_bytes(
-            rows, resources, BORDER_BYTES_PER_ROW * (not search.is_local), "joining the blocks"
+            rows, resources, BORDER_BYTES_PER_ROW * (not search.exact.has_short_borders), "joining the blocks"
         )
     cache_bytes = int(max(0, min(budget.usable - working, scratch_bytes)))
     return Plan(
-        method,
         search,
-        (rows, columns),
-        width,
+        (rows, space.width),
         layout,
         block_size if asked else max(block_size, fitting // at_once if not resources.workers else fitting),
         resources,
         at_once,
         cache_bytes,
         costs.idle_process + working + cache_bytes,
-        coordinator + passing_bytes(layout.sample_size * costs.stored, dimensions),
+        coordinator + passing_bytes(layout.sample_size * costs.stored, row_values),
         scratch_bytes,
         fits_in_memory=not resources.workers and working + scratch_bytes + coordinator - IDLE_PROCESS <= budget.usable,
     )

@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from disco_dist.errors import RunError
-from disco_dist.execution.retries import retried
+from disco_dist.execution.process import retried
 from disco_dist.execution.runner import off_the_loop
 from disco_dist.inputs import PointSource
 from disco_dist.sparse_rows import as_fields

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 
-from disco_dist.building import integrity
-from disco_dist.building.built import Built, open_stored
+from disco_dist.building.built import Built, check_stored, open_stored
 from disco_dist.building.plan import Plan
-from disco_dist.building.projection import store_map
 from disco_dist.errors import DamagedError, StoreError
 from disco_dist.execution.runner import Runner
-from disco_dist.settings import Settings
+from disco_dist.options import Settings
+from disco_dist.projection import store_map
 from disco_dist.storage import tree_store
 from disco_dist.storage.groups import remove
 from disco_dist.storage.location import Location
@@ -44,14 +43,14 @@ class StoredTree:
 
     location: Location
     overwrite: bool
-    any_method: bool
+    asked_method: str
     _earlier_is_used: bool = False
     _earlier_is_damaged: bool = False
 
     def begin(self, wanted: Manifest, plan: Plan, runner: Runner) -> Built:
         location = self.location
         earlier = Manifest() if self._earlier_is_damaged else tree_store.read_manifest(location) or Manifest()
-        difference = _difference(earlier, wanted, self.any_method)
+        difference = _difference(earlier, wanted, self.asked_method)
         if earlier.complete and difference and not self.overwrite:
             raise StoreError(
                 f"{location} holds a tree built {difference}; use another store, or rebuild this one with "
@@ -73,7 +72,7 @@ class StoredTree:
             return Built.begun(StoredRecords(location, earlier.build["id"]), described, plan)
         built = open_stored(location)
         if self.overwrite:  # damage that showed only while scoring would fail every run, and never be mended
-            integrity.check_tree(built, location, runner)
+            check_stored(built, location, runner)
         logger.info("Reusing the tree in %s", location)
         return replace(built, manifest=described)
 
@@ -81,7 +80,7 @@ class StoredTree:
         if built.whole is not None:
             built.whole.write(built.blocks.records, tree_store.DENDROGRAM)
         if self._earlier_is_used:  # the stages that were left need not have read it all
-            integrity.check_tree(built, self.location, runner)
+            check_stored(built, self.location, runner)
         manifest = replace(built.manifest, map=store_map(built.blocks, built.manifest.shape[0], built.pieces, runner))
         return replace(built, manifest=tree_store.seal(self.location, manifest))
 
@@ -96,7 +95,7 @@ class StoredTree:
 
 @contextmanager
 def claimed(location: Location, overwrite: bool) -> Iterator[Scratch]:
-    """Lock a tree store, and yield room inside it for staging input."""
+    """Lock a tree store, and yield a folder inside it for staging input."""
     with suppress(DamagedError):
         tree_store.read_manifest(location)  # before the lock, which would leave a file in someone else's folder
     with exclusive(location):
@@ -108,7 +107,8 @@ def claimed(location: Location, overwrite: bool) -> Iterator[Scratch]:
         if earlier is None:
             tree_store.write_manifest(location, Manifest())
         remove(location / tree_store.STAGING)
-        yield Scratch(location / tree_store.STAGING)
+        with Scratch(location / tree_store.STAGING) as staging:
+            yield staging
 
 
 def _give_up(damage: DamagedError, is_kept: bool) -> None:
@@ -118,12 +118,13 @@ def _give_up(damage: DamagedError, is_kept: bool) -> None:
     logger.warning("%s Building it anew.", damage)
 
 
-def _difference(earlier: Manifest, wanted: Manifest, any_method: bool) -> str:
+def _difference(earlier: Manifest, wanted: Manifest, asked_method: str) -> str:
     if earlier.fingerprint != wanted.fingerprint:
         return "from other points"
     # The scan has already applied nan_policy, and an exact tree has no seed.
     names = ["min_points", "metric", "standardize", "pca"]
-    names += [] if any_method and earlier.complete and earlier.settings["method"] == "exact" else ["method"]
+    is_as_asked = earlier.complete and earlier.settings["method"] == asked_method.replace("auto", "exact")
+    names += [] if is_as_asked else ["method"]
     names += ["random_state"] if earlier.settings["method"] == "approximate" else []
     settings = asdict(Settings(**earlier.settings))  # with those that its release did not have
     changed, tolerance = [name for name in names if settings[name] != wanted.settings[name]], settings["tolerance"]

@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import click
 
@@ -28,31 +29,49 @@ def _names(_context: click.Context, _option: click.Parameter, text: str | None) 
     return None if text is None else text.split(",") if text else []
 
 
-def _flag(name: str, option: Option) -> Callable[[Any], Any]:
+def _grid(option: Option, _context: click.Context, _flag: click.Parameter, text: str | None) -> list[Any] | None:
+    convert: Any = (lambda pair: tuple(map(int, pair.split("-")))) if option.kind is tuple else option.kind
+    try:
+        return None if text is None else [convert(part.strip()) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a list such as {option.grid}.") from None
+
+
+class _Choice(click.Choice[str]):
+    """A choice that lists its values only when they are needed, since some take an import to find."""
+
+    def __init__(self, choices: Iterable[str]) -> None:
+        self.choices, self.case_sensitive = cast(Any, choices), True
+
+
+def flag(name: str, option: Option) -> Callable[[Any], Any]:
     by_kind: dict[Any, dict[str, Any]] = {
         int: {"type": int},
         float: {"type": float},
         bool: {"is_flag": True},
         list: {"metavar": "A,B", "callback": _names},
         os.PathLike: {"metavar": "PATH"},
-        str: {"type": click.Choice(option.choices)} if option.choices else {"metavar": option.metavar},
+        str: {"type": _Choice(option.choices)} if option.choices else {"metavar": option.metavar},
     }
-    flag = f"--{option.spelling or name}".replace("_", "-")
-    return click.option(flag, name, default=option.default, show_default=True, help=option.help, **by_kind[option.kind])
+    listed = {"metavar": "LIST", "callback": partial(_grid, option), "help": f"{option.help}, such as {option.grid}."}
+    settings = listed if option.grid else {"help": option.help, **by_kind[option.kind]}
+    return click.option(
+        f"--{option.spelling or name}".replace("_", "-"), name, default=option.default, show_default=True, **settings
+    )
 
 
 def tree_options(*left_out: str) -> Callable[[Command], Command]:
     """The memory limit is among the options of the cluster."""
     names = sorted(OPTIONS, key="min_points".__ne__)
     return _together(
-        *(_flag(name, OPTIONS[name]) for name in names if name not in (*left_out, "client", "memory_limit"))
+        *(flag(name, OPTIONS[name]) for name in names if name not in (*left_out, "client", "memory_limit"))
     )
 
 
 def table_options(columns_help: str) -> Callable[[Command], Command]:
-    columns = _flag("columns", replace(OPTIONS["columns"], help=columns_help))
+    columns = flag("columns", replace(OPTIONS["columns"], help=columns_help))
     return _together(
-        columns, *(_flag(name, OPTIONS[name]) for name in ("encoding", "file_order", "allow_missing_chunks"))
+        columns, *(flag(name, OPTIONS[name]) for name in ("encoding", "file_order", "allow_missing_chunks"))
     )
 
 
@@ -62,7 +81,7 @@ label_options = _together(
 )
 cluster_options = _together(
     click.option("--workers", type=click.IntRange(min=1), help="Start a local cluster.  [default: threads]"),
-    _flag("memory_limit", OPTIONS["memory_limit"]),
+    flag("memory_limit", OPTIONS["memory_limit"]),
     click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask scheduler."),
     click.option("--cluster", metavar="FILE", help="Start or join the cluster that this YAML file describes."),
 )

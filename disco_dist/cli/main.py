@@ -15,16 +15,10 @@ from typing import Any, NoReturn
 
 import click
 
-from disco_dist.cli.compare import compare
-from disco_dist.cli.demo import demo
-from disco_dist.cli.export import export
-from disco_dist.cli.predict import predict
-from disco_dist.cli.report import report
-from disco_dist.cli.run import run
-from disco_dist.cli.score import score
-from disco_dist.cli.tune import tune
-from disco_dist.cli.verify import verify
-from disco_dist.cli.warmup import warmup
+from disco_dist.cli.job_commands import run, warmup
+from disco_dist.cli.result_commands import export, report
+from disco_dist.cli.scoring_commands import compare, demo, score, verify
+from disco_dist.cli.tuning_commands import predict, tune
 from disco_dist.errors import InputError, RunError, ThresholdError, is_transient, reason
 from disco_dist.execution import progress
 from disco_dist.version import __version__

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from disco_dist.building.budget import size
 from disco_dist.building.plan import Plan
-from disco_dist.report import tables, text
+from disco_dist.execution.budget import size
+from disco_dist.report import text
 from disco_dist.result import Result
 
 if TYPE_CHECKING:
@@ -69,11 +69,11 @@ def of_result(result: Result) -> str:
     count, unit = summary["n_clusters"], text.unit(result.settings)
     listings = {"Weakest first:": result.weakest(count)} if 0 < count <= 2 * CLUSTERS_SHOWN else {}
     if count > 2 * CLUSTERS_SHOWN:
-        listings[f"The {CLUSTERS_SHOWN} largest of {count:,} clusters:"] = tables.largest(result, CLUSTERS_SHOWN)
+        listings[f"The {CLUSTERS_SHOWN} largest of {count:,} clusters:"] = text.largest(result, CLUSTERS_SHOWN)
         listings[f"The {CLUSTERS_SHOWN} weakest:"] = result.weakest(CLUSTERS_SHOWN)
-    headings = tables.CLUSTER_HEADINGS._replace(max_core_distance="Max core")
+    headings = text.CLUSTER_HEADINGS._replace(max_core_distance="Max core")
     for title, positions in listings.items():
-        rows = tables.cluster_rows(result, positions, LONGEST_LABEL)
+        rows = text.cluster_rows(result, positions, LONGEST_LABEL)
         lines += ["", title, *_aligned([headings, *rows], left=(0, 5))]
     if listings:
         lines.append(f"Distances are {unit}.")

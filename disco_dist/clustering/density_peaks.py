@@ -6,13 +6,18 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from disco_dist.arrays import Indices
-from disco_dist.clustering.checks import check_tree
+from disco_dist.clustering import hdbscan
+from disco_dist.clustering.clusterer import Candidate, Clusterer, Sweep, check_tree
 from disco_dist.clustering.density_sample import Density, DensitySample
-from disco_dist.kernels.clustering import climbing, cuts
+from disco_dist.clustering.kernels import climbing, cuts
 from disco_dist.kernels.codes import OMITTED
-from disco_dist.kernels.tree.edges import Edges, take
-from disco_dist.settings import MAX_MIN_POINTS, real_number, whole_number
+from disco_dist.kernels.edges import Edges, take
+from disco_dist.options import MAX_MIN_POINTS, OPTIONS, Option
 from disco_dist.tree import Tree
+
+PEAK_K = Option(None, "Neighbours in the density that has the peaks", int, limits=(2, MAX_MIN_POINTS - 1), grid="10,40")
+PROMINENCE = Option(None, "The least prominences of a peak", float, limits=(0, math.inf), grid="3,5")
+PROMINENCES = (1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0)
 
 
 def density_peaks(tree: Tree, k: int = 20, prominence: float = 4, *, random_state: int = 0) -> Indices:
@@ -37,17 +42,9 @@ def density_peaks(tree: Tree, k: int = 20, prominence: float = 4, *, random_stat
         Per input row: a cluster from 0, or -2 for an omitted row.
     """
     check_tree(tree)
-    k, prominence = check_k(k), check_prominence(prominence)
-    sample = DensitySample(tree, whole_number("random_state", random_state, 0, 2**32 - 1), [k])
+    k, prominence = PEAK_K.checked_value("k", k), PROMINENCE.checked_value("prominence", prominence)
+    sample = DensitySample(tree, OPTIONS["random_state"].checked("random_state", random_state), [k])
     return for_all_rows(next(basins(sample.at(k), [prominence])), sample.nearest_by_row())
-
-
-def check_k(k: object) -> int:
-    return whole_number("k", k, 2, MAX_MIN_POINTS - 1)
-
-
-def check_prominence(prominence: object) -> float:
-    return real_number("prominence", prominence, 0)
 
 
 def basins(density: Density, prominences: Iterable[float]) -> Iterator[Indices]:
@@ -65,3 +62,21 @@ def for_all_rows(sampled_labels: Indices, nearest: Indices) -> Indices:
     labels = np.append(sampled_labels, np.int32(OMITTED))[nearest]
     cuts.number_by_first_row(labels)
     return labels
+
+
+def _sweep(sweep: Sweep) -> None:
+    def enter(nearest: Indices, k: int) -> None:
+        prominences = sweep.options["prominence"] or PROMINENCES
+        for prominence, labels in zip(prominences, basins(sweep.sample.at(k), prominences), strict=True):
+            parameters = {"k": max(2, k), "prominence": prominence, "random_state": sweep.options["random_state"]}
+            nearest_call = {"min_cluster_size": max(2, k), "selection": "leaf"}
+            candidate = Candidate("density_peaks", parameters, "prominence", f"k {max(2, k)}", in_sklearn=nearest_call)
+            sweep.enter(candidate, for_all_rows(labels, nearest), sweep.trees)
+
+    ks = sweep.options["peak_k"] or sweep.sample.scales
+    sweep.runner.map("Density-peak candidates", enter, sweep.sample.nearest_by_row(), ks)
+
+
+CLUSTERER = Clusterer(
+    "density_peaks", {"peak_k": PEAK_K, "prominence": PROMINENCE}, _sweep, hdbscan.sklearn_call, is_in_sklearn=False
+)

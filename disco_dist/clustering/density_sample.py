@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.building.blocks import Blocks
-from disco_dist.building.search.interface import Search
-from disco_dist.building.searching_again import WorkingPoints, search_again
-from disco_dist.clustering import sampling
+from disco_dist.blocks import Blocks
+from disco_dist.execution.runner import Runner
 from disco_dist.kernels.lists import Lists
-from disco_dist.storage.scratch import Scratch
+from disco_dist.neighbours import search_among
+from disco_dist.search.interface import Search
+from disco_dist.sparse_rows import SparseRows
 from disco_dist.tree import Tree
 
 SAMPLE_ROWS, FEWEST_ROWS, SAMPLE_VALUES = 20_000, 2_000, 1 << 23
@@ -40,10 +41,10 @@ class DensitySample:
         blocks = tree.blocks
         size = min(SAMPLE_ROWS, max(FEWEST_ROWS, SAMPLE_VALUES // blocks.row_values))
         with tree.runner() as runner:
-            rows, points = sampling.draw(tree, runner, size, random_state)
-        firsts, self.weights = sampling.distinct(points)
+            rows, points = draw(tree, runner, size, random_state)
+        firsts, self.weights = distinct(points)
         self.rows: Indices = rows[firsts]
-        self._tree, self._points = tree, points[np.ix_(firsts, firsts)] if blocks.geometry.is_given else points[firsts]
+        self._tree, self._points = tree, tree.metric.against(points[firsts], firsts)
         # Wider neighbourhoods than a quarter of the points would blur any two clusters.
         self.scales = [k for k in SCALES if 4 * k <= len(firsts)] or [self._possible(SCALES[0])]
         ks = {*self.scales, *map(self._possible, further_ks)}
@@ -58,21 +59,21 @@ class DensitySample:
     def near(self, k: int) -> Density:
         return self.at(min(self.scales, key=lambda scale: abs(scale - k)))
 
-    def _search(self, n_neighbours: int | None) -> tuple[Search, Indices]:
-        settings, points = replace(self._tree.settings, method="exact"), WorkingPoints(self._points)
+    def _search(self, n_neighbours: int | None) -> AbstractContextManager[Search]:
         # The sample's size bounds the memory, so no budget should send it to disk.
-        return search_again(points, settings, n_neighbours, Scratch.inside(None), False, {"memory_limit": "1TB"})
+        return search_among(self._points, self._tree.metric, n_neighbours, {"memory_limit": "1TB"})
 
     def _estimate(self, ks: set[int]) -> dict[int, Density]:
         if len(self.rows) == 1:
             no_links = np.empty((1, 0), np.int32)
             return {0: Density(0, np.zeros(1), np.zeros(1, np.int32), no_links, no_links, 1, 1)}
-        search, places = self._search(max(ks))
-        lists = Lists.empty(len(places), max(ks) + 1)
-        for block in search.blocks.numbers:
-            own, rows = search.blocks.lists(block), places[search.blocks.span(block)]
-            lists.distances[rows] = own.distances[:, : max(ks) + 1]
-            lists.neighbours[rows] = places[own.neighbours[:, : max(ks) + 1]]
+        lists = Lists.empty(len(self.rows), max(ks) + 1)
+        with self._search(max(ks)) as search:
+            places = search.blocks.all_rows()
+            for block in search.blocks.numbers:
+                own, rows = search.blocks.lists(block), places[search.blocks.span(block)]
+                lists.distances[rows] = own.distances[:, : max(ks) + 1]
+                lists.neighbours[rows] = places[own.neighbours[:, : max(ks) + 1]]
         # By place among equally near ones, so that the search's own order decides nothing.
         head = slice(0, 2 * LINKS)
         order = np.lexsort((lists.neighbours[:, head], lists.distances[:, head]))
@@ -85,9 +86,8 @@ class DensitySample:
         if len(self.rows) == tree.blocks.n_points:
             nearest[self.rows] = np.arange(len(self.rows))
             return nearest
-        search, places = self._search(None)
-        with tree.runner() as runner:
-            bundles = runner.share_out(tree.blocks.numbers)
+        with self._search(None) as search, tree.runner() as runner:
+            places, bundles = search.blocks.all_rows(), runner.share_out(tree.blocks.numbers)
             found = runner.map("Nearest sampled points", _nearest_sampled, (tree.blocks, search, self.rows), bundles)
         for bundle, parts in zip(bundles, found, strict=True):
             for block, part in zip(bundle, parts, strict=True):
@@ -97,13 +97,13 @@ class DensitySample:
 
 def _nearest_sampled(shared: tuple[Blocks, Search, Indices], numbers: list[int]) -> list[Indices]:
     blocks, search, rows = shared
-    return [search.nearest(sampling.points_against(rows, blocks, block), 1).neighbours[:, 0] for block in numbers]
+    return [search.exact.nearest(points_against(rows, blocks, block), 1).neighbours[:, 0] for block in numbers]
 
 
 def _density(k: int, lists: Lists, weights: Array, blocks: Blocks) -> Density:
     """The log density from k neighbours differs from that from half as many by as much as its own error."""
     ranks = [k, max(1, k // 2)]
-    log_radii = np.log(lists.distances[:, ranks].clip(np.finfo(float).tiny)) / (1 + blocks.geometry.is_squared)
+    log_radii = np.log(lists.distances[:, ranks].clip(np.finfo(float).tiny)) / (1 + blocks.metric.norm.is_squared)
     log_masses = np.log(np.column_stack([weights[lists.neighbours[:, : rank + 1]].sum(axis=1) for rank in ranks]))
     growth, most = float(np.median(log_radii[:, 0] - log_radii[:, 1])), blocks.dimensions
     dimension = min(math.log(ranks[0] / ranks[1]) / growth, most) if growth > 0 else most
@@ -113,3 +113,29 @@ def _density(k: int, lists: Lists, weights: Array, blocks: Blocks) -> Density:
     densest_first = np.argsort(-log_density, kind="stable").astype(np.int32)
     links = (lists.neighbours[:, 1 : last + 1 : max(1, last // LINKS)].copy() for last in (min(k, LINKS), k))
     return Density(k, log_density, densest_first, next(links), next(links), dimension, error)
+
+
+def draw(tree: Tree, runner: Runner, size: int, random_state: int) -> tuple[Indices, Array]:
+    """Input rows from all the blocks, and their working coordinates: all of them, if there are no more than `size`."""
+    positions = np.argsort(tree.rows_by_position)  # in input order, so that the block size changes nothing
+    if size < len(positions):
+        positions = np.random.default_rng(random_state).choice(positions, size, replace=False)
+    rows = tree.rows_by_position[positions]
+    return rows, tree.blocks.gather(runner, "Sampling", positions, partial(points_against, rows))[0]
+
+
+def points_against(rows: Indices, blocks: Blocks, block: int) -> Any:
+    """A block's points as queries for a search among these input rows."""
+    return blocks.metric.against(blocks.points(block), rows)
+
+
+def distinct(points: Any) -> tuple[Array, Array]:
+    """The first place of each distinct point, ascending, and how often it occurs."""
+    # Distinct points have distinct shadows on a random line, and those are far cheaper to sort.
+    if isinstance(points, SparseRows):
+        used, places = np.unique(points.columns, return_inverse=True)
+        shadows = points.sums(points.values * np.random.default_rng(0).normal(size=len(used))[places])
+    else:
+        shadows = np.einsum("ij,j->i", points - points[0], np.random.default_rng(0).normal(size=points.shape[1]))
+    _, firsts, counts = np.unique(shadows, return_index=True, return_counts=True)
+    return np.sort(firsts), counts[np.argsort(firsts)]

@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.clustering.checks import check_tree
-from disco_dist.errors import InputError
-from disco_dist.kernels.clustering import condensing, cuts
+from disco_dist.clustering.clusterer import Candidate, Clusterer, Hierarchy, Sweep, call_with_metric, check_tree
+from disco_dist.clustering.kernels import condensing, cuts
 from disco_dist.kernels.codes import NOISE, OMITTED
-from disco_dist.kernels.tree import ties
-from disco_dist.settings import whole_number
+from disco_dist.metrics import Metric
+from disco_dist.options import MOST, Option
 from disco_dist.tree import Tree
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SELECTIONS = ("eom", "leaf")
+MIN_CLUSTER_SIZE = Option(None, "HDBSCAN's least cluster sizes", int, limits=(2, MOST), grid="10,50")
+SELECTION = Option(None, "HDBSCAN's selections", choices=("eom", "leaf"), grid="eom,leaf")
+N_CLUSTER_SIZES, SMALLEST_CLUSTER = 10, 5
 
 
 def hdbscan(tree: Tree, min_cluster_size: int = 5, *, selection: str = "eom") -> Indices:
@@ -42,27 +43,8 @@ def hdbscan(tree: Tree, min_cluster_size: int = 5, *, selection: str = "eom") ->
 def condensed_tree(tree: Tree, min_cluster_size: int = 5) -> "CondensedTree":
     """HDBSCAN's hierarchy of the clusters with at least `min_cluster_size` points."""
     check_tree(tree)
-    min_cluster_size = check_min_cluster_size(min_cluster_size)
+    min_cluster_size = MIN_CLUSTER_SIZE.checked_value("min_cluster_size", min_cluster_size)
     return CondensedTree(Hierarchy(tree), min_cluster_size)
-
-
-def check_min_cluster_size(size: object) -> int:
-    return whole_number("min_cluster_size", size, 2, 2**31 - 1)
-
-
-def check_selection(selection: str) -> str:
-    if selection not in SELECTIONS:
-        raise InputError(f"selection is {selection!r}; it must be one of {', '.join(SELECTIONS)}.")
-    return selection
-
-
-class Hierarchy:
-    """What the condensed trees of all sizes share. HDBSCAN, unlike DISCO, depends on the order of tied merges."""
-
-    def __init__(self, tree: Tree) -> None:
-        self.dendrogram = ties.untied(tree.dendrogram)
-        self.sizes = cuts.merge_sizes(self.dendrogram)
-        self.omitted = np.isnan(tree.core_distances)
 
 
 class CondensedTree:
@@ -104,7 +86,7 @@ class CondensedTree:
 
     def _select(self, selection: str) -> tuple[Indices, Indices]:
         parent = self._nodes.parent
-        if check_selection(selection) == "eom":
+        if SELECTION.checked_value("selection", selection) == "eom":
             marked = condensing.stable_nodes(parent, self._nodes.stability)
         else:
             marked = np.bincount(parent[1:], minlength=len(parent)) == 0
@@ -128,3 +110,36 @@ class CondensedTree:
 def _ratio(part: Floats, whole: Floats) -> Floats:
     """1 where they are equal, even if both are infinite or zero."""
     return np.asarray(np.divide(part, whole, out=np.ones(len(part)), where=part != whole))
+
+
+def _size_grid(n_points: int) -> list[int]:
+    """Sizes spread evenly on a log scale, up to a fifth of the points."""
+    smallest = max(2, min(SMALLEST_CLUSTER, n_points // 4))
+    sizes = np.geomspace(smallest, max(smallest, n_points // 5), N_CLUSTER_SIZES)
+    return sorted({int(float(f"{size:.2g}") + 0.5) for size in sizes})
+
+
+def _sweep(sweep: Sweep) -> None:
+    def enter(shared: tuple[Tree, Hierarchy], size: int) -> None:
+        condensed = CondensedTree(shared[1], size)
+        for selection in sweep.options["selection"] or SELECTION.choices:
+            candidate = Candidate(
+                "hdbscan", {"min_cluster_size": size, "selection": selection}, "min_cluster_size", selection
+            )
+            sweep.enter(candidate, condensed.labels(selection), shared[:1])
+
+    for tree in reversed(sweep.trees):  # DBSCAN has left the hierarchy of the last
+        sizes = sweep.options["min_cluster_size"] or _size_grid(tree.blocks.n_points)
+        sweep.runner.map("HDBSCAN candidates", enter, (tree, sweep.hierarchy(tree)), sizes)
+    sweep.hierarchy.cache_clear()
+
+
+def sklearn_call(candidate: Candidate, min_points: int, metric: Metric, points: str) -> str:
+    given = {**candidate.parameters, **candidate.in_sklearn}
+    arguments = f"min_cluster_size={given['min_cluster_size']}, min_samples={min_points}, copy=True"
+    return call_with_metric(
+        "HDBSCAN", arguments + ", cluster_selection_method='leaf'" * (given["selection"] == "leaf"), metric, points
+    )
+
+
+CLUSTERER = Clusterer("hdbscan", {"min_cluster_size": MIN_CLUSTER_SIZE, "selection": SELECTION}, _sweep, sklearn_call)

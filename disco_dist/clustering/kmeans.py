@@ -7,21 +7,23 @@ from scipy.cluster.vq import vq
 from threadpoolctl import threadpool_limits
 
 from disco_dist.arrays import Floats, Indices
-from disco_dist.building.blocks import Blocks
-from disco_dist.building.prepare import check_coordinates
-from disco_dist.clustering import sampling
-from disco_dist.clustering.checks import check_tree
+from disco_dist.blocks import Blocks
+from disco_dist.clustering import density_sample
+from disco_dist.clustering.clusterer import Candidate, Clusterer, Sweep, check_tree
+from disco_dist.clustering.kernels import cuts
+from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
-from disco_dist.kernels.clustering import cuts
 from disco_dist.kernels.codes import OMITTED
-from disco_dist.settings import whole_number
+from disco_dist.metrics import Metric
+from disco_dist.options import OPTIONS, Option, whole_number
 from disco_dist.tree import Tree
 
 SAMPLE_ROWS = 100_000
 SAMPLE_BYTES = 64 << 20
 ROWS_PER_CENTRE = 10  # the least that a sample holds, whatever its bytes
 SEEDINGS = 3
+KMEANS_COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 15, 20)
 BATCH_ROWS = 4096
 ASSIGNED_BYTES = 8 << 20
 
@@ -63,9 +65,9 @@ def fit_kmeans(tree: Tree, n_clusters: int, *, random_state: int = 0) -> KMeansF
         The seed of the sample and of the seeding.
     """
     check_tree(tree)
-    check_coordinates("k-means", tree.blocks.geometry, tree.blocks.is_sparse)
+    tree.metric.check_coordinates("k-means")
     n_clusters = whole_number("n_clusters", n_clusters, 1, tree.blocks.n_points)
-    random_state = whole_number("random_state", random_state, 0, 2**32 - 1)
+    random_state = OPTIONS["random_state"].checked("random_state", random_state)
     with tree.runner() as runner:
         sample = Sample(tree, runner, n_clusters, random_state)
         return assign(tree, runner, sample.centres(n_clusters))
@@ -76,10 +78,10 @@ class Sample:
         blocks = tree.blocks
         size = max(min(SAMPLE_ROWS, SAMPLE_BYTES // (8 * blocks.dimensions)), ROWS_PER_CENTRE * most_clusters)
         self.is_whole, self._random_state = size >= blocks.n_points, random_state
-        points = sampling.draw(tree, runner, size, random_state)[1].astype(np.float64)
+        points = density_sample.draw(tree, runner, size, random_state)[1].astype(np.float64)
         self._origin = np.median(points, axis=0)
         self._points = points - self._origin
-        self._n_distinct = len(sampling.distinct(self._points)[0])
+        self._n_distinct = len(density_sample.distinct(self._points)[0])
 
     def centres(self, n_clusters: int) -> Floats:
         """In working coordinates."""
@@ -104,11 +106,8 @@ def assign(tree: Tree, runner: Runner, centres: Floats) -> KMeansFit:
     numbers = cuts.number_by_first_row(labels)
     used = np.flatnonzero(numbers >= 0)
     with np.errstate(over="ignore"):
-        sse = blocks.geometry.unscaled(blocks.geometry.unscaled(np.sum(errors)))  # twice, since it is a square
-    centres, space = blocks.geometry.unscaled(centres[used[np.argsort(numbers[used])]]), tree.space
-    if space.origins and space.reduction is None:
-        centres = centres + np.array(space.origins, np.float64)
-    return KMeansFit(labels, centres, float(sse))
+        sse = blocks.metric.unscaled(blocks.metric.unscaled(np.sum(errors)))  # twice, since it is a square
+    return KMeansFit(labels, tree.space.to_user(centres[used[np.argsort(numbers[used])]]), float(sse))
 
 
 def _assign_block(shared: tuple[Blocks, Floats], block: int) -> tuple[Indices, float]:
@@ -120,3 +119,45 @@ def _assign_block(shared: tuple[Blocks, Floats], block: int) -> tuple[Indices, f
         nearest[rows] = vq(points[rows] - origin, centres - origin, check_finite=False)[0]
         sse += float(np.square(points[rows] - centres[nearest[rows]]).sum())
     return nearest, sse
+
+
+def _count_grid(n_points: int, min_clusters: int | None, max_clusters: int | None) -> list[int]:
+    """Small counts, or as many spread over the range that the user allows."""
+    if min_clusters is None and max_clusters is None:
+        return [count for count in KMEANS_COUNTS if count <= n_points] or [1]
+    fewest = min_clusters or min(2, max_clusters or 2)
+    most = max_clusters or max(KMEANS_COUNTS[-1], 2 * fewest)
+    if min_clusters is None:
+        most = min(most, KMEANS_COUNTS[-1])  # a generous cap is no reason to fit thousands of centres
+    few = most - fewest < len(KMEANS_COUNTS)
+    counts = np.arange(fewest, most + 1) if few else np.geomspace(fewest, most, len(KMEANS_COUNTS)).round()
+    return sorted({min(int(count), n_points) for count in counts})
+
+
+def _sweep(sweep: Sweep) -> None:
+    def enter(random_state: int, numbered: tuple[int, KMeansFit]) -> None:
+        count, fit = numbered
+        parameters = {"n_clusters": count, "random_state": random_state}
+        sweep.enter(Candidate("kmeans", parameters, "n_clusters", sse=fit.sse), fit.labels, sweep.trees)
+
+    tree, options, n_points = sweep.tree, sweep.options, sweep.tree.blocks.n_points
+    counts = options["kmeans_clusters"] or _count_grid(n_points, options["min_clusters"], options["max_clusters"])
+    if max(counts) > n_points:
+        raise InputError(f"kmeans_clusters goes up to {max(counts):,}, but there are only {n_points:,} points.")
+    with tree.runner() as over_blocks:
+        sample = Sample(tree, over_blocks, max(counts), options["random_state"])
+        centres = sweep.runner.map("k-means centres", Sample.centres, sample, counts)
+        for batch in threads.slices(len(counts), sweep.at_once):
+            fits = [assign(tree, over_blocks, some) for some in centres[batch]]
+            sweep.runner.map(
+                "k-means candidates", enter, options["random_state"], zip(counts[batch], fits, strict=True)
+            )
+
+
+def _sklearn_call(candidate: Candidate, _min_points: int, metric: Metric, points: str) -> str:
+    arguments = "n_clusters={n_clusters}, n_init=3, random_state={random_state}".format(**candidate.parameters)
+    return f"KMeans({arguments}).fit_predict({metric.working_expression(points)})"
+
+
+_GRIDS = {"kmeans_clusters": Option(None, "Numbers of clusters for k-means", int, grid="2,3,4")}
+CLUSTERER = Clusterer("kmeans", _GRIDS, _sweep, _sklearn_call, needs_coordinates="k-means")

@@ -1,22 +1,41 @@
 """MDCUT, adapted from Louhichi, Gzara and Ben-Abdallah (2019): a DBSCAN per density level, the densest first."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from disco_dist.arrays import Indices, Mask
-from disco_dist.building.searching_again import MemoryOptions
-from disco_dist.clustering.checks import check_tree
+from disco_dist.clustering import dbscan
+from disco_dist.clustering.clusterer import Candidate, Clusterer, Sweep, check_tree
 from disco_dist.clustering.density_levels import ChangePoint, Level, agreed_levels, change_points
+from disco_dist.clustering.kernels import cuts, level_links
 from disco_dist.clustering.neighbourhoods import Neighbourhoods, find_neighbourhoods
 from disco_dist.errors import InputError
-from disco_dist.geometry import Geometry
-from disco_dist.kernels.clustering import cuts, level_links
 from disco_dist.kernels.codes import NOISE, OMITTED
-from disco_dist.settings import MAX_MIN_POINTS, real_number, whole_number
+from disco_dist.options import (
+    MAX_MIN_POINTS,
+    MemoryOptions,
+    Option,
+    memory_options,
+    takes_options,
+    whole_number,
+)
 from disco_dist.tree import Tree
+
+
+def _checked_range(name: str, pair: Any) -> tuple[int, int]:
+    if np.asarray(pair, object).shape != (2,):
+        raise InputError(f"{name} is {pair!r}; it must be a pair such as (6, 12).")
+    first = whole_number(f"the start of {name}", pair[0], 1, MAX_MIN_POINTS - 1)
+    return first, whole_number(f"the end of {name}", pair[1], first, MAX_MIN_POINTS - 1)
+
+
+K_RANGE = Option(None, "MDCUT's ranges of neighbours", tuple, check=_checked_range, grid="4-8,6-12")
+STEEPNESS = Option(None, "MDCUT's steepness", float, limits=(1, math.inf), grid="2,3")
+K_RANGES, STEEPNESSES = ((4, 8), (6, 12), (10, 20)), (2.0, 3.0, 4.0, 6.0)
 
 
 class MdcutParameters(NamedTuple):
@@ -26,18 +45,11 @@ class MdcutParameters(NamedTuple):
     k_max: int
     steepness: float
 
-    @classmethod
-    def checked(cls, k_range: Any, steepness: Any) -> "MdcutParameters":
-        if np.shape(k_range) != (2,):
-            raise InputError(f"k_range is {k_range!r}; it must be a pair such as (6, 12).")
-        k_min = whole_number("the start of k_range", k_range[0], 1, MAX_MIN_POINTS - 1)
-        k_max = whole_number("the end of k_range", k_range[1], k_min, MAX_MIN_POINTS - 1)
-        return cls(k_min, k_max, real_number("steepness", steepness, 1))
-
     def ks(self, n_points: int) -> range:
         return range(min(self.k_min, n_points - 1), min(self.k_max, n_points - 1) + 1)
 
 
+@takes_options
 def mdcut(
     tree: Tree,
     k_range: tuple[int, int] = (6, 12),
@@ -61,8 +73,6 @@ def mdcut(
         Stop after this many levels, since the sparsest may be background noise. By default, all.
     min_cluster_size : int, optional
         Smaller clusters are left to later levels. By default, the larger of k + 1 and half the root of n.
-    block_size, memory_limit, scratch : optional
-        As in `build_tree`, for the wider neighbour search.
 
     Returns
     -------
@@ -70,13 +80,11 @@ def mdcut(
         Per input row: a cluster from 0, -1 for noise, or -2 for an omitted row.
     """
     check_tree(tree)
-    if unknown := memory.keys() - MemoryOptions.__annotations__.keys():
-        raise TypeError(f"mdcut() got an unexpected keyword argument {min(unknown)!r}")
-    choice = MdcutParameters.checked(k_range, steepness)
+    choice = MdcutParameters(*_checked_range("k_range", k_range), STEEPNESS.checked_value("steepness", steepness))
     if n_levels is not None:
-        n_levels = whole_number("n_levels", n_levels, 1, 2**31 - 1)
+        n_levels = whole_number("n_levels", n_levels, 1)
     if min_cluster_size is not None:
-        min_cluster_size = whole_number("min_cluster_size", min_cluster_size, 1, 2**31 - 1)
+        min_cluster_size = whole_number("min_cluster_size", min_cluster_size, 1)
     with find_neighbourhoods(tree, choice.ks(tree.blocks.n_points)[-1], memory) as near:
         levels = find_levels(tree, near, [choice])[choice]
         return labels_after(tree, near, levels[:n_levels], min_cluster_size)
@@ -89,7 +97,7 @@ def find_levels(
     n_points = tree.blocks.n_points
     points: dict[MdcutParameters, list[ChangePoint]] = {choice: [] for choice in choices}
     for k in sorted({k for choice in points for k in choice.ks(n_points)}):
-        curve = tree.blocks.geometry.to_distance(np.sort(near.k_distances(k)))
+        curve = tree.metric.to_distance(np.sort(near.k_distances(k)))
         for choice, found in points.items():
             if k in choice.ks(n_points):
                 found += change_points(k, curve, choice.steepness)
@@ -112,7 +120,7 @@ def labels_by_level(
     n_points = tree.blocks.n_points
     cluster, previous_reach = np.full(n_points, NOISE, np.int32), -1.0
     for k, eps in levels:
-        reach, free = _reduced(tree.blocks.geometry, eps), cluster == NOISE
+        reach, free = tree.metric.to_reduced(eps), cluster == NOISE
         distances = near.k_distances(k)
         is_core = free & (previous_reach < distances) & (distances <= reach)
         del distances
@@ -143,7 +151,7 @@ def _group_level(tree: Tree, near: Neighbourhoods, is_core: Mask, may_join: Mask
         )
         has_unlisted[span] = lists.distances[:, -1] <= reach
     level_links.unite_pairs(group, group[:0], group[:0])
-    if not blocks.approximate:  # where exact searches are unaffordable, the lists have the last word
+    if near.search.proves_bounds:  # where exact searches are unaffordable, the lists have the last word
         _link_unlisted_cores(near, group, is_core, has_unlisted, _regions(tree, near, is_core, eps), reach)
         found = near.outsiders(may_join & has_unlisted & (nearest_core < 0), is_core, group, reach)
         nearest_core[found.source] = found.target
@@ -175,12 +183,34 @@ def _link_unlisted_cores(
         level_links.unite_pairs(group, found.source, found.target)
 
 
-def _reduced(geometry: Geometry, distance: float) -> float:
-    """The largest reduced distance within `distance`, by bisection over the floats, so that no tie is rounded away."""
-    low, high = 0, int(np.float64(np.finfo(np.float64).max).view(np.int64))
-    with np.errstate(over="ignore"):
-        while high - low > 1:
-            middle = (low + high) // 2
-            within = geometry.to_distance(np.array([middle], np.int64).view(np.float64))[0] <= distance
-            low, high = (middle, high) if within else (low, middle)
-    return float(np.int64(low).view(np.float64))
+def _sweep(sweep: Sweep) -> None:
+    def plan(near: Neighbourhoods, _item: None) -> None:
+        for choice, levels in find_levels(tree, near, choices).items():
+            sharing[levels].append(choice)
+
+    def enter(near: Neighbourhoods, levels: tuple[Level, ...]) -> None:
+        for count, labels in enumerate(
+            labels_by_level(tree, near, levels) if levels else [labels_after(tree, near, ())], 1
+        ):
+            last_level = {"eps": levels[count - 1].eps, "min_samples": levels[count - 1].k + 1} if levels else {}
+            for k_min, k_max, steepness in sharing[levels]:
+                parameters = {"k_range": [k_min, k_max], "steepness": steepness, "n_levels": count}
+                series = f"k {k_min}-{k_max}, steepness {steepness:g}"
+                # One level is nearly DBSCAN.
+                candidate = Candidate(
+                    "mdcut", parameters, "n_levels", series, in_sklearn=last_level, keeps_own_call=count == 1
+                )
+                sweep.enter(candidate, labels, sweep.trees)
+
+    tree, k_ranges, slopes = sweep.tree, sweep.options["k_range"] or K_RANGES, sweep.options["steepness"] or STEEPNESSES
+    choices = [MdcutParameters(first, last, slope) for first, last in k_ranges for slope in slopes]
+    sharing: dict[tuple[Level, ...], list[MdcutParameters]] = defaultdict(list)
+    widest = max(choice.ks(tree.blocks.n_points)[-1] for choice in choices)
+    with find_neighbourhoods(tree, widest, memory_options(sweep.options)) as near:
+        sweep.runner.map("MDCUT levels", plan, near, [None])  # as a task, for the cache of blocks
+        sweep.runner.map("MDCUT candidates", enter, near, sharing)
+
+
+CLUSTERER = Clusterer(
+    "mdcut", {"k_range": K_RANGE, "steepness": STEEPNESS}, _sweep, dbscan.sklearn_call, is_in_sklearn=False
+)

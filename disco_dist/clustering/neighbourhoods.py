@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from disco_dist.arrays import Floats, Indices, Mask
-from disco_dist.building.blocks import Blocks
-from disco_dist.building.search.interface import Groups, Search
-from disco_dist.building.searching_again import MemoryOptions, PointsByPosition, WorkingPoints, search_again
-from disco_dist.kernels.tree.edges import Edges, joined, take
-from disco_dist.storage.scratch import Scratch
+from disco_dist.blocks import Blocks
+from disco_dist.kernels.edges import Edges, joined, take
+from disco_dist.neighbours import search_among
+from disco_dist.options import MemoryOptions
+from disco_dist.search.interface import Groups, Search
 from disco_dist.tree import Tree
 
 
 @dataclass(frozen=True)
 class Neighbourhoods:
-    """Points are numbered by their position in `blocks`, and distances are reduced ones of the tree's geometry."""
+    """Points are numbered by their position in `blocks`, and distances are reduced ones of the tree's metric."""
 
     search: Search
     rows: Indices  # the input row at each position
@@ -41,7 +41,7 @@ class Neighbourhoods:
         parts, limit = [], np.nextafter(reach, np.inf)
         for block in self.blocks.numbers:
             if (here := asking[self.blocks.span(block)]).any():
-                found = self.search.outsiders(block, here, Groups(group, allowed), limit)
+                found = self.search.exact.outsiders(block, here, Groups(group, allowed), limit)
                 parts.append(take(found, found.target >= 0))
         return joined(parts)
 
@@ -49,9 +49,6 @@ class Neighbourhoods:
 @contextmanager
 def find_neighbourhoods(tree: Tree, n_neighbours: int, memory: MemoryOptions) -> Iterator[Neighbourhoods]:
     """Search by the tree's own method, on its cluster if it has one. Longer lists may need smaller blocks."""
-    scratch, points = Scratch.inside(memory.get("scratch")), WorkingPoints(PointsByPosition.of(tree.blocks))
-    try:
-        search, places = search_again(points, tree.settings, n_neighbours, scratch, tree.runner().client, memory)
-        yield Neighbourhoods(search, tree.rows_by_position[places])
-    finally:
-        scratch.remove()
+    options = asdict(tree.settings) | dict(memory, client=tree.runner().client)
+    with search_among(tree.blocks, tree.metric, n_neighbours, options) as search:
+        yield Neighbourhoods(search, tree.rows_by_position[search.blocks.all_rows()])

@@ -1,6 +1,5 @@
 """Labelling points that a tree has not seen, by their nearest points in it."""
 
-import math
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -9,24 +8,19 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.building.blocks import Blocks
-from disco_dist.building.new_points import Space, open_new_points
-from disco_dist.building.search.interface import Search
-from disco_dist.building.searching_again import (
-    MemoryOptions,
-    PointsByPosition,
-    WorkingPoints,
-    memory_options,
-    search_again,
-)
-from disco_dist.clustering.checks import check_tree
+from disco_dist.blocks import Blocks
+from disco_dist.clustering.clusterer import check_tree
 from disco_dist.errors import InputError
 from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource, read_labels, without_rows
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE, OMITTED
-from disco_dist.options import Options
+from disco_dist.neighbours import search_among
+from disco_dist.options import MemoryOptions, Options, memory_options, takes_options
+from disco_dist.reading import open_new_points
+from disco_dist.search.interface import ExactSearch
+from disco_dist.space.space import Space
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.records import WORK
 from disco_dist.storage.scratch import Scratch
@@ -36,7 +30,6 @@ NO_PREDICTION = "a clustering of precomputed distances keeps no points, so it ca
 TITLE = "Labelling points"
 LABELS = f"{WORK}/labels"
 FENCE = 3  # as in Tukey's outer fence
-MOST_VALUES_COPIED = 1 << 25
 SPAN_ROWS, SPAN_VALUES, TASKS_AT_ONCE = 1 << 19, 1 << 23, 64
 
 
@@ -70,6 +63,7 @@ class Model:
     """A clustering with all that it takes to extend it."""
 
     space: Space
+    min_points: int
     points: Any  # in working coordinates, sliced like an array
     labels: Indices  # of each of them
     reach: Reach
@@ -81,38 +75,29 @@ class Model:
         own, heights = labels[rows], np.append(dendrogram.height, 0)[dendrogram.row_slot[rows] >> 1]
         sizes, totals = (np.bincount(own + 1, weights, n_clusters + 1)[1:] for weights in (None, heights))
         reach = Reach(totals / sizes.clip(1), core_limits(own, heights))
-        return cls(tree.space, PointsByPosition.of(tree.blocks), own, reach)
+        return cls(tree.space, tree.settings.min_points, tree.blocks, own, reach)
 
     def in_memory(self) -> "Model":
-        return replace(self, points=self.points[: 1 if self.space.geometry.is_given else None])
-
-    @property
-    def is_worth_copying(self) -> bool:
-        """Into memory, so that its tree can go. Sparse points always are, and given distances are not kept."""
-        space = self.space
-        return space.is_sparse or space.geometry.is_given or math.prod(self.points.shape) <= MOST_VALUES_COPIED
+        return replace(self, points=self.points[: None if self.space.metric.keeps_points else 1])
 
     @property
     def is_in_memory(self) -> bool:
-        points = self.points
-        return isinstance(points, np.ndarray | SparseRows) or (
-            isinstance(points, PointsByPosition) and points.blocks.in_memory
-        )
+        return isinstance(self.points, np.ndarray | SparseRows) or getattr(self.points, "in_memory", False)
 
     def predict(self, X: Any, allow_noise: bool, options: Options) -> Generator[Prediction, None, None]:
         """Some rows at a time, in order."""
-        if self.space.geometry.is_given:
+        if not self.space.metric.keeps_points:
             raise InputError(NO_PREDICTION)
         client = None if self.is_in_memory else active_client(options["client"])
         with ExitStack() as stack:
-            stack.callback((staging := Scratch.inside(options["scratch"])).remove)
+            staging = stack.enter_context(Scratch.inside(options["scratch"]))
             stack.enter_context(holding_a_worker(client))
             source = open_new_points(X, self.space, options, staging, for_workers=client is not None)
             labeller = stack.enter_context(self.labeller(allow_noise, client, memory_options(options)))
             runner = stack.enter_context(Runner.before_plan(client))
-            rows = min(
-                SPAN_ROWS, max(1, SPAN_VALUES // ((self.space.is_sparse and source.values_per_row) or source.shape[1]))
-            )
+            lengths = np.array(source.values_per_row or source.shape[1])
+            row_values = self.space.metric.row_values(source.shape[1], lambda _field: lengths)
+            rows = min(SPAN_ROWS, max(1, SPAN_VALUES // row_values))
             spans = threads.slices(source.shape[0], max(1, rows // source.chunk_rows) * source.chunk_rows)
             for some in threads.slices(len(spans), TASKS_AT_ONCE):
                 yield from runner.map(TITLE, _label_span, (labeller, source), spans[some])
@@ -120,31 +105,27 @@ class Model:
     @contextmanager
     def labeller(self, allow_noise: bool, client: ClientOption, memory: MemoryOptions) -> Iterator["_Labeller"]:
         allow_noise = allow_noise or not len(self.reach.typical)
-        points = WorkingPoints(self.points, None if allow_noise else self.labels < 0)
-        scratch, settings = Scratch.inside(memory.get("scratch")), replace(self.space.settings, method="exact")
-        try:
-            search, places = search_again(points, settings, None, scratch, client, memory)
-            search.blocks.records.write(LABELS, {"labels": self.labels[places], **self.reach._asdict()})
-            yield _Labeller(search, self.space, allow_noise)
-        finally:
-            scratch.remove()
+        left_out = None if allow_noise else self.labels < 0
+        with search_among(self.points, self.space.metric, None, {**memory, "client": client}, left_out) as search:
+            labels = self.labels[search.blocks.all_rows()]
+            search.blocks.records.write(LABELS, {"labels": labels, **self.reach._asdict()})
+            yield _Labeller(search.exact, self.space.for_tasks(), self.min_points, allow_noise)
 
 
 @dataclass(frozen=True)
 class _Labeller:
-    search: Search
+    search: ExactSearch
     space: Space
+    min_points: int
     allow_noise: bool
 
     def __call__(self, working: Array) -> Prediction:
         known, typical, limit = self.search.blocks.records.view(LABELS, "labels", *Reach._fields)
-        lists = self.search.nearest(working, min(self.space.settings.min_points, len(known)))
+        lists = self.search.nearest(working, min(self.min_points, len(known)))
         labels = np.where(lists.neighbours[:, 0] >= 0, known[lists.neighbours[:, 0]], np.int32(NOISE))
         # The core distance that it would have in the tree, where it counts itself.
         is_new, before_last = lists.distances[:, 0] > 0, max(0, lists.distances.shape[1] - 2)
-        core = self.space.geometry.to_distance(
-            np.where(is_new, lists.distances[:, before_last], lists.distances[:, -1])
-        )
+        core = self.space.metric.to_distance(np.where(is_new, lists.distances[:, before_last], lists.distances[:, -1]))
         if self.allow_noise:
             labels[is_new & (core > np.append(limit, 0)[labels])] = NOISE
         return Prediction(labels, strengths(Reach(typical, limit), labels, core))
@@ -157,23 +138,27 @@ def strengths(reach: Reach, labels: Indices, core: Floats) -> Floats:
 
 def _label_span(shared: tuple[_Labeller, PointSource], span: slice) -> Prediction:
     labeller, source = shared
-    working, is_usable = labeller.space.read(source, span)
+    working, is_usable, _ = labeller.space.map(source, span)
     if is_usable.all():
         return labeller(working)
+    if not labeller.space.omits_rows:
+        row = span.start + int(is_usable.argmin())
+        raise InputError(f"points has NaN or inf in row {row:,}; fix it, or tune with nan_policy='omit'.")
     whole = Prediction(np.full(len(is_usable), OMITTED, np.int32), np.full(len(is_usable), np.nan))
     if is_usable.any():
         whole.labels[is_usable], whole.strengths[is_usable] = labeller(working)
     return whole
 
 
+@takes_options
 def assign_noise(tree: Tree, labels: Any, *, noise_label: object = -1, **memory: Unpack[MemoryOptions]) -> Array:
     """The labels, with each noise point given to the cluster of its nearest clustered point.
 
-    Score both labellings to see whether that helps. `labels` and `noise_label` are those of `Tree.score`, and
-    `block_size`, `memory_limit` and `scratch` those of `build_tree`. Omitted rows keep their labels.
+    Score both labellings to see whether that helps. `labels` and `noise_label` are those of `Tree.score`. Omitted
+    rows keep their labels.
     """
     check_tree(tree)
-    if tree.blocks.geometry.is_given:
+    if not tree.metric.keeps_points:
         raise InputError("assign_noise takes a tree of points, and not of precomputed distances.")
     tree.check_labels(given := read_labels(labels, noise_label=noise_label))
     codes = np.array(given.codes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from disco_dist.building.blocks import Blocks
+from disco_dist.blocks import Blocks
 from disco_dist.comparison.dbcv import dbcv
 from disco_dist.comparison.dispersion import calinski_harabasz, davies_bouldin
 from disco_dist.comparison.members import Value, staged

@@ -11,22 +11,21 @@ import numpy as np
 import pandas as pd
 
 from disco_dist.api import build
-from disco_dist.building import budget, pipeline
-from disco_dist.building.blocks import Blocks
-from disco_dist.building.prepare import Input, check_coordinates, file_options
+from disco_dist.blocks import Blocks
 from disco_dist.comparison import ranked_table
 from disco_dist.comparison.classic import CLASSIC_INDICES, Classic
 from disco_dist.comparison.given_labellings import GivenLabellings
 from disco_dist.errors import InputError
-from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker, measure
+from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import FileOptions, Labellings, Labels, read_labels, without_rows
 from disco_dist.inputs.forms import is_same_input, open_input
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.tables.table import as_names
-from disco_dist.options import TreeOptions, takes_options, with_defaults
+from disco_dist.neighbours import blocks_of
+from disco_dist.options import TreeOptions, takes_options, whole_number, with_defaults
+from disco_dist.reading import Input, file_options
 from disco_dist.scoring.merit import merit, next_step
-from disco_dist.settings import whole_number
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree
 
@@ -95,7 +94,7 @@ def compare(
     {'squares': 0.91, 'rows': -0.22}
     """
     indices = _checked_indices(indices)
-    sample_size = whole_number("sample_size", sample_size, 2, 2**31 - 1)
+    sample_size = whole_number("sample_size", sample_size, 2)
     classic = Classic([index for index in indices if index != "disco"], allow_quadratic, sample_size)
     label_columns = as_names(label_column)
     if labellings is None and (not label_columns or isinstance(X, Tree)):
@@ -116,8 +115,7 @@ def compare(
         classic.check_cost(name, labels)
 
     with ExitStack() as stack:
-        scratch = Scratch.inside(settled["scratch"])
-        stack.callback(scratch.remove)
+        scratch = stack.enter_context(Scratch.inside(settled["scratch"]))
         stack.enter_context(holding_a_worker(None if isinstance(X, Tree) else active_client(settled["client"])))
         tree = None
         if isinstance(X, Tree):
@@ -126,7 +124,7 @@ def compare(
                 asked, "client", "scratch", "memory_limit", "encoding", "file_order", "allow_missing_chunks"
             )
             for index in classic.indices:
-                check_coordinates(index, tree.blocks.geometry, tree.blocks.is_sparse)
+                tree.metric.check_coordinates(index)
             for name, labels in every.items():
                 tree.check_labels(labels, name, files.file_order)
         else:
@@ -134,25 +132,19 @@ def compare(
             if "disco" in indices:
                 tree = stack.enter_context(build(given, settled))
         if tree is None:
-            unsearched = with_defaults(settled, min_points=1, method="exact")
-            built, prepared = pipeline.run(given, unsearched, scratch, last="partition")
-            blocks, runner = built.blocks, stack.enter_context(prepared.runner())
+            blocks, runner = stack.enter_context(blocks_of(given, settled))
         else:
             blocks, runner = tree.blocks, stack.enter_context(_runner_for(tree, settled["client"]))
         scoring_tree = tree if "disco" in indices else None
-        at_once = 1
-        # Otherwise each labelling has tasks of its own, and those already take every core.
-        if not blocks.approximate and (scoring_tree is None or scoring_tree.is_whole):
-            resources = measure(None, options.get("memory_limit"))
-            at_once, _ = stack.enter_context(budget.side_by_side(blocks.n_points, resources))
+        local, at_once = stack.enter_context(Runner(at_once=1)), 1
+        if scoring_tree is not None:
+            local, at_once = stack.enter_context(scoring_tree.side_by_side(settled["memory_limit"]))
         remaining: Iterator[Labels] = islice(every, len(candidates.names))
         if classic.indices or true_labels:
             remaining = _gathered(remaining, blocks)
         rows = []
         while batch := list(islice(remaining, LABELLINGS_PER_THREAD * at_once)):
-            # On this process's threads, because the dendrogram is here.
-            with Runner(at_once=at_once) as local:
-                scored = local.map("Scoring labellings", _score, (scoring_tree, true_labels), batch)
+            scored = local.map("Scoring labellings", _score, (scoring_tree, true_labels), batch)
             for labels, row in zip(batch, scored, strict=True):
                 rows.append(
                     row | ranked_table.classic_columns(classic.measure(blocks, labels, runner, scratch), row["n_noise"])
@@ -162,13 +154,9 @@ def compare(
     if scoring_tree is not None:
         frame.attrs |= {"method": scoring_tree.method, "min_points": scoring_tree.settings.min_points}
         if not frame["separated"].any():
-            logger.warning(
-                "No labelling is separated by gaps in density better than chance, so none wins. %s",
-                next_step(
-                    blocks.settings.pca or scoring_tree.shape[1],
-                    blocks.settings.standardize or blocks.geometry.on_sphere,
-                ),
-            )
+            settings = scoring_tree.settings
+            advice = next_step(settings.metric, settings.pca or scoring_tree.shape[1], settings.standardize)
+            logger.warning("No labelling is separated by gaps in density better than chance, so none wins. %s", advice)
     return frame
 
 
@@ -210,8 +198,7 @@ def _gathered(candidates: Iterable[Labels], blocks: Blocks) -> Iterator[Labels]:
     for labels in candidates:
         if omitted is None and len(labels.codes) > blocks.n_points:
             omitted = np.ones(len(labels.codes), bool)
-            for block in blocks.numbers:
-                omitted[blocks.rows(block)] = False
+            omitted[blocks.all_rows()] = False
         yield replace(labels, codes=np.asarray(labels.codes)) if omitted is None else without_rows(labels, omitted)
 
 
@@ -223,7 +210,7 @@ def _score(shared: tuple[Tree | None, list[Labels]], labels: Labels) -> dict[str
         scored, blocks = tree.evaluate(labels, keeps_parts=False), tree.blocks
         summary, (size, total, *_) = scored.summary(), scored.tally
         row = {name: summary[name] for name in (*ranked_table.COUNTS, "separated")} | {"disco": summary["score"]}
-        row["merit"] = merit(size, total / size.clip(1), blocks.geometry, blocks.dimensions)
+        row["merit"] = merit(size, total / size.clip(1), blocks.metric, blocks.dimensions)
     for truth in true_labels:
         row["ari"] = ranked_table.adjusted_rand_index(truth, labels)
     return row

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
+from disco_dist.comparison.kernels import cluster_trees
 from disco_dist.comparison.members import FOLDER, Members, Value
-from disco_dist.comparison.pairwise import MOST_QUERIES, TILE, VALUES_PER_CALL, form_of
+from disco_dist.comparison.pairwise import MOST_QUERIES, TILE, VALUES_PER_CALL
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.grouping import group_by
-from disco_dist.kernels.indices import cluster_trees
 
 CORES = f"{FOLDER}/cores"
 MEMBERS_PER_TASK = 4096
@@ -60,7 +60,7 @@ def _span(members: Members, clusters: list[Array]) -> list[_Spanned]:
 
 def _span_cluster(members: Members, points: Floats) -> _Spanned:
     blocks, coordinates = members.blocks, np.ascontiguousarray(points.T)
-    form, power = form_of(blocks.geometry), blocks.dimensions - blocks.geometry.on_globe
+    form, power = blocks.metric.pair_form, blocks.dimensions - blocks.metric.on_globe
     cores = np.concatenate(
         threads.each(
             lambda some: cluster_trees.all_points_cores(coordinates, points[some], form, power),
@@ -86,5 +86,5 @@ def _separate(members: Members, chosen: Array) -> Floats:
             targets = blocks.points(block)[places[some]].astype(np.float64, copy=False), clusters[some], cores[some]
             for tile, coordinates in tiles:
                 threads.stop_if_asked()
-                cluster_trees.lower_separations(coordinates, own[tile], *targets, form_of(blocks.geometry), least[tile])
+                cluster_trees.lower_separations(coordinates, own[tile], *targets, blocks.metric.pair_form, least[tile])
     return least

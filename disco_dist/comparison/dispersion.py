@@ -8,19 +8,19 @@ from itertools import pairwise
 import numpy as np
 
 from disco_dist.arrays import Array
+from disco_dist.comparison.kernels import moments
+from disco_dist.comparison.kernels.moments import Moments
 from disco_dist.comparison.members import FOLDER, Members, Value
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
-from disco_dist.kernels.indices import moments
-from disco_dist.kernels.indices.moments import Moments
 
 ROUND_BYTES = 32 << 20
 MEANS = f"{FOLDER}/means"
 
 
 def calinski_harabasz(members: Members, runner: Runner) -> Value:
-    geometry = members.blocks.geometry
-    if geometry.manhattan:
+    metric = members.blocks.metric
+    if not metric.norm.is_squared:
         return Value(math.nan, "it rests on variances, which the Manhattan metric does not have")
     within, centres = 0.0, []
     for whole in _cluster_moments(members, runner):
@@ -30,12 +30,12 @@ def calinski_harabasz(members: Members, runner: Runner) -> Value:
         return Value(math.nan, "no cluster has any extent")
     between = float(_pooled(moments.concatenated(centres)).scatter[0])
     ratio = between / within * (members.count - members.n_clusters) / (members.n_clusters - 1)
-    return Value(ratio, "measured on unit vectors" if geometry.on_sphere else "")
+    return Value(ratio, "measured on unit vectors" if metric.on_sphere else "")
 
 
 def davies_bouldin(members: Members, runner: Runner) -> Value:
-    geometry = members.blocks.geometry
-    if geometry.manhattan:
+    metric = members.blocks.metric
+    if not metric.norm.is_squared:
         return Value(math.nan, "it rests on means, which the Manhattan metric does not have")
     if members.n_clusters == members.count:
         return Value(math.nan, "every cluster is a single point")
@@ -48,7 +48,7 @@ def davies_bouldin(members: Members, runner: Runner) -> Value:
     )
     if np.isnan(index := float(np.concatenate(worst).mean())):
         return Value(math.nan, "two clusters have the same mean")
-    return Value(index, "measured on unit vectors" if geometry.on_sphere else "")
+    return Value(index, "measured on unit vectors" if metric.on_sphere else "")
 
 
 def _distances_to_means(members: Members, numbers: list[int]) -> Array:

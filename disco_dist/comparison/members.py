@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from disco_dist.arrays import Array, Indices
-from disco_dist.building.blocks import Blocks
+from disco_dist.blocks import Blocks
 from disco_dist.errors import RunError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
@@ -78,13 +79,11 @@ def staged(blocks: Blocks, labels: Labels, runner: Runner, scratch: Scratch) -> 
             np.add.at(sizes, clustered, 1)
             starts.append(starts[-1] + len(clustered))
         records.write(f"{FOLDER}/clusters", {"sizes": sizes})
-        if runner.client is not None:
-            for worker, found in runner.client.run(records.finished, FOLDER).items():
-                if not found:
-                    raise RunError(
-                        f"worker {worker} cannot see {scratch.root}; put the scratch folder (--scratch) "
-                        "on storage that all workers share."
-                    )
+        if not runner.all_agree(partial(records.has, f"{FOLDER}/clusters")):
+            raise RunError(
+                f"a worker cannot see {scratch.root}; put the scratch folder (--scratch) "
+                "on storage that all workers share."
+            )
         yield Members(blocks, records, tuple(starts), len(sizes))
     finally:
         records.remove(FOLDER)

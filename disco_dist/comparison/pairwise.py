@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
+from disco_dist.comparison.kernels import pair_sums
 from disco_dist.comparison.members import Members, Value
 from disco_dist.execution.runner import Runner
-from disco_dist.geometry import Geometry
 from disco_dist.kernels import threads
-from disco_dist.kernels.indices import pair_sums
 
 TASK_BYTES = 32 << 20  # for the queries and their sums
 MOST_QUERIES = 2048
@@ -53,9 +52,9 @@ def _measure(shared: tuple[Members, bool], chosen: Array | range) -> _Found:
     members, is_sampled = shared
     precision = np.float32 if is_sampled else np.float64  # a sample errs far more than float32 does
     blocks = members.blocks
-    form = form_of(blocks.geometry)
+    form = blocks.metric.pair_form
     points, clusters = members.gather(np.asarray(chosen))
-    uses_products = blocks.dimensions >= FEWEST_FOR_PRODUCTS and not blocks.geometry.manhattan
+    uses_products = blocks.dimensions >= FEWEST_FOR_PRODUCTS and blocks.metric.norm.is_squared
     parts = threads.slices(len(points), len(points) if uses_products else TILE)
     tiles = [pair_sums.begin(points[part], clusters[part], members.n_clusters) for part in parts]
     adders = [
@@ -78,9 +77,3 @@ def _measure(shared: tuple[Members, bool], chosen: Array | range) -> _Found:
         min(float(tile.nearest_other.min()) for tile in tiles),
         max(float(tile.farthest_own.max()) for tile in tiles),
     )
-
-
-def form_of(geometry: Geometry) -> int:
-    if geometry.on_sphere:
-        return pair_sums.ARC if geometry.on_globe else pair_sums.SQUARED_CHORD
-    return pair_sums.MANHATTAN if geometry.manhattan else pair_sums.EUCLIDEAN

@@ -12,8 +12,7 @@ from dask.utils import parse_timedelta
 from disco_dist.deploy.cluster_config import ClusterConfig
 from disco_dist.deploy.yaml_settings import read_settings
 from disco_dist.errors import InputError, RunError
-from disco_dist.execution.memory import worker_memory
-from disco_dist.execution.resources import asking_for_a_worker
+from disco_dist.execution.resources import asking_for_a_worker, worker_memory
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -6,7 +6,7 @@ from dask.utils import parse_timedelta
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from disco_dist.deploy.yaml_settings import PathOrUrl, Section
-from disco_dist.execution.memory import worker_memory
+from disco_dist.execution.resources import worker_memory
 
 
 class Certificates(Section):

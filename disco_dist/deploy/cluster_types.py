@@ -21,7 +21,7 @@ from disco_dist.deploy import tls_errors
 from disco_dist.deploy.cluster_config import Certificates, ClusterConfig
 from disco_dist.deploy.yaml_settings import refuse_unknown_keys
 from disco_dist.errors import InputError
-from disco_dist.execution.memory import machine_memory, worker_memory
+from disco_dist.execution.resources import machine_memory, worker_memory
 
 LOOPBACK = "127.0.0.1"
 # A dashboard has no login, and Dask serves HTTP even with the dashboard off.

@@ -11,8 +11,15 @@ from dask.utils import format_bytes, parse_bytes
 from disco_dist.deploy.cluster import choose_cluster, configured, join
 from disco_dist.deploy.cluster_config import ClusterConfig
 from disco_dist.errors import InputError, RunError
-from disco_dist.execution.memory import machine_memory, parse_limit
-from disco_dist.execution.resources import Resources, WorkerSize, measure, of_workers, worker_sizes
+from disco_dist.execution.resources import (
+    Resources,
+    WorkerSize,
+    machine_memory,
+    measure,
+    of_workers,
+    parse_limit,
+    worker_sizes,
+)
 
 
 def expected_resources(

@@ -2,17 +2,29 @@
 
 import os
 import re
+from collections.abc import Mapping
+from types import GenericAlias
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, create_model, model_validator
 
 from disco_dist.deploy.cluster import choose_cluster
 from disco_dist.deploy.yaml_settings import PathOrUrl, Section, read_settings
-from disco_dist.execution.memory import worker_memory
-from disco_dist.options import OPTIONS, Options, with_defaults
+from disco_dist.execution.resources import worker_memory
+from disco_dist.options import OPTIONS, Option, Options, with_defaults
+from disco_dist.tuning.request import TUNE_OPTIONS
 
 Count = Annotated[StrictInt, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
+_TYPES: dict[Any, Any] = {
+    str: str,
+    int: StrictInt,
+    float: float,
+    bool: bool,
+    list: list[str],
+    tuple: list[StrictInt],
+    os.PathLike: PathOrUrl,
+}
 
 
 class Thresholds(Section):
@@ -50,22 +62,17 @@ class Thresholds(Section):
         return self.baseline == "last_passed" if self.baseline else bool(self.changes.keys() - {"max_drop"})
 
 
-class TuneKeys(Section):
-    """`tune` checks their values."""
+def _keys(name: str, options: Mapping[str, Option]) -> Any:
+    """A section with a key for each option. The options check their own values."""
+    fields: dict[str, Any] = {}
+    for key, option in options.items():
+        kind = _TYPES[option.kind]
+        kind = GenericAlias(list, kind) | kind if option.grid else kind
+        fields[option.spelling or key] = kind | None if option.default is None else kind, option.default
+    return create_model(name, __base__=Section, **fields)
 
-    algorithms: list[str] | str | None = None
-    eps: list[float] | float | None = None
-    min_cluster_size: list[StrictInt] | StrictInt | None = None
-    selection: list[str] | str | None = None
-    k_range: list[list[StrictInt]] | list[StrictInt] | None = None
-    steepness: list[float] | float | None = None
-    kmeans_clusters: list[StrictInt] | StrictInt | None = None
-    peak_k: list[StrictInt] | StrictInt | None = None
-    prominence: list[float] | float | None = None
-    min_clusters: Count | None = None
-    max_clusters: Count | None = None
-    max_noise: Share | None = None
-    model: PathOrUrl | None = None
+
+TuneKeys: Any = _keys("TuneKeys", TUNE_OPTIONS)
 
 
 class Labelling(Section):
@@ -102,15 +109,7 @@ Name = Annotated[str, AfterValidator(_usable_in_a_path)]
 
 # A job always keeps its tree, replaces it when the points change, and says where to run by the keys of `connect`.
 _OPTIONS = {name: option for name, option in OPTIONS.items() if name not in ("overwrite", "scratch", "client")}
-_TYPES: dict[Any, Any] = {str: str, int: StrictInt, float: float, bool: bool, list: list[str], os.PathLike: PathOrUrl}
-_FIELDS: dict[str, Any] = {
-    option.spelling or name: (
-        _TYPES[option.kind] | None if option.default is None else _TYPES[option.kind],
-        option.default,
-    )
-    for name, option in _OPTIONS.items()
-}
-_TreeKeys: Any = create_model("_TreeKeys", __base__=Section, **_FIELDS)
+_TreeKeys: Any = _keys("_TreeKeys", _OPTIONS)
 
 
 class JobFile(_TreeKeys):  # type: ignore[misc]

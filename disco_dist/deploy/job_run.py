@@ -10,20 +10,20 @@ import numpy as np
 
 from disco_dist.api import build
 from disco_dist.arrays import Indices
-from disco_dist.building.prepare import Input, file_options
 from disco_dist.deploy.cluster import check_installed, choose_cluster, connect
-from disco_dist.deploy.history import Record, append_history, read_history
+from disco_dist.deploy.history import Record, append_history, find_baseline, missed_thresholds, read_history
 from disco_dist.deploy.job_file import JobFile
-from disco_dist.deploy.thresholds import find_baseline, missed_thresholds
 from disco_dist.errors import InputError
+from disco_dist.execution.budget import tuning_bytes_per_row
 from disco_dist.inputs import Labellings, Labels, read_labels
 from disco_dist.options import Options, with_defaults
+from disco_dist.reading import Input, file_options
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
-from disco_dist.storage.result_place import check_stores
-from disco_dist.tuning.request import make_request
-from disco_dist.tuning.stored_model import read_model
+from disco_dist.storage.result_store import check_stores
+from disco_dist.tuning.predicting import read_model
+from disco_dist.tuning.request import checked_request
 from disco_dist.tuning.tuner import tune
 
 SUMMARY_FORMAT = 1
@@ -84,7 +84,7 @@ def _check_clustering(job: JobFile, name: str) -> None:
     labelling = job.labelling(name)
     try:
         if labelling.tune is not None:
-            make_request(job.random_state, **labelling.tune.model_dump(exclude={"model"}))
+            checked_request(labelling.tune.model_dump())
         elif labelling.predict is not None:
             if Location.of(labelling.predict) in [
                 *map(Location.of, job.models),
@@ -133,7 +133,12 @@ def _score_labellings(job: JobFile, labellings: Labellings) -> dict[str, dict[st
             name: _predict(job, each.predict, options) for name, each in job.labellings.items() if each.predict
         }
         tree, read = (
-            build(Input(job.points, job.label_columns, labellings, needs_whole=tunes), options),
+            build(
+                Input(
+                    job.points, job.label_columns, labellings, held_per_row=tuning_bytes_per_row(1) if tunes else None
+                ),
+                options,
+            ),
             iter(labellings),
         )
         for name, labelling in job.labellings.items():

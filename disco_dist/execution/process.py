@@ -1,6 +1,7 @@
-"""What a process keeps for the length of a run: a stop signal, a cache of blocks, and one BLAS thread per task."""
+"""Running a task in a process: its retries, and the stop signal, cache and BLAS limit that last as long as its run."""
 
 import asyncio
+import logging
 import sys
 import threading
 import time
@@ -16,16 +17,20 @@ from cachetools import LRUCache
 from threadpoolctl import ThreadpoolController
 
 from disco_dist.arrays import Array
-from disco_dist.errors import InputError, RunError
+from disco_dist.errors import InputError, RunError, is_transient, reason
 from disco_dist.execution import compile_notice  # noqa: F401  # listens in every process that runs tasks
 from disco_dist.execution.resources import current_worker
-from disco_dist.execution.retries import retried
 from disco_dist.kernels import threads
 from disco_dist.version import __version__
 
 Outcome = TypeVar("Outcome")
 
 LONGEST_WIND_DOWN = 5.0  # a task that takes longer to stop is computing, and will not begin another write
+
+
+PAUSES = (0.1, 1.0, 5.0, 20.0)
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -141,3 +146,17 @@ def _one_blas_thread() -> Iterator[None]:
             _blas_users -= 1
             if not _blas_users:
                 _blas_limit.close()
+
+
+def retried(call: Callable[[], Outcome], pause: Callable[[float], object]) -> Outcome:
+    pauses = iter(PAUSES)
+    while True:
+        try:
+            return call()
+        except Exception as error:
+            if not is_transient(error):
+                raise
+            if (seconds := next(pauses, None)) is None:
+                raise RunError(f"gave up after {len(PAUSES) + 1} tries: {reason(error)}.") from error
+            logger.warning("Trying again in %g s: %s", seconds, reason(error))
+        pause(seconds)

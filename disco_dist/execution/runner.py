@@ -2,11 +2,13 @@
 
 import asyncio
 import math
+import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from types import NoneType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -15,7 +17,7 @@ import dask.threaded
 from dask.utils import parse_timedelta
 
 from disco_dist.errors import RunError
-from disco_dist.execution import compile_notice, process, progress, watch
+from disco_dist.execution import compile_notice, process, progress
 from disco_dist.execution.resources import own_threads
 
 if TYPE_CHECKING:
@@ -28,6 +30,12 @@ Outcome = TypeVar("Outcome")
 LIGHT_BYTES_PER_TASK = 16_000_000  # a pass over less is not much longer than the scheduling of a task
 UNPLANNED_THREADS = 4
 NO_WORKERS = "the cluster has lost all its workers, and none came back."
+
+Check = Callable[[], None]  # raises RunError if the run must stop
+
+POLL_SECONDS = 1.0
+
+_required = ContextVar[tuple[Check, ...]]("required", default=())
 
 
 class Runner:
@@ -93,7 +101,7 @@ class Runner:
         light_bytes: int | None = None,
     ) -> list[Outcome]:
         """`task(shared, item)` for every item, with the results in the order of the items."""
-        watch.check_required()
+        check_required()
         bundles = self.bundles(items, light_bytes)
         if not bundles:
             return []
@@ -117,7 +125,7 @@ class Runner:
             try:
                 graph = {key: (call,) for key, call in calls.items()}
                 callbacks = [(None, None, None, lambda *_: advance(), None)]
-                with watch.watching(partial(process.end, self._id)):
+                with watching(partial(process.end, self._id)):
                     return list(dask.threaded.get(graph, list(calls), pool=pool, callbacks=callbacks))
             except BaseException:
                 self._end_tasks()  # or leaving the pool would wait for whole tasks
@@ -133,7 +141,7 @@ class Runner:
                 client.cancel(futures)
 
         try:
-            with watch.watching(cancel, _workers_check(client)):
+            with watching(cancel, _workers_check(client)):
                 return _collect(client, futures, advance)
         except BaseException:
             cancel()
@@ -168,7 +176,7 @@ def _collect(client: "Client", futures: list[Any], advance: Callable[[], None]) 
         raise RunError(NO_WORKERS) from error
 
 
-def _workers_check(client: "Client") -> watch.Check:
+def _workers_check(client: "Client") -> Check:
     """A scheduler that we did not start would by default wait for workers for ever."""
     patience = parse_timedelta(dask.config.get("distributed.scheduler.no-workers-timeout", None) or "1 hour")
     last_seen = time.monotonic()
@@ -182,3 +190,44 @@ def _workers_check(client: "Client") -> watch.Check:
             raise RunError(NO_WORKERS)
 
     return check
+
+
+@contextmanager
+def requiring(check: Check) -> Iterator[None]:
+    """For all the tasks that this thread starts within the block."""
+    before = _required.set((*_required.get(), check))
+    try:
+        yield
+    finally:
+        _required.reset(before)
+
+
+def check_required() -> None:
+    for check in _required.get():
+        check()
+
+
+@contextmanager
+def watching(cancel: Callable[[], object], *further: Check) -> Iterator[None]:
+    """If a check fails during the block, call `cancel`, which must end it, and raise the check's error."""
+    checks, finished = (*_required.get(), *further), threading.Event()
+    failures: list[RunError] = []
+
+    def keep_watch() -> None:
+        try:
+            while not finished.wait(POLL_SECONDS):
+                for check in checks:
+                    check()
+        except RunError as error:
+            failures.append(error)
+            if not finished.is_set():
+                cancel()
+
+    if checks:
+        threading.Thread(target=keep_watch, name="run watch", daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
+        if failures:
+            raise failures[0] from None

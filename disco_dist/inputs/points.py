@@ -121,12 +121,17 @@ def open_points(
     return replace(points, **known)
 
 
-def spread_sample(source: PointSource) -> Floats:
-    """The finite rows of a few ranges. They are the same however the input is chunked."""
-    n_rows, width = source.shape
+def spread_spans(n_rows: int, width: int) -> list[slice]:
+    """A few ranges of rows from all over the input. They are the same however it is chunked."""
     size = max(1, min(_RANGE_ROWS, _SAMPLE_VALUES // (_RANGES * width), -(-n_rows // _RANGES)))
-    starts = np.unique(np.linspace(0, n_rows - size, _RANGES).astype(int)).tolist()
-    sample = np.concatenate([source.read(start, start + size) for start in starts]).astype(np.float64)
+    return [
+        slice(start, start + size) for start in np.unique(np.linspace(0, n_rows - size, _RANGES).astype(int)).tolist()
+    ]
+
+
+def spread_sample(source: PointSource) -> Floats:
+    """The finite rows of `spread_spans`."""
+    sample = np.concatenate([source.read(span.start, span.stop) for span in spread_spans(*source.shape)]).astype(float)
     return np.asarray(sample[np.isfinite(sample).all(axis=1)])
 
 

@@ -1,1 +1,1 @@
-"""Arrays in, arrays out. Nothing here knows Dask or Zarr."""
+"""Kernels that all parts share, and how kernels are compiled. No kernel knows Dask or Zarr."""

@@ -30,10 +30,10 @@ CHECKSUM_BYTES = 16
 
 
 class CodeCache(caching.NullCache):  # type: ignore[misc]
-    """The entries of one function. They hold for as long as the sources under `root` stay the same."""
+    """The entries of one function. They hold for as long as the digest of its sources stays the same."""
 
-    def __init__(self, function: Callable[..., Any], root: Path, needs_compiler: bool) -> None:
-        self._py_func, self._digest, self._needs_compiler = function, _digest(root), needs_compiler
+    def __init__(self, function: Callable[..., Any], digest: str, needs_compiler: bool) -> None:
+        self._py_func, self._digest, self._needs_compiler = function, digest, needs_compiler
 
     @property
     def _folders(self) -> list[Path]:
@@ -101,7 +101,9 @@ def caching_package(package: str) -> Iterator[None]:
     def choose(function: Callable[..., Any]) -> Any:
         if str(function.__module__).partition(".")[0] != package:
             return caching.FunctionCache(function)
-        return CodeCache(function, Path(function.__code__.co_filename).parent, needs_compiler=True)
+        return CodeCache(
+            function, digest_of(Path(function.__code__.co_filename).parent, "[!.]*.py"), needs_compiler=True
+        )
 
     with ExitStack() as stack:
         for module in ("numba.core.dispatcher", "numba.np.ufunc.ufuncbuilder"):
@@ -113,10 +115,10 @@ def caching_package(package: str) -> Iterator[None]:
 
 
 @cache
-def _digest(root: Path) -> str:
-    """Of all the sources, since Numba compiles into a kernel whatever it calls."""
-    sources = [file.read_bytes() for file in sorted(root.rglob("[!.]*.py")) if file.is_file()]
-    return xxhash.xxh3_64_hexdigest(b"\0".join(sources))
+def digest_of(root: Path, *patterns: str) -> str:
+    """A hash of all the sources that match, since Numba compiles into a kernel whatever it calls."""
+    files = sorted(file for pattern in patterns for file in root.glob(pattern))
+    return xxhash.xxh3_64_hexdigest(b"\0".join(file.read_bytes() for file in files if file.is_file()))
 
 
 @cache

@@ -10,6 +10,7 @@ from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_SOURCES = [f"{above}kernels/[!.]*.py" for above in ("", "*/", "search/*/")]
 NEWEST_TESTED = (0, 68)
 # The shortcuts could crash a version whose internals have changed. The cache cannot, since it takes failures as misses.
 _TAKES_SHORTCUTS = tuple(map(int, numba.__version__.split(".")[:2])) <= NEWEST_TESTED
@@ -24,9 +25,10 @@ def _jitted(function: Function, options: dict[str, Any], **shortcuts: bool) -> A
 def _cached(compiled: Any) -> Any:
     if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
         with suppress(ImportError, AttributeError):
-            from disco_dist.kernels.code_cache import CodeCache
+            from disco_dist.kernels.code_cache import CodeCache, digest_of
 
-            compiled._cache = CodeCache(compiled.py_func, Path(__file__).parent, needs_compiler=not _TAKES_SHORTCUTS)
+            digest = digest_of(Path(__file__).parents[1], *_SOURCES)
+            compiled._cache = CodeCache(compiled.py_func, digest, needs_compiler=not _TAKES_SHORTCUTS)
     return compiled
 
 

@@ -15,6 +15,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from disco_dist.arrays import Floats
 from disco_dist.kernels.jit import inlined
+from disco_dist.kernels.norms import Norm
 
 WIDTH = 16  # wider vectors spill out of AVX2's registers
 
@@ -151,9 +152,9 @@ _define(operator.mul, _binary(_LANES, ir.IRBuilder.fmul))
 
 
 @inlined
-def term(difference: float, manhattan: bool) -> float:
+def term(difference: float, norm: Norm) -> float:
     """What one axis adds to a reduced distance."""
-    return abs(difference) if manhattan else difference * difference
+    return difference * difference if norm.is_squared else abs(difference)
 
 
 @inlined

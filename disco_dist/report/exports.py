@@ -13,7 +13,6 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from disco_dist.arrays import Array
-from disco_dist.building.prepare import file_options
 from disco_dist.errors import InputError
 from disco_dist.inputs.forms import is_same_input, open_columns, table_if_structured
 from disco_dist.inputs.matrices.bundle import Bundle
@@ -21,9 +20,9 @@ from disco_dist.inputs.messages import quoted
 from disco_dist.inputs.tables.table import Table, as_names
 from disco_dist.kernels.codes import NOISE
 from disco_dist.options import TableOptions, with_defaults
-from disco_dist.report.targets import FilePath, checked_target
+from disco_dist.reading import file_options
 from disco_dist.result import Result
-from disco_dist.storage.atomic import replacing
+from disco_dist.storage.atomic import FilePath, checked_target, replacing
 from disco_dist.storage.location import Location
 
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r\n]"  # noqa: RUF001  # some spreadsheets also run the full-width signs

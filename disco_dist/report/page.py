@@ -18,12 +18,11 @@ from matplotlib.figure import Figure
 
 from disco_dist.kernels.codes import NOISE
 from disco_dist.options import TableOptions
-from disco_dist.report import plots, style, sweep_plots, tables, text, thinning
-from disco_dist.report.findings import findings
+from disco_dist.report import plots, style, sweep_plots, text, thinning
 from disco_dist.report.profiles import describe_clusters, on_coordinates
-from disco_dist.report.targets import FilePath, checked_target
+from disco_dist.report.text import findings
 from disco_dist.result import Result
-from disco_dist.storage.atomic import replacing
+from disco_dist.storage.atomic import FilePath, checked_target, replacing
 from disco_dist.version import __version__
 
 # How a later run knows that it may replace the file.
@@ -135,7 +134,7 @@ def _profile_height(result: Result) -> float:
 
 
 def _clusters(result: Result) -> dict[str, Any]:
-    listed = tables.weakest_and_largest(result, CLUSTERS_LISTED)
+    listed = text.weakest_and_largest(result, CLUSTERS_LISTED)
     positions = np.append(NOISE, listed) if result.summary["n_noise"] else listed
     colours = map(to_hex, style.cluster_colours(result, positions).tolist())
     means = result.cluster_arrays["mean_score"][positions]
@@ -146,20 +145,20 @@ def _clusters(result: Result) -> dict[str, Any]:
         "plot": _picture(draw, HALF_WIDTH if _judges_noise(result) else FULL_WIDTH, _profile_height(result)),
         "n_plotted": min(len(listed), CLUSTERS_PLOTTED),
         "n_listed": len(listed),
-        "headings": tables.CLUSTER_HEADINGS,
-        "rows": list(zip(tables.cluster_rows(result, positions, 80), colours, means, strict=True)),
+        "headings": text.CLUSTER_HEADINGS,
+        "rows": list(zip(text.cluster_rows(result, positions, 80), colours, means, strict=True)),
         "exemplars": [exemplars.get(position, "-") for position in positions],
     }
 
 
 def _profiles(result: Result, profiles: pd.DataFrame) -> dict[str, Any]:
-    positions = [*tables.largest(result, CLUSTERS_PLOTTED), *[NOISE] * bool(result.summary["n_noise"])]
+    positions = [*text.largest(result, CLUSTERS_PLOTTED), *[NOISE] * bool(result.summary["n_noise"])]
     names = profiles.columns.unique("column")
     figures = profiles.to_numpy().reshape(len(profiles), len(names), -1)[positions, :COLUMNS_LISTED]
     return {
         "names": names[:COLUMNS_LISTED].tolist(),
         "n_columns": len(names),
-        "rows": list(zip(tables.cluster_rows(result, positions, 80), figures.tolist(), strict=True)),
+        "rows": list(zip(text.cluster_rows(result, positions, 80), figures.tolist(), strict=True)),
     }
 
 

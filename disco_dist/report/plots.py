@@ -10,10 +10,10 @@ from matplotlib.transforms import Affine2DBase, ScaledTranslation, blended_trans
 
 from disco_dist.arrays import Floats
 from disco_dist.kernels.codes import NOISE
-from disco_dist.report import style, tables, thinning
+from disco_dist.options import whole_number
+from disco_dist.report import style, text, thinning
 from disco_dist.report.text import printable
 from disco_dist.result import Result
-from disco_dist.settings import whole_number
 
 NAMES_ON_MAP = 16
 LETTER_WIDTH, LETTER_HEIGHT = 0.02, 0.055  # roughly, as shares of a map
@@ -33,7 +33,7 @@ def plot_labels(result: Result, ax: Axes | None = None) -> Axes:
 def _name_clusters(result: Result, ax: Axes, marks: thinning.Marks, window: thinning.Window) -> None:
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": style.FAINT, "linewidth": 0.4}
     taken: list[tuple[Floats, int]] = []
-    for cluster in tables.largest(result, NAMES_ON_MAP):
+    for cluster in text.largest(result, NAMES_ON_MAP):
         if not len(positions := marks.positions[marks.value == cluster]):
             continue
         name = printable(result.cluster_arrays["label"][cluster], 16)
@@ -79,7 +79,7 @@ def plot_clusters(result: Result, ax: Axes | None = None, *, most: int = 20) -> 
 
     With more than `most` clusters, it shows the weakest and the largest.
     """
-    shown = tables.weakest_and_largest(result, whole_number("most", most, 1, 10_000))
+    shown = text.weakest_and_largest(result, whole_number("most", most, 1, 10_000))
     shown = np.append(shown, NOISE) if result.summary["n_noise"] else shown
     ax = style.axes_or_new(ax, (7, 1.5 + 0.25 * len(shown)))
     table, colours = result.cluster_arrays, style.cluster_colours(result, shown)
@@ -91,7 +91,7 @@ def plot_clusters(result: Result, ax: Axes | None = None, *, most: int = 20) -> 
     ax.plot(table["mean_score"][shown], range(len(shown)), "o", color=style.INK, markersize=3.5, label="mean")
     ax.axvline(0, color=style.FAINT, linewidth=0.8)
     ax.axvline(result.score, color=style.INK, linestyle="--", linewidth=1, label=f"DISCO {result.score:.3f}")
-    names = [f"{row.label}  \N{MIDDLE DOT}  {row.size}" for row in tables.cluster_rows(result, shown, 20)]
+    names = [f"{row.label}  \N{MIDDLE DOT}  {row.size}" for row in text.cluster_rows(result, shown, 20)]
     ax.set_yticks(range(len(shown)), names, **style.LITERAL)
     ax.tick_params(axis="y", length=0)
     ax.use_sticky_edges = False

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from disco_dist.arrays import Array
-from disco_dist.building.new_points import open_like
 from disco_dist.errors import InputError
 from disco_dist.inputs import PointSource
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import OMITTED
 from disco_dist.options import TableOptions, with_defaults
+from disco_dist.reading import Input, open_source, with_columns
 from disco_dist.result import Result
 from disco_dist.storage.scratch import Scratch
 
@@ -32,14 +32,11 @@ def describe_clusters(result: Result, X: Any, **options: Unpack[TableOptions]) -
     DataFrame
         The rows of `result.clusters`, and the columns `(name, "median")`, `(name, "min")` and `(name, "max")`.
     """
-    scratch = Scratch.inside(None)
-    try:
+    with Scratch.inside(None) as scratch:
         source = _open_beside(result, X, "points", result.summary["columns"], scratch, options)
         if source.shape[1] > MOST_COLUMNS:
             raise InputError(f"points has {source.shape[1]:,} columns; choose up to {MOST_COLUMNS:,} to describe.")
         figures = _measure(result, source)
-    finally:
-        scratch.remove()
     names = _names(source) or range(source.shape[1])
     columns = pd.MultiIndex.from_product([names, list(figures)], names=["column", "figure"])
     return pd.DataFrame(np.dstack(list(figures.values())).reshape(-1, len(columns)), result.clusters.index, columns)
@@ -53,7 +50,7 @@ def _names(source: PointSource) -> tuple[str, ...] | None:
 def _open_beside(
     result: Result, X: Any, name: str, columns: list[str] | None, scratch: Scratch, options: TableOptions
 ) -> PointSource:
-    source = open_like(X, columns, [], with_defaults(options, client=False), scratch, for_workers=False)
+    source = open_source(Input(X, origins=[]), with_columns(X, columns, with_defaults(options, client=False)), scratch)
     result.check_rows(source.shape[0], name)
     if source.values_per_row:
         raise InputError(f"{name} is sparse; pass a dense array of the columns that matter.")
@@ -81,14 +78,11 @@ def _measure(result: Result, source: PointSource) -> dict[str, Array]:
 
 def on_coordinates(result: Result, coordinates: Any, **options: Unpack[TableOptions]) -> Result:
     """The same result, drawn on the user's own pair of coordinates per row."""
-    scratch = Scratch.inside(None)
-    try:
+    with Scratch.inside(None) as scratch:
         source = _open_beside(result, coordinates, "coordinates", None, scratch, options)
         if source.shape[1] != 2:
             raise InputError(f"coordinates has {source.shape[1]:,} columns, and a map takes 2.")
         positions = source.read(0, source.shape[0]).astype(np.float64)
-    finally:
-        scratch.remove()
     for rows in result.chunks():
         if (lacking := ~np.isfinite(positions[rows]).all(axis=1) & (result.part("cluster")[rows] != OMITTED)).any():
             raise InputError(

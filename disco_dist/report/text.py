@@ -1,15 +1,21 @@
-"""Users' labels and names as harmless text, and the sentences that explain a result."""
+"""The sentences and tables that explain a result, with users' labels and names as harmless text."""
 
 import unicodedata
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
-from disco_dist.geometry import Geometry
+import numpy as np
+
+from disco_dist.arrays import Array
 from disco_dist.inputs.messages import counted
+from disco_dist.metrics import METRICS
+from disco_dist.result import Result
 from disco_dist.scoring.merit import next_step
 
 LONGEST_LABEL = 32
 MOST_COLUMNS_NAMED = 12
+
+DOMINANT_SHARE = 0.95
 
 
 def printable(value: object, longest: int = LONGEST_LABEL) -> str:
@@ -63,9 +69,7 @@ def space(summary: Mapping[str, Any]) -> str | None:
 def unit(settings: Mapping[str, Any]) -> str:
     """To follow "Distances are"."""
     of_columns = "in standard deviations" if settings.get("standardize") else "in the units of the columns"
-    units = {"geographic": "in metres", "haversine": "in radians", "hamming": "shares of the columns"}
-    units |= {"cosine": "1 minus the cosine", "correlation": "1 minus the correlation", "precomputed": "as given"}
-    return units.get(settings["metric"], of_columns)
+    return METRICS[settings["metric"]].unit or of_columns
 
 
 def chance(summary: Mapping[str, Any], metric: str) -> str | None:
@@ -76,10 +80,7 @@ def chance(summary: Mapping[str, Any], metric: str) -> str | None:
 
 
 def advice(summary: Mapping[str, Any], metric: str, may_tune: bool = True) -> str:
-    if not Geometry(metric).is_spatial:
-        return next_step(1, True, may_tune)
-    has_one_unit = summary["standardize"] or Geometry(metric).on_sphere
-    return next_step(summary["pca"] or summary["n_columns"], has_one_unit, may_tune)
+    return next_step(metric, summary["pca"] or summary["n_columns"], summary["standardize"], may_tune)
 
 
 def noise_bar(summary: Mapping[str, Any]) -> str | None:
@@ -97,3 +98,92 @@ def audit(summary: Mapping[str, Any]) -> str:
         f"Audit of {findings['rows']:,} rows: {findings['recall']:.2%} of neighbours found, "
         f"core distances {findings['core_error_mean']:.3%} too large on average."
     ) + ("" if error is None else f" The score is likely within {error:.5f} of the exact one.")
+
+
+def findings(result: Result) -> list[str]:
+    summary = result.summary
+    if not summary["n_clusters"]:
+        return ["Every point is labelled as noise, which scores -1 by definition."]
+    if summary["n_clusters"] == 1 and not summary["n_noise"]:
+        return ["All points are in one cluster, which scores 0 by definition."]
+    found = [
+        chance(summary, result.settings["metric"]),
+        _of_clusters(result),
+        _of_noise(result),
+        space(summary),
+    ]
+    if summary["largest_cluster_share"] >= DOMINANT_SHARE:
+        found.append(
+            f"One cluster holds {summary['largest_cluster_share']:.1%} of the points. Such a labelling can score "
+            "well without revealing any structure."
+        )
+    return [sentence for sentence in found if sentence]
+
+
+def _of_clusters(result: Result) -> str:
+    table = result.cluster_arrays
+    sizes, means = table["size"][:-1], table["mean_score"][:-1]
+    below_zero = np.rint(sizes * table["share_below_zero"][:-1]).astype(int)
+    if not below_zero.any():
+        return "No clustered point scores below zero: none is better connected to another cluster than to its own."
+    most = below_zero.argmax()
+    rival = table["main_rival"][most]
+    sentence = f"{below_zero.sum():,} of {sizes.sum():,} clustered points score below zero"
+    if weak := (means < 0).sum():
+        sentence += f", and so does the mean of {counted(weak, 'cluster')}"
+    sentence += f". Cluster {in_sentence(table['label'][most])} has the most such points ({below_zero[most]:,})"
+    return sentence + (f"; its main rival is {in_sentence(table['label'][rival])}." if rival >= 0 else ".")
+
+
+def _of_noise(result: Result) -> str:
+    if (bar := noise_bar(result.summary)) is None:
+        return ""
+    table = result.cluster_arrays
+    if not (share := table["share_below_zero"][-1]):
+        return f"{bar} No noise point lies in a denser place."
+    sentence = f"{bar} {share:.1%} of the noise lies in denser places, and so scores below zero."
+    if result.summary["n_clusters"] > 1:
+        runner_up = np.sort(table["max_core_distance"][:-1])[-2]
+        sentence += f" The next cluster would set the bar at {distance(runner_up)}."
+    return sentence
+
+
+class Row(NamedTuple):
+    label: str
+    size: str
+    mean_score: str
+    share_below_zero: str
+    max_core_distance: str
+    main_rival: str
+
+
+CLUSTER_HEADINGS = Row("Cluster", "Size", "Mean score", "Below zero", "Largest core distance", "Main rival")
+
+
+def cluster_rows(result: Result, positions: Iterable[int], longest: int = LONGEST_LABEL) -> list[Row]:
+    """Position -1 is the noise."""
+    table = result.cluster_arrays
+    labels, rivals = table["label"], table["main_rival"]
+    return [
+        Row(
+            "(noise)" if position == -1 else printable(labels[position], longest),
+            f"{table['size'][position]:,}",
+            number(table["mean_score"][position], "+.3f"),
+            number(table["share_below_zero"][position], ".1%"),
+            distance(table["max_core_distance"][position]),
+            printable(labels[rivals[position]], longest) if rivals[position] >= 0 else "-",
+        )
+        for position in positions
+    ]
+
+
+def largest(result: Result, count: int) -> Array:
+    return np.argsort(-result.cluster_arrays["size"][:-1], kind="stable")[:count]
+
+
+def weakest_and_largest(result: Result, count: int) -> Array:
+    """Up to `count` clusters, weakest first. Half are the largest, since the weakest of many are often tiny."""
+    by_weakness = result.weakest(result.summary["n_clusters"])
+    chosen = np.isin(by_weakness, largest(result, count // 2))
+    chosen[np.flatnonzero(~chosen)[: count - chosen.sum()]] = True
+    return by_weakness[chosen]

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
-from disco_dist.geometry import Geometry
-from disco_dist.kernels.scoring.point_scores import Tally
+from disco_dist.metrics import METRICS, Metric
+from disco_dist.scoring.kernels.point_scores import Tally
 
 # Lower values merge neighbouring clusters, and higher ones break up a dominant one.
 INFORMATION_POWER = 0.6
@@ -18,7 +18,7 @@ STANDARD_ERRORS, LEAST_SEPARATION = 3, 0.01
 AMPLE_DIMENSIONS = 10  # in more, gaps in density are rare
 
 
-def merit(sizes: Array, mean_scores: Floats, geometry: Geometry, dimensions: int) -> float:
+def merit(sizes: Array, mean_scores: Floats, metric: Metric, dimensions: int) -> float:
     """From the size and mean DISCO score of each cluster, with noise last, and the space of the working coordinates.
 
     A point's score counts by the information in its label, so a cluster that holds nearly everything earns nearly
@@ -30,7 +30,7 @@ def merit(sizes: Array, mean_scores: Floats, geometry: Geometry, dimensions: int
     scores, mass = np.nan_to_num(mean_scores), sizes / sizes.sum()
     explained = 1 - float((mass * (1 - np.maximum(scores, 0)))[np.append(is_dust(sizes)[:-1], True)].sum())
     # On a line no path leads round a chance gap, so any number of pieces scores well, and only the excess counts.
-    chance = 1 - (1 - CHANCE_ON_A_LINE) ** geometry.power if dimensions - geometry.on_sphere <= 1 else 0
+    chance = 1 - (1 - CHANCE_ON_A_LINE) ** metric.power if dimensions - metric.on_sphere <= 1 else 0
     return float(mass * _weights(sizes) @ (scores - chance)) * explained**EXPLAINED_POWER
 
 
@@ -56,8 +56,12 @@ def against_chance(tally: Tally) -> tuple[float, bool]:
     return separation, separation > max(LEAST_SEPARATION, STANDARD_ERRORS * math.sqrt(variance))
 
 
-def next_step(dimensions: int, has_one_unit: bool, may_tune: bool = True) -> str:
-    """For a labelling that is not separated."""
+def next_step(metric: str, dimensions: int, is_standardized: bool, may_tune: bool = True) -> str:
+    """What to try for a labelling that is not separated."""
+    dimensions, has_one_unit = (
+        1 if METRICS[metric].measure else dimensions,
+        is_standardized or METRICS[metric].on_sphere,
+    )
     fewer = AMPLE_DIMENSIONS if dimensions > AMPLE_DIMENSIONS else 2
     steps = [f"fewer dimensions, with --pca {fewer} (pca={fewer})"] * (dimensions > 2)
     steps += ["--standardize, if the columns' units differ"] * (dimensions > 1 and not has_one_unit)

@@ -6,19 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.building.pieces import Piece, Pieces, routes, rows_of, sizes_by_span
+from disco_dist.dendrogram.pieces import Piece, Pieces, routes, rows_of, sizes_by_span
 from disco_dist.inputs.labels.portions import Portion
 from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.kernels.edges import look_up
 from disco_dist.kernels.grouping import group_by
-from disco_dist.kernels.scoring import point_scores
-from disco_dist.kernels.scoring.cluster_distances import Elsewhere
-from disco_dist.kernels.scoring.point_scores import Votes
-from disco_dist.kernels.tree.edges import look_up
-from disco_dist.scoring.noise_bar import Cores, sparsest_clustered
-from disco_dist.scoring.piece_scores import PieceScores, Surroundings, is_judged
-from disco_dist.scoring.surroundings import Census, Entries, Outlook, cluster_ranges, survey
-from disco_dist.storage.records import WORK, Records
-from disco_dist.storage.shuffle import Shuffle
+from disco_dist.scoring.across_pieces import Census, Entries, Outlook, cluster_ranges, survey
+from disco_dist.scoring.kernels import point_scores
+from disco_dist.scoring.kernels.cluster_distances import Elsewhere
+from disco_dist.scoring.kernels.point_scores import Votes
+from disco_dist.scoring.scores import Outside, PieceScores, is_judged, sparsest_clustered
+from disco_dist.search.interface import Cores
+from disco_dist.storage.records import WORK, Records, Shuffle
 from disco_dist.storage.tree_store import PIECES
 
 EMPTY_CLUSTERS = f"{WORK}/empty-clusters"  # all of whose rows are omitted
@@ -118,7 +117,7 @@ def survey_range(labelling: PieceScoring, number: int) -> Outlook:
     return outlook
 
 
-def score_piece(shared: tuple[PieceScoring, Array, bool], asked: tuple[int, Surroundings]) -> Spread:
+def score_piece(shared: tuple[PieceScoring, Array, bool], asked: tuple[int, Outside]) -> Spread:
     """The surroundings come without their clusters. Parts are sent only if they are to be kept."""
     (labelling, watched_rows, keeps_parts), (place, around) = shared, asked
     piece, rows, codes = labelling.load(place)

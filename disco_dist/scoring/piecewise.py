@@ -1,48 +1,99 @@
 """Score one labelling on a dendrogram in pieces. This process holds a few numbers per cluster, and none per point."""
 
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
-from disco_dist.building.pieces import Pieces, task_bytes
+from disco_dist.dendrogram.pieces import Pieces, task_bytes
+from disco_dist.errors import StoreError
+from disco_dist.execution import budget
+from disco_dist.execution.resources import holding_a_worker, measure
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
 from disco_dist.inputs.labels.portions import portions_of, where_readable
-from disco_dist.kernels.scoring.cluster_distances import Elsewhere
-from disco_dist.kernels.scoring.point_scores import Tally
-from disco_dist.once import computed_once
+from disco_dist.lazy import computed_once
+from disco_dist.options import Options, PathOption
 from disco_dist.scoring import piece_tasks
-from disco_dist.scoring.noise_bar import Cores, NoiseBar
-from disco_dist.scoring.piece_scores import Surroundings
+from disco_dist.scoring.across_pieces import Outlook
+from disco_dist.scoring.kernels.cluster_distances import Elsewhere
+from disco_dist.scoring.kernels.point_scores import Tally
 from disco_dist.scoring.piece_tasks import EMPTY_CLUSTERS, PieceScoring
-from disco_dist.scoring.room import ScoringRoom
-from disco_dist.scoring.scores import PARTS, Scored
-from disco_dist.scoring.surroundings import Outlook
-from disco_dist.storage.records import Records
+from disco_dist.scoring.scores import PARTS, Outside, Scored
+from disco_dist.search.interface import CoreCorrector, Cores
+from disco_dist.storage.groups import check_permission
+from disco_dist.storage.records import WORK, MemoryRecords, Records, StoredRecords
+from disco_dist.storage.scratch import Scratch
+from disco_dist.storage.tree_store import ROUTES
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+logger = logging.getLogger("disco_dist")
+
+MARK = f"{WORK}/mark"
+
+
+class ScoringScratch(NamedTuple):
+    """Where the tasks of one labelling leave their records, and where they run."""
+
+    records: Records
+    folder: Scratch  # they last as long as it does
+    runner: Callable[[], Runner]
+
+    def clear(self) -> None:
+        self.folder.remove()
+        if isinstance(self.records, MemoryRecords):
+            self.records.held.clear()
+
+
+def find_scratch(tree: Records, client: "Client | None", folder: PathOption, at_once: int) -> ScoringScratch:
+    """The scratch folder, or else the tree's own store if the workers share only that."""
+    scratch, on_threads = Scratch.inside(folder), partial(Runner, at_once=at_once)
+    if not isinstance(tree, StoredRecords):
+        return ScoringScratch(MemoryRecords(), scratch, on_threads)
+    if client is not None:
+        for shared in (scratch, Scratch.inside(tree.root)):
+            with suppress(StoreError):
+                check_permission(shared.root)
+                (records := StoredRecords(shared.fresh())).write(MARK, {"mark": np.ones(1)})
+                if Runner(client).all_agree(partial(_sees, tree, records)):
+                    return ScoringScratch(records, shared, partial(Runner, client))
+            shared.remove()
+        logger.warning("Scoring in this process, since the workers share no scratch folder (--scratch) with it.")
+    return ScoringScratch(StoredRecords(scratch.fresh()), scratch, on_threads)
+
+
+def _sees(tree: Records, records: Records) -> bool:
+    return tree.has(f"{ROUTES}/0") and records.has(MARK)
 
 
 class ScoredPieces(Scored):
-    """Its parts stay in the room until they are written or gathered."""
+    """Its parts stay in scratch space until they are written or gathered."""
 
     def __init__(
         self,
         tree: Records,
         pieces: Pieces,
         labels: Labels,
-        room: ScoringRoom,
-        noise_bar: NoiseBar | None,
+        scratch: ScoringScratch,
+        correct_cores: CoreCorrector | None,
         watched_rows: Array,
         keeps_parts: bool,
     ) -> None:
-        self.room, records, portions = room, room.records, portions_of(labels.codes, pieces.span_rows)
+        self.scratch, records, portions = scratch, scratch.records, portions_of(labels.codes, pieces.span_rows)
         self.labelling = PieceScoring(tree, pieces, records, len(labels.names), len(portions))
         self._places = range(len(pieces.occupied))
-        with room.runner() as runner:
+        with scratch.runner() as runner:
             where_readable(runner, "Routing labels", piece_tasks.route_codes, self.labelling, portions)
             outlook = self._survey(runner)
-            if noise_bar and outlook.size[0] and outlook.size[1:].any():
-                corrected = noise_bar.corrections(lambda count: self._sparsest_clustered(count, runner), runner)
+            if correct_cores and outlook.size[0] and outlook.size[1:].any():
+                corrected = correct_cores(lambda count: self._sparsest_clustered(count, runner), runner)
                 if len(corrected.rows):
                     self.labelling = replace(self.labelling, corrected=corrected)
                     outlook = self._survey(runner)
@@ -52,9 +103,9 @@ class ScoredPieces(Scored):
             kept = np.append(1 + np.flatnonzero(outlook.size[1:]), 0)  # with noise last
             labels = replace(labels, names=np.delete(labels.names, empty))
             super().__init__(labels, pieces.n_rows, outlook.largest_core[kept], outlook.sparsest_row[kept])
-            nothing = Surroundings(Elsewhere.nothing(0), np.empty(0), self.n_clusters, self.bar)
+            nothing = Outside(Elsewhere.nothing(0), np.empty(0), self.n_clusters, self.bar)
             asked = [
-                (place, Surroundings(*nothing[:4], *(values[piece].item() for values in outlook[3:])))
+                (place, Outside(*nothing[:4], *(values[piece].item() for values in outlook[3:])))
                 for place, piece in enumerate(pieces.occupied)
             ]
             shared = self.labelling, watched_rows, keeps_parts
@@ -114,5 +165,25 @@ class ScoredPieces(Scored):
             whole = whole or {name: np.empty(self.n_rows, parts[name].dtype) for name in PARTS}
             for name in PARTS:
                 whole[name][rows] = parts[name]
-        self.room.clear()
+        self.scratch.clear()
         return whole
+
+
+def score_pieces(
+    tree: Records,
+    pieces: Pieces,
+    labels: Labels,
+    correct_cores: CoreCorrector | None,
+    watched_rows: Array,
+    keeps_parts: bool,
+    client: "Client | None",
+    options: Options,
+) -> ScoredPieces:
+    """`watched_rows` are those whose scores the estimate of the error will ask for."""
+    at_once = budget.pieces_at_once(max(*pieces.sizes, 2 * pieces.span_rows), measure(None, options["memory_limit"]))
+    with holding_a_worker(client), ExitStack() as stack:
+        stack.callback((scratch := find_scratch(tree, client, options["scratch"], at_once)).clear)
+        scored = ScoredPieces(tree, pieces, labels, scratch, correct_cores, watched_rows, keeps_parts)
+        if keeps_parts:
+            stack.pop_all()
+    return scored

@@ -1,24 +1,90 @@
 """A scored labelling: the parts per point, the table per cluster, and the summary."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
-from disco_dist.building.pieces import Piece
-from disco_dist.inputs import Labels
-from disco_dist.kernels.scoring import point_scores
-from disco_dist.kernels.scoring.cluster_distances import Elsewhere
-from disco_dist.kernels.scoring.point_scores import Tally
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.dendrogram.pieces import Piece
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs import Labels, without_rows
+from disco_dist.kernels.codes import NOISE
+from disco_dist.lazy import computed_once
+from disco_dist.scoring.kernels import cluster_distances, point_scores
+from disco_dist.scoring.kernels.cluster_distances import Elsewhere
+from disco_dist.scoring.kernels.point_scores import Tally, Votes
 from disco_dist.scoring.merit import against_chance
-from disco_dist.scoring.piece_scores import PieceScores, Surroundings, is_judged
+from disco_dist.search.interface import CoreCorrector, Cores
 
 # With an empty array of each.
 PARTS: dict[str, Array] = {
     name: np.empty(0, np.int32 if name in ("cluster", "rival") else np.float64)
     for name in ("scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "far")
 }
+
+
+class Outside(NamedTuple):
+    """All that a piece needs to know of the whole. The defaults say that there is no other piece."""
+
+    elsewhere: Elsewhere  # per cluster that matters here, like the next
+    largest_core: Floats
+    n_clusters: int
+    bar: float  # the largest core distance of any clustered point; NaN if all is noise
+    hole_core: float = -1.0  # the largest of the clusters that have a member in the hole
+    far_above: float = np.inf  # the least `far` from the clusters' members that are neither here nor in the hole
+    noise_in_hole: bool = False
+    noise_above: float = np.inf  # the distance to the nearest other noise point
+
+
+class PieceScores:
+    """`codes` has an entry for each row of the piece, which counts among the clusters of the surroundings."""
+
+    def __init__(self, piece: Piece, codes: Indices, around: Outside) -> None:
+        self._piece, self._codes, self._around = piece, codes, around
+        tree, count = piece.dendrogram, len(around.largest_core)
+        self._members = cluster_distances.members_by_cluster(tree.order, codes, count)
+        if count:
+            self.a, offers = cluster_distances.mean_distances(tree, *self._members, around.elsewhere)
+            if around.n_clusters == 1:
+                noise = np.append(np.flatnonzero(codes == NOISE), np.full(int(around.noise_in_hole), len(codes) - 1))
+                cluster_distances.offer_nearest_noise(tree, noise, around.noise_above, offers)
+            self.b, self.rival = point_scores.nearest_other(offers, codes, tree.row_slot)
+            del offers
+        else:
+            self.a = self.b = np.full(len(codes), np.nan)
+            self.rival = np.full(len(codes), -1, np.int32)
+        self.scores = point_scores.scores(codes, self.a, self.b, piece.core, around.bar)
+        self.tally = point_scores.tally(codes, self.scores, count)
+
+    def votes(self) -> Votes:
+        return point_scores.count_votes(*self._members, self.rival)
+
+    def far(self, rows: slice = slice(None)) -> Floats:
+        judged = is_judged(self._codes[rows], self._around.bar)
+        far = np.full(len(judged), np.nan)
+        if judged.any():
+            far[judged] = self._far_per_merge[self._piece.dendrogram.row_slot[rows][judged] >> 1]
+        return far
+
+    @computed_once
+    def _far_per_merge(self) -> Floats:
+        around = self._around
+        return point_scores.far_per_merge(
+            self._piece.dendrogram, self._codes, around.largest_core, around.hole_core, around.far_above
+        )
+
+
+def sparsest_clustered(codes: Indices, core: Floats, count: int) -> Cores:
+    return Cores(rows := np.flatnonzero(codes >= 0), core[rows]).largest(count)
+
+
+def is_judged(codes: Indices, bar: float) -> Array:
+    """Which rows have `sparse` and `far`."""
+    return np.asarray((codes == NOISE) & ~np.isnan(bar))
 
 
 class Scored(ABC):
@@ -90,7 +156,7 @@ class ScoredWhole(Scored):
         self._codes, self._core = np.asarray(labels.codes), whole.core
         sparsest = point_scores.sparsest_rows(self._codes, whole.core, len(labels.names))
         super().__init__(labels, len(whole.core), np.where(sparsest >= 0, whole.core[sparsest], np.nan), sparsest)
-        alone = Surroundings(Elsewhere.nothing(self.n_clusters), self._largest_core[:-1], self.n_clusters, self.bar)
+        alone = Outside(Elsewhere.nothing(self.n_clusters), self._largest_core[:-1], self.n_clusters, self.bar)
         self._piece = PieceScores(whole, self._codes, alone)
         self.tally = self._piece.tally
 
@@ -109,6 +175,22 @@ class ScoredWhole(Scored):
 
     def spread(self, rows: Array) -> tuple[float, Floats]:
         return float(np.nanmean(np.abs(self._piece.scores))), self._piece.scores[rows]
+
+
+def score_whole(
+    whole: Piece, labels: Labels, correct_cores: CoreCorrector | None, open_runner: Callable[[], Runner]
+) -> ScoredWhole:
+    dendrogram, core = whole
+    labels = replace(labels, codes=np.asarray(labels.codes))
+    if len(dendrogram.order) < len(core):
+        labels = without_rows(labels, np.isnan(core))
+    if correct_cores and len(labels.names) and ((codes := np.asarray(labels.codes)) == NOISE).any():
+        with open_runner() as runner:
+            corrected = correct_cores(partial(sparsest_clustered, codes, core), runner)
+        if len(corrected.rows):
+            core = core.copy()
+            core[corrected.rows] = corrected.cores
+    return ScoredWhole(Piece(dendrogram, core), labels)
 
 
 def _plain(label: Any) -> int | str:

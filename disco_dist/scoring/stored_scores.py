@@ -5,25 +5,27 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from disco_dist import projection
 from disco_dist.arrays import Array
-from disco_dist.building import projection
-from disco_dist.building.built import Built
-from disco_dist.building.pieces import task_bytes
+from disco_dist.blocks import Blocks
+from disco_dist.dendrogram.pieces import task_bytes
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.scoring.piece_tasks import PieceScoring, parts_of_span
 from disco_dist.scoring.piecewise import ScoredPieces
 from disco_dist.scoring.scores import PARTS, Scored
 from disco_dist.storage.result_store import CHUNK_ROWS, PROJECTION, ArrayWriter
+from disco_dist.storage.tree_store import Manifest
 
 TITLE = "Writing scores"
+CHUNK_VALUES = 1 << 21
 
 # Returns a pair of coordinates per row, and their description.
 Projector = Callable[[], tuple[Any, Mapping[str, Any]]]
 
 
 def write_held(
-    scored: Scored, projector: Projector, write_more: Callable[[ArrayWriter], None] | None, writer: ArrayWriter
+    scored: Scored, projector: Projector, further: Mapping[str, Any], writer: ArrayWriter
 ) -> Mapping[str, Any]:
     """On this process's threads, because the scores are here. Returns the description of the map."""
     positions, description = projector()
@@ -35,8 +37,10 @@ def write_held(
     chunks = threads.slices(scored.n_rows, CHUNK_ROWS)
     with Runner() as runner:
         runner.map(TITLE, _write_chunks, (writer, arrays), runner.share_out(chunks))
-    if write_more:
-        write_more(writer)
+        for name, values in further.items():  # anything that is sliced like an array
+            rows = min(CHUNK_ROWS, max(1, CHUNK_VALUES // (first := values[:1]).size))
+            writer.create(values.shape[0], rows, {name: first})
+            runner.map(TITLE, _write_further, (writer, name, values), threads.slices(values.shape[0], rows))
     return description
 
 
@@ -45,17 +49,20 @@ def _write_chunks(shared: tuple[ArrayWriter, Callable[[slice], dict[str, Array]]
     writer.write((rows, arrays(rows)) for rows in chunks)
 
 
-def write_streamed(scored: ScoredPieces, built: Built, writer: ArrayWriter) -> Mapping[str, Any]:
+def _write_further(shared: tuple[ArrayWriter, str, Any], rows: slice) -> None:
+    writer, name, values = shared
+    writer.write([(rows, {name: values[rows]})])
+
+
+def write_streamed(scored: ScoredPieces, blocks: Blocks, manifest: Manifest, writer: ArrayWriter) -> Mapping[str, Any]:
     """By tasks, unless only this process can see the result's place."""
     labelling, pieces = scored.labelling, scored.labelling.pieces
     writer.create(pieces.n_rows, min(CHUNK_ROWS, pieces.span_rows), PARTS | {PROJECTION: projection.NOWHERE})
-    with scored.room.runner() as runner:
-        if description := built.manifest.map:
+    with scored.scratch.runner() as runner:
+        if description := manifest.map:
             positions: Callable[[int], Array] = partial(projection.stored_span, labelling.tree)
         else:
-            positions, description = projection.spread(
-                built.blocks, pieces, labelling.records, built.manifest.columns, runner
-            )
+            positions, description = projection.spread(blocks, pieces, labelling.records, manifest.columns, runner)
         with nullcontext(runner) if runner.all_agree(writer.is_current) else Runner(at_once=1) as writing:
             writing.map(
                 TITLE,

@@ -1,4 +1,4 @@
-"""Files that a reader sees either as they were or complete."""
+"""Output files, which replace nothing unasked, and which a reader sees either as they were or complete."""
 
 import os
 import tempfile
@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from disco_dist.errors import InputError
 from disco_dist.storage import nfs
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import check_held
 
 DRAFT_PREFIX = ".disco-dist-draft-"
+
+FilePath = str | os.PathLike[str]
 
 
 def draft_name() -> str:
@@ -59,3 +62,20 @@ def _drafting(path: str, durable: bool) -> Iterator[IO[bytes]]:
         with suppress(OSError):  # it must not hide the first error
             os.unlink(draft)
         raise
+
+
+def checked_target(path: FilePath, store: Location | None, overwrite: bool, own_start: bytes | None = None) -> Location:
+    """A file that begins with `own_start` is an earlier output, which needs no permission to be replaced."""
+    target = Location.of(path)
+    if store is not None and store.holds(target):
+        raise InputError(f"{target} is inside the result store; write it somewhere else.")
+    if not target.exists():
+        return target
+    found = target.fs.info(target.path)
+    if found["type"] != "file":
+        raise InputError(f"{target} is not a regular file; it was left as it is.")
+    if overwrite or not found["size"]:
+        return target
+    if own_start is None or target.fs.head(target.path, len(own_start)) != own_start:
+        raise InputError(f"{target} exists; choose another name, or replace it with overwrite=True (--overwrite).")
+    return target

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from disco_dist.errors import StoreError
-from disco_dist.execution import watch
+from disco_dist.execution import runner
 from disco_dist.storage import lease, nfs
 from disco_dist.storage.lease import Lease
 from disco_dist.storage.location import Location
@@ -55,7 +55,7 @@ def _holding(held: Lease, wait: bool) -> Iterator[None]:
         _held.append(held)
         stack.callback(_held.remove, held)
         stack.enter_context(_heartbeat(held))
-        stack.enter_context(watch.requiring(held.confirm))
+        stack.enter_context(runner.requiring(held.confirm))
         try:
             yield
         except Exception:

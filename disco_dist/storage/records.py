@@ -1,7 +1,7 @@
 """Named bundles of arrays, through which the stages meet. A record is either whole or absent."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -15,11 +15,11 @@ from disco_dist.kernels import threads
 from disco_dist.lazy import zarr
 from disco_dist.storage import nfs, raw_arrays
 from disco_dist.storage.atomic import replace_bytes
-from disco_dist.storage.cleanup import discard_or_warn
 from disco_dist.storage.groups import METADATA, write_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import check_held
 from disco_dist.storage.raw_arrays import Spec
+from disco_dist.storage.scratch import discard_or_warn
 
 WORK = "work"  # checkpoints, which end with the build
 CHECKPOINT = ".arrays"
@@ -231,3 +231,24 @@ def _array_metadata(path: str, array: Array) -> bytes:
     place = zarr.storage.StorePath(zarr.storage.MemoryStore(files), path)
     zarr.create_array(place, shape=array.shape, dtype=array.dtype, chunks=chunks, compressors=None, zarr_format=3)
     return bytes(files[f"{path}/{METADATA}"].to_bytes())
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    records: Records
+    folder: str
+    fields: tuple[str, ...]
+    n_senders: int
+
+    def send(self, sender: int, arrays: Sequence[Array], sizes: Array | Sequence[Array]) -> None:
+        """The arrays are sorted by receiver. `sizes` has each receiver's rows: of them all, or for each array."""
+        per_field = np.broadcast_to(sizes, (len(arrays), np.shape(sizes)[-1]))
+        self.records.write_parts(f"{self.folder}/{sender}", dict(zip(self.fields, arrays, strict=True)), per_field)
+
+    def parcels(self, receiver: int) -> Iterator[tuple[Array, ...]]:
+        """What each sender has for this receiver. Do not write to the arrays."""
+        for sender in range(self.n_senders):
+            yield self.records.read_part(f"{self.folder}/{sender}", receiver, *self.fields)
+
+    def receive(self, receiver: int) -> list[Array]:
+        return [np.concatenate(field) for field in zip(*self.parcels(receiver), strict=True)]

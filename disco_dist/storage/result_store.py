@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from disco_dist.arrays import Array
-from disco_dist.errors import DamagedError, StoreError
+from disco_dist.errors import DamagedError, InputError, StoreError
 from disco_dist.kernels import threads
 from disco_dist.lazy import zarr
 from disco_dist.storage.groups import (
     KIND,
     METADATA,
+    check_permission,
     copy,
     is_barely_begun,
     own_attributes,
@@ -39,6 +41,8 @@ ALWAYS = {"scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "fa
 EVERY_CHUNK: Any = {"write_empty_chunks": True}  # so that an absent one is known to be lost
 
 Columns = Mapping[str, Array]
+
+FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".npz", ".json", ".html")
 
 
 def check_writable(location: Location) -> None:
@@ -183,3 +187,28 @@ def open_verified(location: Location) -> StoredResult:
     if _count_chunks(location, attributes.get("members", [])) != attributes.get("n_files"):
         raise DamagedError(f"{location} is damaged: some of its chunks are missing.")
     return StoredResult(location, attributes)
+
+
+def check_out(out: str | os.PathLike[str] | Location, *inputs: Any) -> None:
+    """Refuse an output that would replace anything but an earlier result, or that holds one of the inputs."""
+    location = Location.of(out)
+    if location.url.lower().endswith(FILE_SUFFIXES) and not location.exists():
+        raise InputError(
+            f"{location} is named like a file, but a result is a Zarr folder; name it like scores.zarr. "
+            "The commands 'export' and 'report' make files from it."
+        )
+    for given in inputs:
+        if isinstance(given, str | os.PathLike | Location) and location.holds(Location.of(given)):
+            raise InputError(f"{location} holds an input of this run; write the result somewhere else.")
+    check_writable(location)
+    check_permission(location)
+
+
+def check_stores(stores: Iterable[str | os.PathLike[str] | Location | None], *inputs: Any) -> None:
+    """Like `check_out`, for the several results of one run."""
+    locations = [Location.of(store) for store in stores if store is not None]
+    for one, other in permutations(locations, 2):
+        if one.holds(other):
+            raise InputError(f"{one} would hold two results or models; give each a place of its own.")
+    for location in locations:
+        check_out(location, *inputs)

@@ -1,18 +1,70 @@
-"""A temporary folder that is only created if something needs it, and is removed with its owner."""
+"""Temporary folders, and removing them in a way that can neither fail a run nor hide its error."""
 
 import atexit
+import gc
+import logging
 import os
+import sys
 import tempfile
 import threading
+import time
+import traceback
 import uuid
 import weakref
 from collections.abc import Callable
+from typing import Self
 
-from disco_dist.storage.cleanup import discard, discard_or_warn
+from disco_dist.errors import RunError
+from disco_dist.storage import nfs
+from disco_dist.storage.groups import remove
 from disco_dist.storage.location import Location
+from disco_dist.storage.lock import check_held
+
+PAUSES = (0.0, 0.1, 0.4)
+
+logger = logging.getLogger(__name__)
+
+
+def discard(folder: Location) -> bool:
+    """Whether the folder is gone, or another run's by now."""
+    try:
+        check_held(folder)
+    except RunError:
+        return True
+    for seconds in PAUSES:
+        if _removed(folder):
+            return True
+        _unmap()
+        time.sleep(seconds)
+    return _removed(folder)
+
+
+def discard_or_warn(folder: Location) -> None:
+    if not discard(folder):
+        logger.warning("Could not remove %s, which is no longer needed; delete it once this run has ended.", folder)
+
+
+def _removed(folder: Location) -> bool:
+    try:
+        nfs.refresh(folder)  # it may seem absent here
+        remove(folder)
+    except Exception:  # each store's client has its own errors
+        return False
+    return True
+
+
+def _unmap() -> None:
+    """NFS and Windows keep a file while it is mapped, and the frames of an error on its way up hold mapped arrays."""
+    error = sys.exception()
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+    gc.collect()
 
 
 class Scratch:
+    """A temporary folder, which is created on first use and removed with its owner or its `with` block."""
+
     def __init__(self, root: Location, remove: Callable[[Location], None] = discard_or_warn) -> None:
         self.root, self._remove = root, remove
         self._cleanup: weakref.finalize[..., Scratch] | None = None
@@ -33,6 +85,12 @@ class Scratch:
     def remove(self) -> None:
         if self._cleanup is not None:
             self._cleanup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.remove()
 
 
 def _discard_now_or_at_exit(folder: Location) -> None:

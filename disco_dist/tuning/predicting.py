@@ -1,26 +1,21 @@
-"""`predict`: the labels of new points under a clustering that `tune` found."""
+"""`predict`, and the store that it reads: the winner's result, with all that it takes to label new points."""
 
-from collections.abc import Generator, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
-from disco_dist.building.searching_again import MemoryOptions
-from disco_dist.clustering.prediction import Model, Prediction
-from disco_dist.execution.resources import ClientOption
-from disco_dist.options import TableOptions, with_defaults
+from disco_dist.clustering.prediction import NO_PREDICTION, Model, Prediction, Reach, core_limits
+from disco_dist.errors import StoreError
+from disco_dist.options import PredictOptions, Settings, takes_options, with_defaults
+from disco_dist.space.space import Space
+from disco_dist.sparse_rows import SparseRows
+from disco_dist.storage import result_store
 from disco_dist.storage.location import Location
+from disco_dist.storage.result_store import MODEL, MODEL_POINTS
 from disco_dist.tree import Path
-from disco_dist.tuning.stored_model import read_model
 
 
-class PredictOptions(TableOptions, MemoryOptions, total=False):
-    """The options of `build_tree` that say how rows are read, and where the work is done."""
-
-    exclude_columns: Sequence[str] | None
-    client: ClientOption
-
-
+@takes_options
 def predict(store: Path, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]) -> Prediction:
     """Label new points from the store that `tune(model=...)` wrote.
 
@@ -34,9 +29,6 @@ def predict(store: Path, X: Any, *, allow_noise: bool = True, **options: Unpack[
         A table's columns are found by name. The stored `standardize` and `pca` are applied.
     allow_noise : bool, default True
         If False, every point goes to the cluster of its nearest clustered point.
-    **options
-        `columns`, `exclude_columns`, `encoding`, `file_order`, `allow_missing_chunks`, `block_size`,
-        `memory_limit`, `scratch` and `client`, as for `build_tree`.
 
     Returns
     -------
@@ -46,13 +38,36 @@ def predict(store: Path, X: Any, *, allow_noise: bool = True, **options: Unpack[
     return predict_all(read_model(Location.of(store)), X, allow_noise, options)
 
 
-def predict_in_parts(
-    model: Model, X: Any, allow_noise: bool, options: PredictOptions
-) -> Generator[Prediction, None, None]:
-    if unknown := options.keys() - PredictOptions.__optional_keys__:
-        raise TypeError(f"predict() got an unexpected keyword argument {min(unknown)!r}")
-    return model.predict(X, allow_noise, with_defaults(options))
-
-
 def predict_all(model: Model, X: Any, allow_noise: bool, options: PredictOptions) -> Prediction:
-    return Prediction(*map(np.concatenate, zip(*predict_in_parts(model, X, allow_noise, options), strict=True)))
+    return Prediction(*map(np.concatenate, zip(*model.predict(X, allow_noise, with_defaults(options)), strict=True)))
+
+
+def stored_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """The arrays, tables and attributes that a model adds to its result."""
+    fields, arrays = (
+        {"labels": model.labels, **model.reach._asdict(), **model.space.arrays()},
+        {MODEL_POINTS: model.points},
+    )
+    if isinstance(model.points[:1], SparseRows):
+        fields, arrays = fields | model.points[:].fields(), {}
+    return arrays, {MODEL: {name: values.ravel() for name, values in fields.items()}}, {MODEL: model.space.attributes()}
+
+
+def read_model(location: Location) -> Model:
+    stored = result_store.open_verified(location)
+    if MODEL not in stored.attributes:
+        cause = "holds the results of tune, without the points" if "tuning" in stored.attributes else "is not from tune"
+        raise StoreError(f"{location} {cause}; to label new points, run tune with --model (model=).")
+    summary, table = stored.attributes["summary"], stored.table(MODEL)
+    settings = Settings.of(stored.attributes["settings"])
+    space = Space.load(settings, summary["n_columns"], summary | stored.attributes[MODEL], table.__getitem__)
+    if not space.metric.keeps_points:
+        raise StoreError(NO_PREDICTION)
+    if MODEL_POINTS in stored.attributes["members"]:
+        points = stored.column(MODEL_POINTS)
+    else:
+        points = space.metric.points_from([table[name] for name in space.metric.fields], space.dimensions)
+    if "limit" not in table:  # release 0.2 kept each cluster's largest height. Core distances are near the heights.
+        from_cores = core_limits(stored.column("labels")[:], stored.column("core_distance")[:])
+        table["limit"] = from_cores if settings.min_points > 1 else table["largest"]
+    return Model(space, settings.min_points, points, table["labels"], Reach(table["typical"], table["limit"]))

@@ -10,24 +10,18 @@ import numpy as np
 import xxhash
 
 from disco_dist.arrays import Array, Indices
+from disco_dist.clustering.clusterer import Candidate
 from disco_dist.clustering.density_sample import DensitySample
+from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.inputs import Labels
 from disco_dist.scoring.merit import merit
 from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
-from disco_dist.tuning import agreement
-from disco_dist.tuning.request import ALGORITHMS, Limits
+from disco_dist.tuning.request import is_within_limits
 from disco_dist.tuning.support import Support, chance_prominence, sure_peaks, weigh
 
-
-@dataclass(frozen=True)
-class Candidate:
-    algorithm: str
-    parameters: Mapping[str, Any]  # the keyword arguments of that algorithm's function
-    parameter: str  # the one that varies along the series
-    series: str = ""
-    sse: float = np.nan
-    last_level: tuple[int, float] | None = None  # MDCUT's k and eps
+SKETCH_ROWS = 2000
+SIMILAR = 0.9
 
 
 @dataclass(frozen=True)
@@ -56,7 +50,7 @@ class Entry:
     def standing(self) -> tuple[Any, ...]:
         """Lower is better. Ties go by a fixed order, so that the threads' timing cannot pick the winner."""
         candidate, evaluation = self.candidate, self.evaluation
-        order = ALGORITHMS.index(candidate.algorithm), candidate.series, candidate.parameters[candidate.parameter]
+        order = list(CLUSTERERS).index(candidate.algorithm), candidate.series, candidate.parameters[candidate.parameter]
         worth = -evaluation.support.value, -evaluation.merit, -evaluation.disco
         return not evaluation.eligible, not evaluation.n_clusters, *worth, evaluation.min_points, *order
 
@@ -64,8 +58,8 @@ class Entry:
 class CandidateRanking:
     """Safe to enter from several threads."""
 
-    def __init__(self, sample: DensitySample, n_rows: int, limits: Limits) -> None:
-        self._sample, self._limits, self._sketched = sample, limits, agreement.sketched_rows(n_rows)
+    def __init__(self, sample: DensitySample, n_rows: int, request: Mapping[str, Any]) -> None:
+        self._sample, self._request, self._sketched = sample, request, sketched_rows(n_rows)
         self.chance_prominence, self._peaks = chance_prominence(sample), sure_peaks(sample)
         self._lock = threading.Lock()
         self._evaluations: dict[tuple[int, int], Evaluation] = {}
@@ -95,13 +89,13 @@ class CandidateRanking:
             digest,
             tree.settings.min_points,
             summary["score"],
-            merit(sizes, scores, blocks.geometry, blocks.dimensions),
+            merit(sizes, scores, blocks.metric, blocks.dimensions),
             summary["separation"],
             weigh(tree, self._sample, self._peaks, labels, sizes, scores),
             summary["n_clusters"],
             summary["noise_share"],
             summary["largest_cluster_share"],
-            self._limits.allow(summary["n_clusters"], summary["noise_share"]),
+            is_within_limits(self._request, summary["n_clusters"], summary["noise_share"]),
             labels[self._sketched],
         )
 
@@ -134,6 +128,46 @@ def as_table(ranking: list[Entry]) -> dict[str, Array]:
         "sse": np.array([candidate.sse for candidate in candidates]),
         "eligible": np.array([each.eligible for each in evaluations]),
         "same_as": np.array([first_rank[each.digest] for each in evaluations], np.int64),
-        "similar_to": np.array(agreement.similar_ranks([each.sketch for each in evaluations]), np.int64),
+        "similar_to": np.array(similar_ranks([each.sketch for each in evaluations]), np.int64),
         "parameters": np.array([json.dumps(candidate.parameters) for candidate in candidates], text),
     }
+
+
+def sketched_rows(n_rows: int) -> Array:
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, SKETCH_ROWS), replace=False)
+
+
+def agreement(these: Indices, those: Indices) -> float:
+    """The adjusted Rand index. scikit-learn's checks take far longer than this, and thousands are compared."""
+    one, other, both = (_pairs(labels) for labels in (these, those, (these.astype(np.int64) << 32) + those))
+    expected = one * other / max(1, len(these) * (len(these) - 1) // 2)
+    return 1.0 if one == other == both else (both - expected) / ((one + other) / 2 - expected)
+
+
+def _pairs(labels: Array) -> int:
+    sizes = np.unique(labels, return_counts=True)[1]
+    return int(sizes @ (sizes - 1)) // 2
+
+
+def similar_ranks(best_first: Sequence[Indices]) -> list[int]:
+    """Per sketch, the best rank that it is a mere variant of, or else its own. Ranks count from 1."""
+    leaders: dict[int, Indices] = {}
+    ranks = []
+    for rank, sketch in enumerate(best_first, 1):
+        ranks.append(next((first for first, other in leaders.items() if agreement(sketch, other) >= SIMILAR), rank))
+        leaders.setdefault(ranks[-1], sketch)
+    return ranks
+
+
+def nearest_sklearn_call(ranking: list[Entry], tree: Tree) -> str:
+    """The call for the winner, or where scikit-learn lacks its algorithm for the most similar candidate that it has."""
+    chosen, settings, reduction = ranking[0], tree.settings, tree.space.reduction
+    others = [entry for entry in ranking if CLUSTERERS[entry.candidate.algorithm].is_in_sklearn]
+    if others and chosen is not others[0] and not chosen.candidate.keeps_own_call:
+        chosen = max(others, key=lambda entry: agreement(ranking[0].evaluation.sketch, entry.evaluation.sketch))
+    points = "StandardScaler().fit_transform(X)" if settings.standardize else "X"
+    if settings.pca and reduction is not None:
+        reducer = f"PCA({settings.pca}, svd_solver='full')" if reduction.mean.any() else f"TruncatedSVD({settings.pca})"
+        points = f"{reducer}.fit_transform({points})"
+    call = CLUSTERERS[chosen.candidate.algorithm].sklearn_call
+    return call(chosen.candidate, chosen.evaluation.min_points, tree.metric, points)

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.clustering.density_peaks import basins
 from disco_dist.clustering.density_sample import LINKS, Density, DensitySample
-from disco_dist.kernels.clustering import climbing
+from disco_dist.clustering.kernels import climbing
 from disco_dist.kernels.codes import NOISE
 from disco_dist.scoring.merit import information, is_dust
 from disco_dist.tree import Tree
@@ -88,7 +88,7 @@ def _by_scores(tree: Tree, labels: Indices, sizes: Array, scores: Floats, dimens
     counts = np.full(len(scores), float(tree.settings.min_points))
     if len(heaped := labels[tree.core_distances == 0]):
         counts *= 1 - np.bincount(heaped % len(sizes), minlength=len(sizes)) / sizes.clip(1)
-    log_ratio = -np.log1p(-scores.clip(0, 1 - 1e-9)) / tree.blocks.geometry.power
+    log_ratio = -np.log1p(-scores.clip(0, 1 - 1e-9)) / tree.metric.power
     return np.asarray(dimension * log_ratio * np.sqrt(counts))
 
 

@@ -1,38 +1,47 @@
 """`tune`: from points or a tree to the best clustering and the table of all candidates."""
 
 import logging
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from disco_dist.api import build
 from disco_dist.arrays import Indices
-from disco_dist.building import budget
-from disco_dist.building.prepare import Input, check_coordinates
-from disco_dist.building.searching_again import MemoryOptions, memory_options
+from disco_dist.clustering.clusterer import Sweep
+from disco_dist.clustering.density_sample import DensitySample
+from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.clustering.prediction import NO_PREDICTION, Model, Prediction
 from disco_dist.errors import InputError
+from disco_dist.execution import budget
 from disco_dist.execution.resources import measure
-from disco_dist.options import TreeOptions, takes_options, with_defaults
+from disco_dist.execution.runner import Runner
+from disco_dist.metrics import METRICS
+from disco_dist.options import (
+    OPTIONS,
+    MemoryOptions,
+    PredictOptions,
+    takes_options,
+    with_defaults,
+)
+from disco_dist.reading import Input
 from disco_dist.report.text import advice
 from disco_dist.result import Result
 from disco_dist.storage.location import Location
-from disco_dist.storage.result_place import check_stores
+from disco_dist.storage.result_store import check_stores
 from disco_dist.tree import Path, Tree
-from disco_dist.tuning import stored_model
-from disco_dist.tuning.predicting import PredictOptions, predict_all
-from disco_dist.tuning.ranking import Entry, as_table, evaluate
-from disco_dist.tuning.request import Request, make_request, min_points_grid
-from disco_dist.tuning.sklearn_call import nearest_sklearn_call
-from disco_dist.tuning.sweep import sweep
+from disco_dist.tuning.predicting import predict_all, read_model, stored_parts
+from disco_dist.tuning.ranking import CandidateRanking, Entry, as_table, evaluate, nearest_sklearn_call
+from disco_dist.tuning.request import LIMITS, TUNE_OPTIONS, checked_request
 
 if TYPE_CHECKING:
     import pandas as pd
 
+MOST_VALUES_COPIED = 1 << 25
+MIN_POINTS = replace(OPTIONS["min_points"], default=None, grid="5,15,50")
 NO_STRUCTURE = "No structure: the best candidate's clusters are no better separated than chance can make them."
 
 logger = logging.getLogger("disco_dist")
@@ -61,10 +70,12 @@ class Tuning:
     model: Model = field(repr=False)
     _tree: Tree | None = field(repr=False)  # for as long as the model reads it
 
+    @takes_options
     def predict(self, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]) -> Indices:
         """The labels of new points, with -1 for noise. The arguments are those of `disco_dist.predict`."""
         return self.predict_with_strengths(X, allow_noise=allow_noise, **options).labels
 
+    @takes_options
     def predict_with_strengths(
         self, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]
     ) -> Prediction:
@@ -111,27 +122,13 @@ def as_call(algorithm: str, parameters: Mapping[str, Any]) -> str:
     return f"{algorithm}({', '.join(f'{name}={value!r}' for name, value in parameters.items())})"
 
 
-@takes_options
 def tune(
     X: Any,
     min_points: int | Iterable[int] | None = None,
     *,
-    algorithms: str | Iterable[str] | None = None,
-    eps: float | Iterable[float] | None = None,
-    min_cluster_size: int | Iterable[int] | None = None,
-    selection: str | Iterable[str] | None = None,
-    k_range: tuple[int, int] | Sequence[tuple[int, int]] | None = None,
-    steepness: float | Iterable[float] | None = None,
-    kmeans_clusters: int | Iterable[int] | None = None,
-    peak_k: int | Iterable[int] | None = None,
-    prominence: float | Iterable[float] | None = None,
-    min_clusters: int | None = None,
-    max_clusters: int | None = None,
-    max_noise: float | None = None,
     out: Path | None = None,
-    model: Path | None = None,
     label_column: str | Sequence[str] | None = None,
-    **options: Unpack[TreeOptions],
+    **options: Any,
 ) -> Tuning:
     """Try five algorithms over ranges of their parameters, and return the best clustering.
 
@@ -142,29 +139,14 @@ def tune(
     ----------
     X : Tree, or points as for `build_tree`
     min_points : int or several, optional
-        That of the tree, or 5. It serves DISCO, DBSCAN and HDBSCAN alike. Several share one neighbour search.
-    algorithms : optional
-        Some of "dbscan", "hdbscan", "mdcut", "kmeans" and "density_peaks". By default, all.
-    eps : optional
-        DBSCAN's grid. Each grid is one value or several, and by default follows from the data.
-    min_cluster_size, selection : optional
-        HDBSCAN's grids.
-    k_range, steepness : optional
-        MDCUT's grids.
-    kmeans_clusters : optional
-        The grid of k-means.
-    peak_k, prominence : optional
-        The grids of density peaks.
-    min_clusters, max_clusters, max_noise : optional
-        Limits on the winner's number of clusters and its share of noise, from 0 to 1.
+        That of the tree, or 5. It serves DISCO, DBSCAN and HDBSCAN alike. Several get a tree each.
     out : path or URL, optional
         A Zarr group for the winner's labels and scores, and the table of candidates.
-    model : path or URL, optional
-        A Zarr group for the same and for what `predict` needs, the points included.
     label_column : optional
         Columns of a table to leave out. Their labels are never read.
     **options
-        Those of `build_tree`. `random_state` also seeds k-means and the samples. With a tree, only it, `block_size`,
+        The grids and limits below, and those of `build_tree`. A grid that is not given follows from the data.
+        `random_state` also seeds k-means and the samples. With a tree, only it, `block_size`,
         `memory_limit` and `scratch` apply.
 
     Raises
@@ -179,110 +161,87 @@ def tune(
     >>> tune(points).result.summary["n_clusters"]
     2
     """
-    request = make_request(
-        options.get("random_state", 0),
-        algorithms=algorithms,
-        eps=eps,
-        min_cluster_size=min_cluster_size,
-        selection=selection,
-        k_range=k_range,
-        steepness=steepness,
-        kmeans_clusters=kmeans_clusters,
-        peak_k=peak_k,
-        prominence=prominence,
-        min_clusters=min_clusters,
-        max_clusters=max_clusters,
-        max_noise=max_noise,
-    )
-    memory = memory_options(options)
-    check_stores([out, model], X, options.get("store"))
-    if model is not None and (X.settings.metric if isinstance(X, Tree) else options.get("metric")) == "precomputed":
-        raise InputError(NO_PREDICTION)
-    *fewer, most = min_points_grid(min_points) or [X.settings.min_points if isinstance(X, Tree) else 5]
-    if fewer and (isinstance(X, Tree) or options.get("store") is not None):
+    request, tree_options = checked_request(options), {name: options[name] for name in options.keys() - TUNE_OPTIONS}
+    request |= with_defaults(tree_options)
+    check_stores([out, request["model"]], X, request["store"])
+    counts = MIN_POINTS.checked("min_points", min_points) or [X.settings.min_points if isinstance(X, Tree) else 5]
+    if len(counts) > 1 and (isinstance(X, Tree) or request["store"] is not None):
         raise InputError("a built or stored tree has one min_points; to try several, pass the points and no store.")
-    if isinstance(X, Tree):
-        asked = {"min_points": most, "label_column": label_column, **options}
-        X.check_options(asked, "random_state", *MemoryOptions.__annotations__)
-        if request.needs_coordinates:
-            check_coordinates(request.needs_coordinates, X.blocks.geometry, X.blocks.is_sparse)
-        return _tune_tree(X, request, memory, out, model)
-    given = Input(
-        X, label_column, needs_whole=True, needs_coordinates=request.needs_coordinates, fewer_min_points=tuple(fewer)
-    )
+    metric = X.metric if isinstance(X, Tree) else METRICS[request["metric"]]()
+    if request["model"] is not None and not metric.keeps_points:
+        raise InputError(NO_PREDICTION)
     with ExitStack() as stack:
-        tree = stack.enter_context(build(given, with_defaults(options, min_points=most)))
-        tuning = _tune_tree(tree, request, memory, out, model)
+        if isinstance(X, Tree):
+            asked = {"min_points": counts[0], "label_column": label_column, **tree_options}
+            X.check_options(asked, "random_state", *MemoryOptions.__annotations__)
+            if request["needs_coordinates"]:
+                metric.check_coordinates(request["needs_coordinates"])
+            budget.check_whole(X.shape[0], measure(None, request["memory_limit"]), budget.tuning_bytes_per_row(1))
+            trees = [X]
+        else:
+            held = budget.tuning_bytes_per_row(len(counts))
+            given = Input(X, label_column, held_per_row=held, needs_coordinates=request["needs_coordinates"])
+            trees = [
+                stack.enter_context(build(given, with_defaults(tree_options, min_points=count))) for count in counts
+            ]
+        for tree in trees:
+            tree.gather(request["memory_limit"])
+        each = budget.CLUSTERER_BYTES_PER_ROW
+        with trees[0].side_by_side(
+            request["memory_limit"], budget.tuning_bytes_per_row(len(trees)) - each, each
+        ) as allowed:
+            tuning = _choose(trees, _sweep(trees, request, *allowed), request, out)
         if tuning._tree is not None:
             stack.pop_all()
         return tuning
 
 
-def _tune_tree(
-    widest: Tree, request: Request, memory: MemoryOptions, out: Path | None, model_store: Path | None
-) -> Tuning:
-    rows, resources = widest.shape[0], measure(widest.runner().client, memory.get("memory_limit"))
-    budget.check_whole(rows, resources, held := budget.tuning_bytes_per_row(1 + len(widest.narrower())))
-    each = budget.CLUSTERER_BYTES_PER_ROW
-    with budget.side_by_side(rows, resources, held - each, each) as allowed:
-        return _choose(widest, request, memory, out, model_store, *allowed)
+tune = takes_options(tune, **TUNE_OPTIONS)
 
 
-def _choose(
-    widest: Tree,
-    request: Request,
-    memory: MemoryOptions,
-    out: Path | None,
-    model_store: Path | None,
-    at_once: int,
-    cache_bytes: int,
-) -> Tuning:
+def _sweep(trees: list[Tree], request: Mapping[str, Any], runner: Runner, at_once: int) -> CandidateRanking:
+    sample = DensitySample(trees[0], request["random_state"], request["peak_k"] or ())
+    ranking = CandidateRanking(sample, trees[0].shape[0], request)
+    sweep = Sweep(trees, ranking.enter, runner, at_once, sample, request)
+    for name, clusterer in CLUSTERERS.items():
+        if name in request["algorithms"] and not (clusterer.needs_coordinates and trees[0].metric.measure):
+            clusterer.sweep(sweep)
+    return ranking
+
+
+def _choose(trees: list[Tree], scored: CandidateRanking, request: Mapping[str, Any], out: Path | None) -> Tuning:
+    """Score the leader in full, and store it."""
     import pandas as pd
 
-    if (most := max(request.kmeans_clusters, default=0)) > (n_points := widest.blocks.n_points):
-        raise InputError(f"kmeans_clusters goes up to {most:,}, but there are only {n_points:,} points.")
-    widest.gather(memory.get("memory_limit"))
-    trees = {tree.settings.min_points: tree for tree in (*widest.narrower(), widest)}
-    scored = sweep(list(trees.values()), request, memory, at_once, cache_bytes)
     ranking, labels = scored.best_first(), scored.leading_labels
     if not ranking[0].evaluation.eligible:
         raise InputError(_none_within_limits(ranking))
-    tree = trees[ranking[0].evaluation.min_points]
+    tree = next(tree for tree in trees if tree.settings.min_points == ranking[0].evaluation.min_points)
     winner, table, model = evaluate(tree, labels), as_table(ranking), Model.of(tree, labels)
     summary = _summary(tree, request, ranking, winner.summary()["separated"], scored.chance_prominence)
-    if is_copied := model.is_worth_copying:
-        model = model.in_memory()
-    arrays, tables, attributes = {"labels": labels}, {"candidates": table}, {"tuning": summary}
-    result = tree.result(
-        winner, out, write_more=partial(stored_model.write_arrays, arrays), tables=tables, attributes=attributes
-    )
-    if model_store is not None:
-        tree.result(
-            winner,
-            model_store,
-            write_more=partial(stored_model.write_arrays, arrays | stored_model.arrays(model)),
-            tables=tables | stored_model.tables(model),
-            attributes=attributes | stored_model.attributes(model),
-        )
+    parts = {"labels": labels}, {"candidates": table}, {"tuning": summary}
+    result = tree.result(winner, out, *parts)
     if not summary["has_structure"]:
         logger.warning(no_structure(result))
-    if tree is not widest and out is None:
-        tree.close()  # its result's map is made while the points are there
-    if not is_copied and model_store is not None:
-        model = stored_model.read_model(Location.of(model_store))
-    needed = widest if not is_copied and model_store is None else None
+    if request["model"] is not None:
+        tree.result(winner, request["model"], *map(operator.or_, parts, stored_parts(model)))
+    if tree.blocks.n_points * tree.blocks.row_values <= MOST_VALUES_COPIED or not tree.metric.keeps_points:
+        model = model.in_memory()  # so that the tree can go
+    elif request["model"] is not None:
+        model = read_model(Location.of(request["model"]))
     frame = pd.DataFrame({name: column.tolist() for name, column in table.items()})
     # A copy, since a result in memory goes on reading the labels that it scored.
-    return Tuning(labels.copy(), frame, result, summary, model, needed)
+    return Tuning(labels.copy(), frame, result, summary, model, tree if model.points is tree.blocks else None)
 
 
 def no_structure(result: Result) -> str:
     return " ".join(filter(None, [NO_STRUCTURE, advice(result.summary, result.settings["metric"], may_tune=False)]))
 
 
-def _summary(tree: Tree, request: Request, ranking: list[Entry], is_separated: bool, chance: float) -> dict[str, Any]:
+def _summary(
+    tree: Tree, request: Mapping[str, Any], ranking: list[Entry], is_separated: bool, chance: float
+) -> dict[str, Any]:
     candidate, evaluation = ranking[0].candidate, ranking[0].evaluation
-    reduction = tree.space.reduction
     # Among heaps of equal points all core distances are 0, and only the valleys tell a dense place from a sparse one.
     is_separated |= bool(np.mean(tree.core_distances == 0) > 0.5)
     return {
@@ -295,11 +254,9 @@ def _summary(tree: Tree, request: Request, ranking: list[Entry], is_separated: b
         "merit": evaluation.merit,
         "separation": evaluation.separation,
         "has_structure": is_separated and evaluation.support.significance > chance,
-        "sklearn_call": nearest_sklearn_call(
-            ranking, tree.settings, reduction is not None and not reduction.mean.any()
-        ),
+        "sklearn_call": nearest_sklearn_call(ranking, tree),
         "n_candidates": len(ranking),
-        "limits": asdict(request.limits),
+        "limits": {name: request[name] for name in LIMITS},
     }
 
 

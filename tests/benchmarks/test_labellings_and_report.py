@@ -1,7 +1,8 @@
 import json
 
 from benchmarks import labellings, report
-from disco_dist import compare, disco_score
+from disco_dist import compare
+from disco_dist.api import disco_score
 
 
 def test_the_labellings_benchmark_runs(capsys, monkeypatch):

@@ -7,9 +7,12 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import TruncatedSVD
 from sklearn.metrics import adjusted_rand_score
 
-from disco_dist import assign_noise, build_tree, compare, disco_samples, open_tree, predict, tune, write_report
-from disco_dist.kernels.cells import descent
-from disco_dist.kernels.tiles import tile_block
+from disco_dist import compare, predict, tune
+from disco_dist.api import build_tree, disco_samples, open_tree
+from disco_dist.clustering.prediction import assign_noise
+from disco_dist.report.page import write_report
+from disco_dist.search.all_pairs.kernels import tiles
+from disco_dist.search.approximate.kernels import descent
 from disco_dist.verification import verify
 from disco_dist.workloads import blobs
 from tests import oracle
@@ -39,7 +42,7 @@ def assert_oracle(found, *arguments, **options):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
 @pytest.mark.parametrize("min_points", [1, 5, 40])
 def test_sparse_rows_match_the_oracle(metric, min_points, monkeypatch):
-    monkeypatch.setattr(tile_block, "SLAB_ROWS", 50)
+    monkeypatch.setattr(tiles, "SLAB_ROWS", 50)
     found = disco_samples(SPARSE, LABELS, min_points, metric=metric, block_size=90)
     assert_oracle(found, DENSE, LABELS, min_points, metric)
 

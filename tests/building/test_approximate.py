@@ -11,19 +11,16 @@ from click.testing import CliRunner
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import accuracy, hard_cases, methods, rare_edges
-from disco_dist import build_tree, disco_samples, open_tree
-from disco_dist.api import plan_tree
-from disco_dist.building.approximate import bounded_edges, pilot, probes
-from disco_dist.building.blocks import Blocks
+from disco_dist.api import build_tree, disco_samples, open_tree, plan_tree
+from disco_dist.blocks import Blocks
 from disco_dist.building.plan import choose_search
-from disco_dist.building.prepare import Input
 from disco_dist.cli.main import main
 from disco_dist.errors import InputError
-from disco_dist.kernels.cells import descent
-from disco_dist.kernels.tree.edges import take
-from disco_dist.options import with_defaults
-from disco_dist.scoring import noise_bar
-from disco_dist.settings import Settings
+from disco_dist.kernels.edges import take
+from disco_dist.options import Settings, with_defaults
+from disco_dist.reading import Input
+from disco_dist.search.approximate import bounded_edges, noise_bar, pilot, probes
+from disco_dist.search.approximate.kernels import descent
 from disco_dist.workloads import blobs, islands, tilted
 from tests import oracle
 from tests.support.cases import random_case
@@ -181,8 +178,8 @@ def test_a_poor_audit_makes_the_run_work_harder(noisy_islands, caplog):
 @pytest.fixture
 def orders(monkeypatch):
     """Those of each pass."""
-    given, as_record = [], probes.Orders.as_record
-    monkeypatch.setattr(probes.Orders, "as_record", lambda self: (given.append(self), as_record(self))[1])
+    given, as_record = [], probes.PassPlan.as_record
+    monkeypatch.setattr(probes.PassPlan, "as_record", lambda self: (given.append(self), as_record(self))[1])
     return given
 
 

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from sklearn.neighbors import NearestNeighbors
 
-from disco_dist import build_tree, disco_samples, disco_score
-from disco_dist.building import boruvka
+from disco_dist.api import build_tree, disco_samples, disco_score
+from disco_dist.dendrogram import boruvka
 from disco_dist.kernels import threads
-from disco_dist.kernels.cells import cell_index, cell_search
-from disco_dist.kernels.cells.cell_block import CellBlock
 from disco_dist.kernels.lists import Lists
+from disco_dist.search.products.kernels import cell_index, cell_search
 from tests import oracle
 from tests.support.cases import SHARED, SMALL_SETS, awkward_points, needs_shared, random_case
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks import scaling
-from disco_dist import disco_score, tune, workloads
+from disco_dist import tune, workloads
+from disco_dist.api import disco_score
 from tests.support.processes import run
 from tests.support.scoring import invoke
 

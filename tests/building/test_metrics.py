@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from disco_dist import InputError, build_tree, disco_samples, disco_score
+from disco_dist.api import build_tree, disco_samples, disco_score
+from disco_dist.errors import InputError
 from tests import oracle
 from tests.support.cases import awkward_points
 

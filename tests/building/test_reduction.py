@@ -9,8 +9,11 @@ import zarr
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from disco_dist import StoreError, build_tree, disco_samples, mdcut, open_tree, tune
-from disco_dist.building import reduction
+from disco_dist import tune
+from disco_dist.api import build_tree, disco_samples, open_tree
+from disco_dist.clustering.mdcut import mdcut
+from disco_dist.errors import StoreError
+from disco_dist.space import reduction
 from disco_dist.workloads import blobs
 from tests import oracle
 from tests.support.scoring import invoke

@@ -13,9 +13,8 @@ import pytest
 
 from disco_dist import warming
 from disco_dist.execution import compile_notice
-from disco_dist.kernels import threads
-from disco_dist.kernels.kd import long_lists
-from disco_dist.kernels.tree import edges
+from disco_dist.kernels import edges, threads
+from disco_dist.search.kd.kernels import long_lists
 from disco_dist.workloads import blobs
 from tests import oracle
 

@@ -3,7 +3,8 @@ import pytest
 from matplotlib.figure import Figure
 from sklearn.cluster import DBSCAN
 
-from disco_dist import build_tree, dbscan, dbscan_roles, plot_k_distance
+from disco_dist.api import build_tree
+from disco_dist.clustering.dbscan import dbscan, dbscan_roles, plot_k_distance
 from tests import oracle
 from tests.support.cases import SMALL_SETS, awkward_points, needs_shared
 from tests.support.clustering import METRICS, assert_same_clustering, clumps, shared_set

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from disco_dist import build_tree, density_peaks
+from disco_dist.api import build_tree
 from disco_dist.clustering import density_sample
+from disco_dist.clustering.density_peaks import density_peaks
 
 
 def touching(count, dimensions=2):

@@ -5,7 +5,8 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
-from disco_dist import build_tree, fit_kmeans, kmeans
+from disco_dist.api import build_tree
+from disco_dist.clustering.kmeans import fit_kmeans, kmeans
 from tests.support.clustering import assert_same_clustering, clumps
 
 

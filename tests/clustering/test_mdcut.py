@@ -4,12 +4,18 @@ from scipy.interpolate import CubicSpline
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score
 
-from disco_dist import build_tree, mdcut
-from disco_dist.clustering.density_levels import ChangePoint, Level, agreed_levels, change_points
-from disco_dist.clustering.mdcut import MdcutParameters, find_levels, labels_after, labels_by_level
+from disco_dist.api import build_tree
+from disco_dist.clustering.density_levels import ChangePoint, Level, agreed_levels, change_points, exponential_spline
+from disco_dist.clustering.mdcut import (
+    K_RANGES,
+    STEEPNESS,
+    MdcutParameters,
+    find_levels,
+    labels_after,
+    labels_by_level,
+    mdcut,
+)
 from disco_dist.clustering.neighbourhoods import find_neighbourhoods
-from disco_dist.clustering.spline import exponential_spline
-from disco_dist.tuning.grids import K_RANGES, STEEPNESS
 from tests import oracle
 from tests.support.cases import needs_shared
 from tests.support.clustering import METRICS, assert_same_clustering, clumps, shared_set, touching_squares

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import calinski_harabasz_score, silhouette_samples
 
-from disco_dist import build_tree, compare
+from disco_dist import compare
+from disco_dist.api import build_tree
 from disco_dist.comparison import classic, dispersion, pairwise
 from tests import oracle
 from tests.support.cases import KINDS, SHARED, awkward_points, needs_shared

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from disco_dist import build_tree, compare
+from disco_dist import compare
+from disco_dist.api import build_tree
 from disco_dist.building import pipeline
 from disco_dist.inputs.labels import labellings as labellings_module
 from tests import oracle

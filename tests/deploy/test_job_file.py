@@ -2,9 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from disco_dist.deploy.history import Record, append_history, read_history
+from disco_dist.deploy.history import Record, append_history, find_baseline, missed_thresholds, read_history
 from disco_dist.deploy.job_file import Thresholds, read_job
-from disco_dist.deploy.thresholds import find_baseline, missed_thresholds
 from disco_dist.errors import InputError
 from disco_dist.storage.location import Location
 from tests.support.processes import write_yaml

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from disco_dist import disco_score, tune
+from disco_dist import tune
+from disco_dist.api import disco_score
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
 from tests.support.processes import run, write_yaml

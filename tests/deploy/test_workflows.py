@@ -14,7 +14,7 @@ import pytest
 import zarr
 from sklearn.metrics import adjusted_rand_score
 
-from disco_dist import disco_samples
+from disco_dist.api import disco_samples
 from disco_dist.workloads import blobs
 from tests.support.annotated import write_annotated
 from tests.support.processes import BIN, PROJECT, environment, run

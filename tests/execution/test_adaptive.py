@@ -3,14 +3,14 @@
 import pytest
 from distributed import Client, LocalCluster
 
-from disco_dist import build_tree
+from disco_dist.api import build_tree
 from disco_dist.building.plan import make_plan
 from disco_dist.deploy.cluster import connect
 from disco_dist.deploy.dry_run import expected_resources
 from disco_dist.errors import RunError
 from disco_dist.execution import resources
 from disco_dist.execution.resources import measure
-from disco_dist.settings import Settings
+from disco_dist.options import Settings
 from disco_dist.workloads import blobs
 from tests import oracle
 from tests.storage.test_trees_and_results import Shape

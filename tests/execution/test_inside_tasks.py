@@ -8,10 +8,12 @@ from distributed import Client, LocalCluster, get_client, get_task_stream
 from sklearn.cluster import DBSCAN
 from sklearn.model_selection import GridSearchCV
 
-from disco_dist import DiscoScorer, WholeData, api, disco_score
-from disco_dist.building.prepare import Input
+from disco_dist import api
+from disco_dist.api import disco_score
 from disco_dist.execution.resources import Resources
 from disco_dist.options import with_defaults
+from disco_dist.reading import Input
+from disco_dist.scorer import DiscoScorer, WholeData
 from disco_dist.workloads import blobs
 from tests import oracle
 from tests.support.processes import PATIENCE

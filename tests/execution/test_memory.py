@@ -1,7 +1,7 @@
 import distributed.system
 import pytest
 
-from disco_dist.execution.memory import machine_memory
+from disco_dist.execution.resources import machine_memory
 
 
 def test_the_memory_of_the_machine_is_no_more_than_dask_finds():

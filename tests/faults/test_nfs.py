@@ -6,8 +6,9 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from disco_dist import build_tree, compare, disco_samples, open_tree
-from disco_dist.building import assembly
+from disco_dist import compare
+from disco_dist.api import build_tree, disco_samples, open_tree
+from disco_dist.dendrogram import assembly
 from tests.support import nfs_client
 from tests.support.scoring import BLOCK_SIZE, LABELS, POINTS, uninterrupted_scores
 

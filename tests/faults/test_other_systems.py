@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
-from disco_dist import build_tree, export_points, open_tree
+from disco_dist.api import build_tree, open_tree
+from disco_dist.report.exports import export_points
 from disco_dist.storage import lease
 from disco_dist.workloads import blobs
 from tests.support.processes import environment, run

@@ -11,7 +11,10 @@ import pandas as pd
 import pytest
 import zarr
 
-from disco_dist import StoreError, build_tree, open_result, open_tree, tune
+from disco_dist import tune
+from disco_dist.api import build_tree, open_tree
+from disco_dist.errors import StoreError
+from disco_dist.result import open_result
 from disco_dist.storage import tree_store
 from disco_dist.workloads import blobs
 from tests import oracle

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from disco_dist import StoreError, open_result, open_tree
+from disco_dist.api import open_tree
+from disco_dist.errors import StoreError
+from disco_dist.result import open_result
 from tests.support.processes import finish, run
 from tests.support.scoring import LABELS, Scoring
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import zarr
 
-from disco_dist import InputError, build_tree, open_tree
-from disco_dist.errors import RunError
-from disco_dist.execution import retries, watch
+from disco_dist.api import build_tree, open_tree
+from disco_dist.errors import InputError, RunError
+from disco_dist.execution import process, runner
 from disco_dist.execution.runner import Runner
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import StoredRecords
@@ -38,7 +38,7 @@ def serve(scoring, monkeypatch):
         statuses.extend([200] * after + list(failures))
         return f"http://127.0.0.1:{server.server_port}/points.zarr"
 
-    monkeypatch.setattr(retries, "PAUSES", (0, 0))
+    monkeypatch.setattr(process, "PAUSES", (0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=scoring.root)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield url
@@ -87,7 +87,7 @@ def test_bad_input_bugs_and_a_full_disk_are_not_tried_again(client, tmp_path, er
 def test_a_cluster_that_stays_without_workers_ends_the_run(monkeypatch):
     from distributed import Client, LocalCluster
 
-    monkeypatch.setattr(watch, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(runner, "POLL_SECONDS", 0.02)
     with (
         LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
         Client(cluster, set_as_default=False) as client,

@@ -8,8 +8,10 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from disco_dist import StoreError, disco_samples, open_result, open_tree
-from disco_dist.building.pieces import Piece
+from disco_dist.api import disco_samples, open_tree
+from disco_dist.dendrogram.pieces import Piece
+from disco_dist.errors import StoreError
+from disco_dist.result import open_result
 from tests.support.processes import finish, wait_until
 from tests.support.scoring import LABELS, POINTS, Scoring
 

@@ -5,17 +5,12 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from disco_dist import (
-    DiscoClustering,
-    build_tree,
-    compare,
-    describe_clusters,
-    disco_samples,
-    export_points,
-    predict,
-    tune,
-    write_report,
-)
+from disco_dist import compare, predict, tune
+from disco_dist.api import build_tree, disco_samples
+from disco_dist.estimator import DiscoClustering
+from disco_dist.report.exports import export_points
+from disco_dist.report.page import write_report
+from disco_dist.report.profiles import describe_clusters
 from tests import oracle
 from tests.support.annotated import write_annotated
 from tests.support.clustering import clumps

@@ -7,8 +7,10 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 
-from disco_dist import DiscoScorer, WholeData, build_tree, compare, disco_score, tune
+from disco_dist import compare, tune
+from disco_dist.api import build_tree, disco_score
 from disco_dist.inputs import read_labellings
+from disco_dist.scorer import DiscoScorer, WholeData
 from tests import oracle
 from tests.inputs.small_data import decoded, refused
 

@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from disco_dist import build_tree, compare, disco_score, open_tree
+from disco_dist import compare
+from disco_dist.api import build_tree, disco_score, open_tree
 from tests import oracle
 from tests.inputs.forms import FRAME
 from tests.inputs.small_data import LABELS, POINTS, refused

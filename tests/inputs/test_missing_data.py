@@ -5,7 +5,7 @@ import pytest
 import zarr
 from numpy.testing import assert_array_equal
 
-from disco_dist import disco_score
+from disco_dist.api import disco_score
 from tests import oracle
 from tests.inputs.small_data import LABELS, NAMES, POINTS, decoded, refused
 

@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.cluster import HDBSCAN
 
-from disco_dist import build_tree, compare, disco_samples, disco_score
+from disco_dist import compare
+from disco_dist.api import build_tree, disco_samples, disco_score
 from disco_dist.cli.main import main
 from disco_dist.verification import verify
 from tests import oracle

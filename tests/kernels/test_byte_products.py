@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from llvmlite.binding import get_host_cpu_features
 
-from disco_dist.kernels.byte_products import encode
+from disco_dist.search.products.kernels.byte_products import encode
 
 SCREEN = """
 import numba, numpy as np

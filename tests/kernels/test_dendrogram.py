@@ -3,9 +3,9 @@ import pytest
 from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import cdist, squareform
 
-from disco_dist import build_tree
-from disco_dist.kernels.tree.edges import OPEN, SEALED, SURE, contract
-from disco_dist.kernels.tree.ties import untied
+from disco_dist.api import build_tree
+from disco_dist.clustering.kernels.ties import untied
+from disco_dist.kernels.edges import OPEN, SEALED, SURE, contract
 from tests.support.cases import KINDS, awkward_points
 
 

@@ -5,8 +5,10 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 
-from disco_dist import build_tree, export_points, open_result
+from disco_dist.api import build_tree
 from disco_dist.inputs.tables import table
+from disco_dist.report.exports import export_points
+from disco_dist.result import open_result
 from disco_dist.storage import result_store
 from tests import oracle
 from tests.support.groups import AWKWARD_LABELS, awkwardly_named, groups, run

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from disco_dist import build_tree
+from disco_dist.api import build_tree
 from disco_dist.report import plots, thinning
 from disco_dist.storage import result_store
 from tests import oracle

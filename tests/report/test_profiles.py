@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from disco_dist import build_tree, describe_clusters, write_report
+from disco_dist.api import build_tree
 from disco_dist.report import plots, profiles
+from disco_dist.report.page import write_report
+from disco_dist.report.profiles import describe_clusters
 from disco_dist.storage import result_store
 from tests import oracle
 from tests.support.clustering import clumps

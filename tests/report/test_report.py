@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from disco_dist import build_tree, tune, write_report
+from disco_dist import tune
+from disco_dist.api import build_tree
 from disco_dist.cli.summary import of_result
 from disco_dist.inputs import read_labels
 from disco_dist.report import page as page_module
+from disco_dist.report.page import write_report
 from tests import oracle
 from tests.support.groups import AWKWARD_LABELS, Page, awkwardly_named, groups, run
 

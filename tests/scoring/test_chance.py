@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import davies_bouldin_score
 
-from disco_dist import build_tree, compare
+from disco_dist import compare
+from disco_dist.api import build_tree
 from disco_dist.workloads import blobs, rings
 from tests.support.cases import KINDS, SHARED, SMALL_SETS, awkward_points, needs_shared
 from tests.support.scoring import invoke

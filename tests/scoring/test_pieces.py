@@ -10,22 +10,16 @@ import pytest
 import zarr
 
 from benchmarks.measuring import descending
-from disco_dist import (
-    StoreError,
-    build_tree,
-    compare,
-    dbscan,
-    disco_samples,
-    disco_score,
-    hdbscan,
-    open_result,
-    open_tree,
-    tune,
-)
+from disco_dist import compare, tune
+from disco_dist.api import build_tree, disco_samples, disco_score, open_tree
 from disco_dist.building import plan
+from disco_dist.clustering.dbscan import dbscan
+from disco_dist.clustering.hdbscan import hdbscan
+from disco_dist.errors import StoreError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import limits, read_labels
-from disco_dist.scoring import surroundings
+from disco_dist.result import open_result
+from disco_dist.scoring import across_pieces
 from disco_dist.workloads import blobs, islands
 from tests import oracle
 from tests.support.cases import awkward_points, random_case
@@ -65,7 +59,7 @@ def assert_matches_oracle(result, points, labels, min_points=5):
 def test_every_part_matches_the_oracle(seed, monkeypatch):
     points, labels, options = random_case(seed, dimensions=(1, 2, 2, 3, 12))
     options["block_size"] = len(points) // (2, 5, 13)[seed % 3] + 1
-    monkeypatch.setattr(surroundings, "CELLS_PER_TASK", (10**6, 300)[seed % 2])
+    monkeypatch.setattr(across_pieces, "CELLS_PER_TASK", (10**6, 300)[seed % 2])
     method = "approximate" if seed % 5 == 0 else "exact"
     tree = build_tree(points, method=method, tolerance=0, **options)
     assert tree.is_whole == (tree.n_blocks == 1 or len(points) <= 2)

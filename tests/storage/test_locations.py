@@ -10,11 +10,14 @@ import pytest
 import zarr
 from fsspec.implementations.memory import MemoryFileSystem
 
-from disco_dist import InputError, build_tree, disco_samples, export_points, open_result, open_tree
+from disco_dist.api import build_tree, disco_samples, open_tree
+from disco_dist.errors import InputError
+from disco_dist.report.exports import export_points
+from disco_dist.result import open_result
 from disco_dist.storage import location
 from disco_dist.storage.groups import remove
 from disco_dist.storage.location import Location
-from disco_dist.tree import check_out
+from disco_dist.storage.result_store import check_out
 from disco_dist.workloads import blobs
 from tests import oracle
 

@@ -13,15 +13,15 @@ import numpy as np
 import pytest
 import zarr
 
-from disco_dist import build_tree
-from disco_dist.building.pieces import Piece
+from disco_dist.api import build_tree
+from disco_dist.dendrogram.pieces import Piece
 from disco_dist.deploy import history
 from disco_dist.errors import RunError, StoreError
-from disco_dist.execution import watch
+from disco_dist.execution import runner
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.storage import lease
-from disco_dist.storage.claims import Claim
+from disco_dist.storage.lease import Claim
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import LOCK_NAME, exclusive
 from tests.support.processes import PATIENCE, background, wait_until
@@ -46,7 +46,7 @@ def store(request, tmp_path):
 @pytest.fixture
 def quick(monkeypatch):
     monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.05)
-    monkeypatch.setattr(watch, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(runner, "POLL_SECONDS", 0.02)
 
 
 def claims(store):
@@ -161,7 +161,7 @@ def test_a_suspended_run_goes_on_if_nobody_took_its_store(store, monkeypatch):
     with exclusive(store):
         first, later = claims(store), time.time_ns() + 3600 * 10**9
         monkeypatch.setattr(time, "time_ns", lambda: later)
-        watch.check_required()
+        runner.check_required()
         assert claims(store).isdisjoint(first)
 
 

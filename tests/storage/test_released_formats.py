@@ -12,7 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from disco_dist import StoreError, build_tree, dbscan, open_result, open_tree, predict, write_report
+from disco_dist import predict
+from disco_dist.api import build_tree, open_tree
+from disco_dist.clustering.dbscan import dbscan
+from disco_dist.errors import StoreError
+from disco_dist.report.page import write_report
+from disco_dist.result import open_result
 from tests import oracle
 from tests.support.scoring import invoke
 

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import zarr
 
-from disco_dist import InputError, StoreError, build_tree, open_result, open_tree
+from disco_dist.api import build_tree, open_tree
 from disco_dist.building.plan import make_plan
+from disco_dist.errors import InputError, StoreError
 from disco_dist.execution.resources import Resources
-from disco_dist.settings import Settings
+from disco_dist.options import Settings
+from disco_dist.result import open_result
 from disco_dist.storage import result_store
 from disco_dist.workloads import blobs
 from tests import oracle

@@ -11,9 +11,10 @@ import numpy as np
 import zarr
 from click.testing import CliRunner
 
-from disco_dist import disco_samples, open_result
+from disco_dist.api import disco_samples
 from disco_dist.building import plan
 from disco_dist.cli.main import main
+from disco_dist.result import open_result
 from disco_dist.storage.location import Location
 from disco_dist.workloads import blobs
 from tests.support.processes import PROJECT, background, environment

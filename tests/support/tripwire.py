@@ -16,7 +16,7 @@ import zarr
 
 from disco_dist.building import plan
 from disco_dist.cli.main import main
-from disco_dist.execution.compile_notice import current_worker
+from disco_dist.execution.resources import current_worker
 from disco_dist.inputs import limits
 from disco_dist.kernels import threads
 from disco_dist.storage.records import StoredRecords

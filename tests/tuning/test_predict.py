@@ -6,8 +6,13 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score
 
-from disco_dist import assign_noise, build_tree, describe_clusters, fit_kmeans, open_result, open_tree, predict, tune
+from disco_dist import predict, tune
+from disco_dist.api import build_tree, open_tree
 from disco_dist.clustering import prediction
+from disco_dist.clustering.kmeans import fit_kmeans
+from disco_dist.clustering.prediction import assign_noise
+from disco_dist.report.profiles import describe_clusters
+from disco_dist.result import open_result
 from disco_dist.workloads import blobs
 from tests import oracle
 from tests.support.clustering import METRICS, clumps

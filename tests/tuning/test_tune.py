@@ -12,10 +12,12 @@ from sklearn.preprocessing import normalize
 import disco_dist
 from benchmarks import sweep as sweep_benchmark
 from benchmarks import tuning as tuning_benchmark
-from disco_dist import build_tree, open_result, open_tree, tune
+from disco_dist import tune
+from disco_dist.api import build_tree, open_tree
 from disco_dist.building import pipeline
-from disco_dist.building.prepare import Input
 from disco_dist.cli.main import main
+from disco_dist.reading import Input
+from disco_dist.result import open_result
 from tests import oracle
 from tests.support.clustering import METRICS, clumps, touching_squares
 

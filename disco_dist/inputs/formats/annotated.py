@@ -43,10 +43,6 @@ class AnnotatedData:
         return None if names is None else xxhash.xxh3_64_hexdigest("\0".join(map(str, names)).encode())
 
 
-def variables_of(source: object) -> str | None:
-    return getattr(source, "variables", None)
-
-
 class _Node(NamedTuple):
     attributes: dict[str, Any]
     members: list[str]

@@ -1,0 +1,121 @@
+"""A tree's points and neighbour lists, a block at a time.
+
+Points are numbered by position: block after block, each in the order of its index.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels.grouping import group_by
+from disco_dist.kernels.lists import Lists
+from disco_dist.metrics import Metric
+from disco_dist.options import Settings
+from disco_dist.storage.records import MemoryRecords, Records
+from disco_dist.storage.tree_store import BLOCKS, NEIGHBOURS
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A handle on the blocks' records, which is small enough to send with each task.
+
+    It can also be sliced like an array of all the points, in working coordinates.
+    """
+
+    records: Records
+    settings: Settings  # with the method that really runs
+    metric: Metric
+    dimensions: int
+    starts: tuple[int, ...] = (0,)  # each block's first position, then the number of points
+    audit_pass: int = 0  # of an approximate neighbour search; each has lists of its own
+    in_pieces: bool = False  # the dendrogram
+
+    @property
+    def numbers(self) -> range:
+        return range(len(self.starts) - 1)
+
+    @property
+    def n_points(self) -> int:
+        return self.starts[-1]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_points, self.dimensions
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether only this process can read the records."""
+        return isinstance(self.records, MemoryRecords)
+
+    @property
+    def lists_folder(self) -> str:
+        return f"{NEIGHBOURS}-{self.audit_pass}"
+
+    @property
+    def row_values(self) -> int:
+        """About how many numbers a point takes."""
+        return self.metric.row_values(self.dimensions, lambda field: self.records.view(f"{BLOCKS}/0", field)[0])
+
+    def span(self, block: int) -> slice:
+        return slice(self.starts[block], self.starts[block + 1])
+
+    def block_of(self, positions: Array) -> Array:
+        return np.searchsorted(self.starts, positions, side="right") - 1
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.random_state, *purpose])
+
+    def points(self, block: int) -> Array:
+        """The block's points in working coordinates: an array, or SparseRows."""
+        arrays = self.records.view(f"{BLOCKS}/{block}", *self.metric.fields)
+        points: Array = self.metric.points_from(arrays, self.dimensions)
+        return points
+
+    def __getitem__(self, positions: slice) -> Any:
+        start, stop, _ = positions.indices(self.n_points)
+        first, last = self.block_of(np.array([start, stop - 1])).tolist()
+        starts = enumerate(self.starts[first : last + 1], first)
+        return np.concatenate([self.points(block)[max(0, start - own) : stop - own] for block, own in starts])
+
+    def rows(self, block: int) -> Indices:
+        """The input rows that the block's points came from."""
+        return self.records.read(f"{BLOCKS}/{block}", "rows")[0]
+
+    def all_rows(self) -> Indices:
+        return np.concatenate([self.rows(block) for block in self.numbers])
+
+    def core(self, block: int) -> Floats:
+        return self.records.view(f"{self.lists_folder}/{block}", "core")[0]
+
+    def distances(self, block: int) -> Floats:
+        return self.records.view(f"{self.lists_folder}/{block}", "distances")[0]
+
+    def lists(self, block: int) -> Lists:
+        return Lists(*self.records.view(f"{self.lists_folder}/{block}", "distances", "neighbours"))
+
+    def write_lists(self, block: int, lists: Lists) -> None:
+        core = lists.distances[:, self.settings.min_points - 1].copy()
+        self.records.write(f"{self.lists_folder}/{block}", vars(lists) | {"core": core})
+
+    def gather(
+        self, runner: Runner, title: str, positions: Array, *fields: "Field", is_light: bool = False
+    ) -> list[Array]:
+        """The entries at these positions of fields such as `Blocks.points`."""
+        order, sizes = group_by(self.block_of(positions).astype(np.int32), len(self.numbers))
+        split = np.split(positions[order], np.cumsum(sizes)[:-1])
+        asked = [(own, split[own] - self.starts[own]) for own in np.flatnonzero(sizes).tolist()]
+        parts = runner.map(title, _gather, (self, fields), asked, light_bytes=self.n_points if is_light else None)
+        in_given_order = np.argsort(order)
+        return [np.concatenate(field)[in_given_order] for field in zip(*parts, strict=True)]
+
+
+Field = Callable[[Blocks, int], Array]
+
+
+def _gather(shared: tuple[Blocks, tuple[Field, ...]], asked: tuple[int, Array]) -> list[Array]:
+    (blocks, fields), (block, places) = shared, asked
+    return [field(blocks, block)[places] for field in fields]

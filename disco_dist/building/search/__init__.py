@@ -1,1 +1,0 @@
-"""Finding neighbours and light edges: one interface, and a file for each back end."""

@@ -1,0 +1,58 @@
+"""From the blocks' subtrees and the edges between them to a whole dendrogram and core distances, in input order."""
+
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats
+from disco_dist.blocks import Blocks
+from disco_dist.dendrogram.forests import numbered_throughout, read_edges, read_subtrees
+from disco_dist.dendrogram.kernels.merges import Dendrogram, arrange, copy_subtrees
+from disco_dist.execution import progress
+from disco_dist.execution.resources import own_threads
+from disco_dist.kernels import threads
+from disco_dist.kernels.edges import Edges, by_weight, joined, look_up
+from disco_dist.search.rounds import FORESTS
+
+
+@contextmanager
+def cores_by_row(blocks: Blocks, n_rows: int) -> Iterator[Future[Floats]]:
+    """Gathered on another thread, during the block."""
+    with ThreadPoolExecutor(1) as beside:
+        yield beside.submit(_cores_by_row, blocks, n_rows)
+
+
+def _cores_by_row(blocks: Blocks, n_rows: int) -> Floats:
+    core = np.full(n_rows, np.nan)
+    for block in blocks.numbers:
+        core[blocks.rows(block)] = blocks.metric.to_distance(blocks.core(block))
+    return core
+
+
+def assemble(blocks: Blocks, joining: Edges, n_rows: int) -> Dendrogram:
+    with progress.stage("Dendrogram", 1) as advance, threads.allow(own_threads()):
+        tree = _assemble(blocks, joining, n_rows)
+        advance()
+    return tree
+
+
+def _assemble(blocks: Blocks, joining: Edges, n_rows: int) -> Dendrogram:
+    sizes = [blocks.records.read(f"{FORESTS}/{block}", "sizes")[0] for block in blocks.numbers]
+    firsts = np.cumsum([0, *map(len, sizes)])
+    _, height, merge_slot, places = arrange(_between_subtrees(blocks, joining, firsts), np.concatenate(sizes))
+    tree = Dendrogram(height, merge_slot, np.full(n_rows, -1, np.int32), np.empty(blocks.n_points, np.int32))
+    threads.each(
+        lambda block: copy_subtrees(read_subtrees(blocks, block), places[firsts[block] : firsts[block + 1]], tree),
+        blocks.numbers,
+    )
+    return tree
+
+
+def _between_subtrees(blocks: Blocks, joining: Edges, firsts: Array) -> Edges:
+    edges = by_weight(joined([*(read_edges(blocks, block, "sure") for block in blocks.numbers), joining]))
+    subtree = numbered_throughout(blocks, "subtree", firsts)
+    return Edges(
+        look_up(subtree, edges.source), look_up(subtree, edges.target), blocks.metric.to_distance(edges.weight)
+    )

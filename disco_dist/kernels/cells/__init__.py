@@ -1,1 +1,0 @@
-"""Cells and neighbour descent, for many dimensions."""

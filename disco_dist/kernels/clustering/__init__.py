@@ -1,1 +1,0 @@
-"""Flat clusterings from a dendrogram or from neighbour lists."""

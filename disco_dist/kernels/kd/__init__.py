@@ -1,1 +1,0 @@
-"""K-d trees, for few dimensions."""

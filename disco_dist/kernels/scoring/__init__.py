@@ -1,1 +1,0 @@
-"""DISCO on a dendrogram."""

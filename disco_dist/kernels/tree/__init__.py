@@ -1,1 +1,0 @@
-"""Spanning trees and dendrograms."""

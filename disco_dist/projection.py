@@ -1,0 +1,229 @@
+"""Two coordinates per point, from which a result draws its maps once the points themselves are gone."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.blocks import Blocks
+from disco_dist.dendrogram.pieces import Pieces, task_bytes
+from disco_dist.errors import DamagedError, InputError
+from disco_dist.execution import progress
+from disco_dist.execution.runner import Runner
+from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
+from disco_dist.kernels import threads
+from disco_dist.kernels.edges import look_up
+from disco_dist.kernels.grouping import group_by
+from disco_dist.sparse_rows import SparseRows
+from disco_dist.storage.records import WORK, Records, Shuffle
+from disco_dist.storage.tree_store import MAP
+
+TITLE = "Mapping points"
+NOWHERE = np.full((1, 2), np.nan, np.float32)
+FEWEST_DIMENSIONS_TO_STORE = 11
+SAMPLE_ROWS = 20_000
+SAMPLE_VALUES = 2_000_000
+VALUES_PER_STEP = 1 << 20
+ROWS_PER_ROUND = 1 << 23
+LARGEST_POSITION = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class _View:
+    """A position is `(coordinates - centre) @ basis / scale`, which float32 can hold wherever the data lies."""
+
+    blocks: Blocks
+    centre: Floats
+    basis: Floats
+    scale: float
+    columns: Array | None = None  # of sparse rows: those that the basis has
+
+
+class LazyMap:
+    """Calls `project` when it is first needed, and then lets go of the tree."""
+
+    def __init__(self, project: Callable[[], tuple[Array, dict[str, Any]]]) -> None:
+        self._project = project
+
+    @cached_property
+    def _projected(self) -> tuple[Array, dict[str, Any]]:
+        try:
+            projected = self._project()
+        except DamagedError as error:
+            raise InputError(
+                "the points of this result are gone, since its tree was removed, rebuilt or damaged; "
+                "score with out= to keep the map."
+            ) from error
+        del self._project
+        return projected
+
+    def __call__(self) -> tuple[Array, dict[str, Any]]:
+        return self._projected
+
+
+def project(
+    blocks: Blocks,
+    n_rows: int,
+    columns: Sequence[str] | None,
+    open_runner: Callable[[], AbstractContextManager[Runner]],
+) -> tuple[Array, dict[str, Any]]:
+    """A float32 pair per input row, NaN where omitted, and the description that docs/results.md specifies."""
+    with open_runner() as runner, progress.phase(TITLE):
+        view, description = _choose_view(blocks, _sample_blocks(blocks, runner), columns)
+        positions = NOWHERE.repeat(n_rows, axis=0)
+        # In rounds, so that the tasks' results are never a second copy of the whole.
+        blocks_per_round = max(1, ROWS_PER_ROUND * len(blocks.numbers) // blocks.n_points)
+        for some in threads.slices(len(blocks.numbers), blocks_per_round):
+            for rows, placed in runner.map(TITLE, _place, view, blocks.numbers[some]):
+                positions[rows] = placed
+    return positions, description
+
+
+def spread(
+    blocks: Blocks, pieces: Pieces, records: Records, columns: Sequence[str] | None, runner: Runner
+) -> tuple[Callable[[int], Array], dict[str, Any]]:
+    """Like `project`, but the positions stay in `records`, from which any task can fetch those of a span."""
+    shuffle = Shuffle(records, f"{WORK}/positions", ("rows", "positions"), len(blocks.numbers))
+    with progress.phase(TITLE):
+        view, description = _choose_view(blocks, _sample_blocks(blocks, runner), columns)
+        runner.map(
+            TITLE, _send_positions, (view, pieces, shuffle), blocks.numbers, light_bytes=task_bytes(pieces.n_rows)
+        )
+    return partial(_receive_positions, pieces, shuffle), description
+
+
+def _send_positions(shared: tuple[_View, Pieces, Shuffle], block: int) -> None:
+    view, pieces, shuffle = shared
+    rows, placed = _place(view, block)
+    order, sizes = group_by(rows // pieces.span_rows, len(pieces.spans))
+    shuffle.send(block, [look_up(rows, order), np.take(placed, order, axis=0)], sizes)
+
+
+def _receive_positions(pieces: Pieces, shuffle: Shuffle, span: int) -> Array:
+    (rows, placed), whole = shuffle.receive(span), pieces.spans[span]
+    positions = NOWHERE.repeat(whole.stop - whole.start, axis=0)
+    positions.view(np.int64)[rows - whole.start, 0] = placed.view(np.int64)[:, 0]  # a pair at a time
+    return positions
+
+
+def store_map(blocks: Blocks, n_rows: int, pieces: Pieces | None, runner: Runner) -> dict[str, Any] | None:
+    """With the tree, where the points far outweigh their map, so that no result reads them. Returns the description."""
+    if blocks.dimensions < FEWEST_DIMENSIONS_TO_STORE:
+        return None
+    if pieces is None:
+        positions, description = project(blocks, n_rows, None, lambda: nullcontext(runner))
+        blocks.records.write(f"{MAP}/0", {"positions": positions})
+    else:
+        of_span, description = spread(blocks, pieces, blocks.records, None, runner)
+        runner.map("Storing the map", _store_span, (blocks.records, of_span), range(len(pieces.spans)))
+    return description
+
+
+def _store_span(shared: tuple[Records, Callable[[int], Array]], span: int) -> None:
+    shared[0].write(f"{MAP}/{span}", {"positions": shared[1](span)})
+
+
+def stored_span(records: Records, span: int) -> Array:
+    return records.read(f"{MAP}/{span}", "positions")[0]
+
+
+def stored_map(records: Records, pieces: Pieces | None, description: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
+    return np.concatenate(
+        [stored_span(records, span) for span in range(len(pieces.spans) if pieces else 1)]
+    ), description
+
+
+def _sample_blocks(blocks: Blocks, runner: Runner) -> Floats:
+    return np.concatenate(
+        runner.map(TITLE, _sample, blocks, blocks.numbers, light_bytes=blocks.n_points * blocks.row_values)
+    )
+
+
+def _sample(blocks: Blocks, block: int) -> Any:
+    points = blocks.points(block)
+    share = min(SAMPLE_ROWS, SAMPLE_VALUES // blocks.row_values + 3) / blocks.n_points
+    chosen = blocks.rng(block).choice(len(points), min(len(points), math.ceil(share * len(points))), replace=False)
+    return blocks.metric.to_map(points[chosen])
+
+
+def _place(view: _View, block: int) -> tuple[Indices, Array]:
+    blocks = view.blocks
+    points: Any = blocks.points(block)
+    rows = blocks.rows(block)
+    if view.columns is not None:
+        exact = (points.on_columns(view.columns) @ view.basis - view.centre) / view.scale
+        return rows, np.clip(exact, -LARGEST_POSITION, LARGEST_POSITION).astype(np.float32)
+    placed = np.empty((len(points), 2), np.float32)
+    for step in threads.slices(len(points), max(1, VALUES_PER_STEP // blocks.dimensions)):
+        with np.errstate(over="ignore"):
+            exact = (blocks.metric.to_map(points[step]) - view.centre) @ view.basis / view.scale
+        placed[step] = np.clip(exact, -LARGEST_POSITION, LARGEST_POSITION)
+    if blocks.dimensions == 1:
+        placed[:, 1] = rows
+    return rows, placed
+
+
+def _choose_view(blocks: Blocks, sample: Any, columns: Sequence[str] | None) -> tuple[_View, dict[str, Any]]:
+    if isinstance(sample, SparseRows):
+        return _choose_sparse_view(blocks, sample)
+    width = sample.shape[1]
+    columns = columns if len(columns or ()) == width else None  # or they name vectors
+    centre = np.median(sample, axis=0)
+    names = list(columns or (f"column {number}" for number in range(width)))
+    if blocks.settings.pca:
+        names = [f"principal component {number + 1}" for number in range(width)]
+    elif blocks.settings.standardize:
+        names = [f"{name}, standardized" for name in names]
+    if width > 2:
+        basis, shares = _principal_axes(sample - centre)
+        kind, origin = "pca", np.zeros(2)
+        names = [f"principal component {number} ({share:.0%} of variance)" for number, share in enumerate(shares, 1)]
+    else:
+        kind, basis = "plane", np.eye(width, 2)
+        if blocks.metric.on_globe:
+            kind, names = "globe", ["longitude", "latitude"]
+        elif width == 1:
+            kind, names = "line", [names[0], "row"]
+        elif is_latitude_and_longitude(*names):
+            basis, names = basis[::-1], names[::-1]  # north is up
+        origin = centre @ basis
+    spread = np.abs(sample - centre).max(axis=1)
+    scale = 2.0 ** math.frexp(np.median(spread) or spread.max())[1]
+    scales = [scale, 1.0 if kind == "line" else scale]
+    return _View(blocks, centre, basis, scale), {
+        "kind": kind,
+        "axes": names,
+        "origin": origin.tolist(),
+        "scale": scales,
+    }
+
+
+def _choose_sparse_view(blocks: Blocks, sample: Any) -> tuple[_View, dict[str, Any]]:
+    from sklearn.decomposition import PCA
+
+    columns, scale = np.unique(sample.columns), float(np.abs(sample.values).max(initial=0)) or 1.0
+    matrix, basis = sample.on_columns(columns) / scale, np.eye(len(columns), 2)
+    if min(matrix.shape) > 2 and (matrix.max(axis=0) != matrix.min(axis=0)).nnz:
+        basis = PCA(2, svd_solver="arpack", random_state=0).fit(matrix).components_.T
+    view = _View(blocks, matrix.mean(axis=0) @ basis * scale, basis, scale, columns)
+    axes, unit = ["principal component 1", "principal component 2"], float(blocks.metric.unscaled(np.array(scale)))
+    return view, {"kind": "pca", "axes": axes, "origin": [0.0, 0.0], "scale": [unit, unit]}
+
+
+def _principal_axes(sample: Floats) -> tuple[Floats, Floats]:
+    """The two directions of most variance, as columns, and the share of the variance along each."""
+    from sklearn.utils.extmath import randomized_svd  # slow to import, and only needed beyond two dimensions
+
+    sample = sample / (np.abs(sample).max() or 1)
+    sample -= sample.mean(axis=0)
+    if not (total := np.square(sample).sum()):
+        return np.eye(sample.shape[1], 2), np.zeros(2)
+    axes = randomized_svd(sample, 2, random_state=0)[2]
+    # An axis may point either way; fixing that keeps the map from flipping with the sample.
+    axes *= np.sign(axes[[0, 1], np.abs(axes).argmax(axis=1)])[:, None]
+    return axes.T, np.square(sample @ axes.T).sum(axis=0) / total

@@ -1,0 +1,1 @@
+"""Kernels that score points on a dendrogram."""

@@ -1,0 +1,1 @@
+"""Finding neighbours and light edges: one interface, and a folder for each search."""

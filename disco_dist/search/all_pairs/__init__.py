@@ -1,0 +1,1 @@
+"""The exact search for points without dense coordinates."""

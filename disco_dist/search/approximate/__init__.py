@@ -1,0 +1,1 @@
+"""The approximate method, which wraps the search by products."""

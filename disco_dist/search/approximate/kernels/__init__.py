@@ -1,0 +1,1 @@
+"""Kernels that guess neighbours and bound edges."""

@@ -1,0 +1,121 @@
+"""The base of the searches whose forests come from a graph of neighbours, with lists longer than min_points."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices, Mask
+from disco_dist.execution.resources import Resources
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels.edges import Edges, joined, lightest_per_group, no_edges, take
+from disco_dist.kernels.lists import Lists, Side
+from disco_dist.search.interface import (
+    AMPLE_BLOCK,
+    LARGEST_BLOCK,
+    BlockStage,
+    ExactSearch,
+    Forest,
+    Groups,
+    even_share,
+    lists_stage,
+    run_per_block,
+)
+from disco_dist.search.kernels import list_forest
+from disco_dist.search.rounds import TITLE, Round
+
+
+@dataclass(frozen=True)
+class GraphSearch(ExactSearch):
+    """A subclass says how to search one block, and this class goes over the blocks."""
+
+    def useful_block_size(self, rows: int, resources: Resources) -> int:
+        # Our own threads share one block well. On workers, two blocks for each thread even out their times.
+        if resources.total_threads == 1 or not resources.workers:
+            return AMPLE_BLOCK
+        return min(even_share(rows, resources, 2), LARGEST_BLOCK)
+
+    @abstractmethod
+    def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
+        """Merge the block's points into the lists of some others."""
+
+    @abstractmethod
+    def edges_to_block(self, block: int, targets: Side, queries: Side, slot: Indices, limits: Floats) -> Lists:
+        """Per query, its lightest edge to another component among the block's points, if that beats `limits[slot]`.
+
+        Of queries that share a slot, and of repeated ones, only the lightest is sure to get its edge.
+        """
+
+    def find_neighbours(self, runner: Runner) -> tuple[Self, list[BlockStage]]:
+        run_per_block(self.blocks, runner, lists_stage(self.blocks, self.neighbour_lists))
+        return self, []  # a forest needs the core distances of other blocks
+
+    def points_at(self, block: int, places: Array) -> Any:
+        return self.blocks.points(block)[places]
+
+    def empty_lists(self, block: int) -> Lists:
+        span = self.blocks.span(block)
+        return Lists.empty(span.stop - span.start, min(self.list_width, self.blocks.n_points))
+
+    def nearest(self, points: Array, count: int) -> Lists:
+        lists = Lists.empty(len(points), count)
+        if points.dtype != (dtype := self.blocks.points(0).dtype):
+            points = points.clip(-np.finfo(dtype).max, np.finfo(dtype).max).astype(dtype)
+        for block in self.blocks.numbers:
+            self.nearest_in_block(block, points, lists)
+        return lists
+
+    def forest(self, block: int) -> Forest:
+        """An edge that is missing from a point's list is no shorter than the list's last."""
+        blocks = self.blocks
+        lists, span = blocks.lists(block), blocks.span(block)
+        elsewhere = (lists.neighbours < span.start) | (lists.neighbours >= span.stop)
+        remote, remote_number = np.unique(lists.neighbours[elsewhere], return_inverse=True)
+        neighbours = lists.neighbours - np.int32(span.start)
+        neighbours[elsewhere] = len(neighbours) + remote_number
+        owner = blocks.block_of(remote)
+        cores = [
+            blocks.core(other)[remote[owner == other] - blocks.starts[other]] for other in np.unique(owner).tolist()
+        ]
+        forest = list_forest.spanning_forest(lists.distances, neighbours, np.concatenate([blocks.core(block), *cores]))
+        position = np.concatenate([np.arange(span.start, span.stop, dtype=np.int32), remote])
+        edges = Edges(position[forest.source], position[forest.target], forest.weight)
+        return Forest(edges, lists.distances[:, -1].copy(), False, {})
+
+    def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
+        return joined(runner.map(TITLE, _search_block, (self, round_), asking))
+
+    def outsiders(self, block: int, asking: Mask, groups: Groups, limit: float) -> Edges:
+        blocks = self.blocks
+        sources = np.flatnonzero(asking).astype(np.int32) + blocks.starts[block]
+        queries = Side(blocks.points(block)[asking], np.zeros(len(sources)), groups.group[sources])
+        found = Edges(sources, np.full(len(sources), -1, np.int32), np.full(len(sources), limit))
+        for other in [block, *self.others_by_distance(block)]:
+            targets, slot = (
+                groups.as_targets(blocks.points(other), blocks.span(other)),
+                np.arange(len(sources), dtype=np.int32),
+            )
+            lists = self.edges_to_block(other, targets, queries, slot, found.weight.copy())
+            nearer = lists.neighbours[:, 0] >= 0
+            found.target[nearer], found.weight[nearer] = lists.neighbours[nearer, 0], lists.distances[nearer, 0]
+        return found
+
+
+def _search_block(shared: tuple[GraphSearch, Round], block: int) -> Edges:
+    """Every point whose bound is below its component's limit looks outside."""
+    search, round_ = shared
+    blocks, limits, component = search.blocks, round_.limits(), round_.components(block)
+    asked = np.flatnonzero(round_.bounds(block) < limits[component]).astype(np.int32)
+    queries = Side(search.points_at(block, asked), blocks.core(block)[asked], component[asked])
+    best = no_edges(len(limits))
+    for other in [block, *search.others_by_distance(block)]:
+        targets = Side(blocks.points(other), blocks.core(other), round_.components(other))
+        lists = search.edges_to_block(other, targets, queries, queries.component, limits)
+        found = Edges(blocks.starts[block] + asked, lists.neighbours[:, 0], lists.distances[:, 0])
+        found = lightest_per_group(found, queries.component, len(limits))
+        lighter = found.target >= 0
+        best.source[lighter], best.target[lighter] = found.source[lighter], found.target[lighter]
+        best.weight[lighter] = limits[lighter] = found.weight[lighter]
+        del targets
+    return take(best, best.target >= 0)

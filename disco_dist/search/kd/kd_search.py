@@ -1,0 +1,269 @@
+"""Exact search in few dimensions: a k-d tree per block."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from itertools import chain, takewhile
+from typing import Self
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices, Mask
+from disco_dist.execution.budget import RowCosts
+from disco_dist.execution.resources import Resources
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels import threads
+from disco_dist.kernels.edges import Edges, joined, lightest_per_group, no_edges, take
+from disco_dist.kernels.lists import Lists, Side
+from disco_dist.kernels.norms import Norm
+from disco_dist.search.interface import (
+    AMPLE_BLOCK,
+    LARGEST_BLOCK,
+    OUTLINE,
+    BlockStage,
+    ExactSearch,
+    Forest,
+    Groups,
+    even_share,
+    lists_stage,
+)
+from disco_dist.search.kd.kernels import kd_forest, kd_queries, kdtree, long_lists
+from disco_dist.search.rounds import FORESTS, TITLE, Round
+from disco_dist.storage.records import WORK
+
+FINDS = f"{WORK}/finds"
+MOST_BLOCKS_HELD = 8
+MOST_POINTS_HELD = 1_000_000
+
+
+@dataclass(frozen=True)
+class TreeBlock:
+    """One block's k-d tree, with its searches spread over threads."""
+
+    tree: kdtree.KDTree
+    first_id: int
+    norm: Norm
+
+    def leaf_ranges(self) -> Indices:
+        return np.ascontiguousarray(np.take(self.tree.nodes, self.tree.leaves, axis=0)[:, :2])
+
+    def gaps_to(self, box: Floats, limit: float) -> Floats:
+        return kdtree.leaf_gaps(self.tree, box, self.norm, limit)
+
+    def improve_neighbours(self, queries: Floats, packets: Indices, lists: Lists) -> None:
+        search = long_lists if lists.distances.shape[1] >= long_lists.SHORTEST else kd_queries
+        threads.each(
+            lambda share: search.improve_neighbours(
+                self.tree, self.first_id, self.norm,
+                queries, packets[share], lists.distances, lists.neighbours,
+            ),
+            threads.shares(len(packets), max(8, 1280 // lists.distances.shape[1])),
+        )  # fmt: skip
+
+    def find_outsiders(
+        self,
+        targets: Side,
+        node_core: Floats,
+        node_component: Indices,
+        queries: Side,
+        packets: Indices,
+        bound: Floats,
+        limits: Floats,
+        found: Edges,
+    ) -> None:
+        """See `kd_queries.find_outsiders`. Updates `limits` and `found`, which has an edge per query."""
+        kd_queries.find_outsiders(
+            self.tree, targets, node_core, node_component, self.first_id, self.norm,
+            queries, packets, bound, limits, found.weight, found.target,
+        )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class KdTreeSearch(ExactSearch):
+    description = "exact, k-d trees"
+    has_short_borders = True
+
+    def useful_list_width(self) -> int:
+        return self.blocks.settings.min_points
+
+    def row_costs(self, row_values: int, value_bytes: int) -> RowCosts:
+        stored = 8 * row_values
+        return RowCosts(stored, 4 * stored + 24 * self.list_width + 130, 3 * stored + 12 * self.list_width + 90)
+
+    def useful_block_size(self, rows: int, resources: Resources) -> int:
+        # Larger blocks are no faster, until there are so many that the pairs of them count.
+        largest = min(max(AMPLE_BLOCK, rows // 64), LARGEST_BLOCK)
+        # A tree has serial stretches, which blocks overlap. One for each thread, since further borders cost more.
+        return largest if resources.total_threads == 1 else min(even_share(rows, resources, 1), largest)
+
+    def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:
+        points = points.astype(np.float64, copy=False)
+        tree, order = kdtree.build(points)
+        record = {"points": np.take(points, order, axis=0), "rows": np.take(rows, order)}
+        return record, tree._asdict() | {"outline": tree.boxes[:1]}
+
+    def outline(self, block: int) -> Array:
+        return self.blocks.records.read(f"{self.index_folder}/{block}", "outline")[0]
+
+    def index(self, block: int) -> TreeBlock:
+        blocks = self.blocks
+        tree = kdtree.KDTree(*blocks.records.view(f"{self.index_folder}/{block}", *kdtree.KDTree._fields))
+        return TreeBlock(tree, blocks.starts[block], blocks.metric.norm)
+
+    def _boxes(self) -> Floats:
+        return self.blocks.records.view(OUTLINE, "shapes")[0]
+
+    def _by_gap(self, box: Floats) -> Iterator[tuple[int, float]]:
+        """Blocks, nearest first, with the gap to the box, so that a search can stop at the first that is too far."""
+        boxes = self._boxes()
+        steps = np.maximum(boxes[:, 0] - box[1], box[0] - boxes[:, 1]).clip(0)
+        gaps = self.blocks.metric.norm.terms(steps).sum(axis=1) * (1 - 1e-12)
+        return ((int(other), gaps[other]) for other in np.argsort(gaps, kind="stable"))
+
+    def _others_by_gap(self, block: int) -> Iterator[tuple[int, float]]:
+        return ((other, gap) for other, gap in self._by_gap(self._boxes()[block]) if other != block)
+
+    def find_neighbours(self, runner: Runner) -> tuple[Self, list[BlockStage]]:
+        return self, [lists_stage(self.blocks, self.neighbour_lists)]  # a block's forest needs no other's lists
+
+    def neighbour_lists(self, block: int) -> Lists:
+        own, span = self.index(block), self.blocks.span(block)
+        lists = Lists.empty(span.stop - span.start, self.list_width)
+        own.improve_neighbours(own.tree.columns, own.leaf_ranges(), lists)
+        self._improve_from(self._others_by_gap(block), own, lists)
+        return lists
+
+    def nearest(self, points: Array, count: int) -> Lists:
+        tree, order = kdtree.build(points.astype(np.float64, copy=False))
+        queries, lists = TreeBlock(tree, 0, self.blocks.metric.norm), Lists.empty(len(points), count)
+        leaves, boxes = queries.leaf_ranges(), self._boxes()
+        near = list(takewhile(lambda found: found[1] < np.inf, self._by_gap(tree.boxes[0])))
+        # Each leaf begins in the block that is nearest to it, which leaves little to look for in the others.
+        home, least = np.zeros(len(leaves), int), np.full(len(leaves), np.inf)
+        for block, _ in near:
+            gaps = queries.gaps_to(boxes[block], least.max())
+            home, least = np.where(gaps < least, block, home), np.minimum(gaps, least)
+        for block in np.unique(home).tolist():
+            self.index(block).improve_neighbours(tree.columns, leaves[home == block], lists)
+        self._improve_from(near, queries, lists, home)
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order), dtype=np.int32)
+        return Lists(np.take(lists.distances, places, axis=0), np.take(lists.neighbours, places, axis=0))
+
+    def _improve_from(
+        self, targets: Iterable[tuple[int, float]], queries: TreeBlock, lists: Lists, searched: Array | int = -1
+    ) -> None:
+        """`searched` is, per leaf of the queries, a block that it has met already."""
+        radii, leaves, boxes = None, queries.leaf_ranges(), self._boxes()
+        for other, gap in targets:
+            if radii is None:
+                radii = np.maximum.reduceat(lists.distances[:, -1], leaves[:, 0])
+                farthest = radii.max()
+            if gap >= farthest:
+                break
+            if (reaching := (queries.gaps_to(boxes[other], farthest) < radii) & (searched != other)).any():
+                self.index(other).improve_neighbours(queries.tree.columns, leaves[reaching], lists)
+                radii = None
+
+    def forest(self, block: int) -> Forest:
+        """The block's own spanning tree has every inner edge that the global one needs."""
+        own, core, others = self.index(block), self.blocks.core(block), len(self.blocks.numbers) - 1
+        (neighbours,) = self.blocks.records.view(f"{self.blocks.lists_folder}/{block}", "neighbours")
+        neighbours = np.ascontiguousarray(neighbours[:, : self.blocks.settings.min_points])
+        tree = kd_forest.spanning_tree(own.tree, core, neighbours, own.first_id, own.norm)
+        gaps, boxes = np.full(len(own.tree.leaves), np.inf), self._boxes()
+        for other, gap in self._others_by_gap(block):
+            if gap >= (widest := gaps.max()):
+                break
+            np.minimum(gaps, own.gaps_to(boxes[other], widest), out=gaps)
+        return Forest(
+            Edges(tree.source + own.first_id, tree.target + own.first_id, tree.weight),
+            np.maximum(core, np.repeat(gaps, np.diff(own.leaf_ranges())[:, 0])),
+            not others,
+            {"node_core": kd_queries.least_core_per_node(own.tree.nodes, core)} if others else {},
+        )
+
+    def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
+        # Only the rims search. The finds come back as records, since Dask takes longer to fetch a result.
+        blocks = self.blocks
+        bundles = runner.bundles(asking, light_bytes=blocks.dimensions * blocks.n_points)
+        names = [f"{FINDS}/{round_.number}-{number}-of-{len(bundles)}" for number in range(len(bundles))]
+        runner.map(TITLE, _search_bundle, (self, round_), zip(names, bundles, strict=True))
+        found = joined(Edges(*blocks.records.read(name, *Edges._fields)) for name in names)
+        return take(found, np.argsort(found.source))  # so that ties fall the same way however the blocks were bundled
+
+    def outsiders(self, block: int, asking: Mask, groups: Groups, limit: float) -> Edges:
+        def load(other: int) -> _Targets:
+            index = self.index(other)
+            side = groups.as_targets(index.tree.columns, self.blocks.span(other))
+            return _Targets(index, side, kd_queries.least_core_per_node(index.tree.nodes, side.core))
+
+        own = self.index(block)
+        queries = Side(own.tree.columns, np.zeros(len(asking)), groups.group[self.blocks.span(block)])
+        bound, limits = np.where(asking, 0.0, np.inf), np.full(self.blocks.n_points, limit)
+        return self._search_blocks(own, queries, bound, limits, chain([(block, 0.0)], self._others_by_gap(block)), load)
+
+    def _search_blocks(
+        self,
+        own: TreeBlock,
+        queries: Side,
+        bound: Floats,
+        limits: Floats,
+        targets: Iterable[tuple[int, float]],
+        load: Callable[[int], "_Targets"],
+    ) -> Edges:
+        """From the points whose bound is below their component's limit, edges that beat it."""
+        leaves, boxes, found = own.leaf_ranges(), self._boxes(), no_edges(len(bound))
+        radii = kd_queries.leaf_limits(leaves, bound, queries.component, limits)
+        for other, gap in targets:
+            if gap >= (farthest := radii.max()):
+                break
+            if (reaching := own.gaps_to(boxes[other], farthest) < radii).any():
+                target = load(other)
+                target.index.find_outsiders(
+                    target.side,
+                    target.node_core,
+                    target.node_component,
+                    queries,
+                    leaves[reaching],
+                    bound,
+                    limits,
+                    found,
+                )
+                if farthest == np.inf or gap > 0:  # past the adjacent blocks, the lowered limits end the search soon
+                    radii = kd_queries.leaf_limits(leaves, bound, queries.component, limits)
+        asked = np.flatnonzero(found.target >= 0).astype(np.int32)
+        return Edges(asked + own.first_id, found.target[asked], found.weight[asked])
+
+
+@dataclass
+class _Targets:
+    index: TreeBlock
+    side: Side
+    node_core: Floats
+
+    @cached_property
+    def node_component(self) -> Indices:
+        return kd_queries.component_per_node(self.index.tree.nodes, self.side.component)
+
+
+def _in_round(search: KdTreeSearch, round_: Round, block: int) -> _Targets:
+    index = search.index(block)
+    side = Side(index.tree.columns, search.blocks.core(block), round_.components(block))
+    return _Targets(index, side, *search.blocks.records.view(f"{FORESTS}/{block}", "node_core"))
+
+
+def _search_bundle(shared: tuple[KdTreeSearch, Round], named: tuple[str, list[int]]) -> None:
+    (search, round_), (name, bundle) = shared, named
+    # Blocks share neighbours.
+    held = min(MOST_BLOCKS_HELD, MOST_POINTS_HELD * len(search.blocks.numbers) // search.blocks.n_points)
+    load = lru_cache(held if len(bundle) > 1 else 0)(partial(_in_round, search, round_))
+    parts, announced = [], round_.limits()
+    limits = announced.copy()
+    for block in bundle:
+        own, others = load(block), search._others_by_gap(block)
+        found = search._search_blocks(own.index, own.side, round_.bounds(block), limits, others, load)
+        components, group = np.unique(own.side.component[found.source - own.index.first_id], return_inverse=True)
+        parts.append(lightest_per_group(found, group.astype(np.int32), len(components)))
+        limits[components] = announced[components]  # so that ties do not depend on the bundles
+    search.blocks.records.write(name, joined(parts)._asdict())

@@ -1,0 +1,1 @@
+"""Kernels that build and search k-d trees."""

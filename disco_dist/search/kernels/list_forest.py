@@ -1,0 +1,43 @@
+"""The minimum spanning forest of a block's neighbour lists under mutual reachability, by Borůvka."""
+
+import numpy as np
+
+from disco_dist.arrays import Floats, Indices, Mask
+from disco_dist.kernels.edges import Edges, joined, merge_along, no_edges, take
+from disco_dist.kernels.jit import kernel
+
+
+def spanning_forest(distances: Floats, neighbours: Indices, core: Floats) -> Edges:
+    """Row i lists the edges of node i. Nodes past the last row have a core distance but no list."""
+    component = np.arange(len(core), dtype=np.int32)
+    spent = np.zeros(len(distances), np.bool_)
+    count, found = len(core), []
+    while True:
+        best = no_edges(count)
+        _offer_listed_edges(distances, neighbours, core, component, spent, best)
+        used, count = merge_along(best, component)
+        found.append(take(best, np.flatnonzero(used)))
+        if not used.any():
+            return joined(found)
+
+
+@kernel
+def _offer_listed_edges(
+    distances: Floats, neighbours: Indices, core: Floats, component: Indices, spent: Mask, best: Edges
+) -> None:
+    """Each edge is offered to both its ends, since only one of them may list it."""
+    source, target, lightest = best
+    for node in range(len(distances)):
+        if spent[node]:
+            continue
+        own, spent[node] = component[node], True
+        for rank in range(neighbours.shape[1]):
+            other = neighbours[node, rank]
+            if other < 0 or component[other] == own:
+                continue
+            spent[node] = False
+            weight, theirs = max(distances[node, rank], core[node], core[other]), component[other]
+            if weight < lightest[own]:
+                source[own], target[own], lightest[own] = node, other, weight
+            if weight < lightest[theirs]:
+                source[theirs], target[theirs], lightest[theirs] = other, node, weight

@@ -1,0 +1,1 @@
+"""Kernels that search k-means cells by matrix products."""

@@ -1,0 +1,214 @@
+"""An index for many dimensions: k-means cells, each cut into shells by distance from its centre.
+
+The triangle inequality rules out whole shells, and a centre keeps the dot products of its points well-conditioned.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels import threads
+from disco_dist.kernels.jit import inlined, kernel, summing
+from disco_dist.kernels.norms import ABSOLUTE, SQUARED, Norm
+from disco_dist.search.kernels import regions
+
+CELL_SIZE = 1024  # on average
+SHELL_SIZE = 1024  # at most
+BATCH = 2048  # rows per matrix product
+MANY_TIES = 256
+START, STOP, CELL = range(3)
+
+
+class Cells(NamedTuple):
+    centres: Floats  # (cells, d)
+    shells: Indices  # (shells, 3): START, STOP, CELL
+    radius: Floats  # per point, ascending in each cell: the plain (not reduced) distance to its centre
+
+
+def build(points: Array, norm: Norm, rng: np.random.Generator) -> tuple[Cells, Indices]:
+    """Return the index, and the order of the rows that it describes."""
+    count = -(-len(points) // CELL_SIZE)
+    sample = points[rng.choice(len(points), min(len(points), 32 * count), replace=False)]
+    centres = sample[:count].astype(np.float64)
+    for step in range(6):
+        cell = _nearest_centres(sample, centres)
+        _move_to_means(centres, sample, cell)
+        if step < 4:
+            _reseed(centres, sample, cell)
+    # Cells that follow each other then lie near each other, and a batch of their points meets few others.
+    centres = centres[regions.sort_by_region(centres, regions.fit(centres, -(-count // 4), along_axes=False))[0]]
+    cell = _nearest_centres(points, centres, _main_axes(centres))
+    used = np.bincount(cell, minlength=count) > 0
+    centres, cell = centres[used], (np.cumsum(used) - 1)[cell]
+    radius = np.concatenate(
+        threads.each(lambda rows: _radii(points[rows], centres, cell[rows], norm), threads.shares(len(cell), BATCH))
+    )
+    by_radius = _by_radius(points, radius)
+    order = by_radius[np.argsort(cell[by_radius], kind="stable")].astype(np.int32)
+    radius = radius[order]
+    return Cells(centres, _shells(np.bincount(cell), radius), radius), order
+
+
+def _by_radius(points: Array, radius: Floats) -> Array:
+    """Where many radii tie, duplicates are made to follow each other, so that a search can pass over them."""
+    order = np.argsort(radius)
+    ascending = radius[order]
+    if not (ascending[MANY_TIES:] == ascending[:-MANY_TIES]).any():
+        return order
+    anywhere = np.random.default_rng(0).normal(size=(1, points.shape[1])) * ascending[-1] + points[order[0]]
+    return np.lexsort((_radii(points, anywhere, np.zeros(len(points), np.intp), SQUARED), radius))
+
+
+def _main_axes(centres: Floats) -> Floats | None:
+    """Those that hold nearly all the centres' spread, if they are few enough to speed up finding the nearest."""
+    if len(centres) < 256 or centres.shape[1] < 64:
+        return None
+    # Of the steps between neighbours, so that distant clusters do not hide the directions within each.
+    steps = np.diff(centres, axis=0)
+    steps /= np.abs(steps).max(axis=1, keepdims=True).clip(1e-300)
+    _, spreads, axes = np.linalg.svd(steps, full_matrices=False)
+    count = 1 + int(np.searchsorted(np.cumsum(spreads**2), 0.98 * np.sum(spreads**2)))
+    return axes[:count].T if count * (centres.shape[1] + len(centres)) < centres.size / 1.5 else None
+
+
+def _nearest_centres(points: Array, centres: Floats, axes: Floats | None = None) -> Array:
+    """Rounding can only make the cells looser, so the points' own precision will do."""
+    origin = np.median(centres, axis=0)
+    scale = np.median(np.abs(centres - origin).max(axis=1)) or 1.0
+    precision: type[np.floating] = np.float32 if points.dtype == np.float32 else np.float64
+    with np.errstate(all="ignore"):
+        origin, moved = origin.astype(precision), ((centres - origin) / scale).astype(precision)
+        if axes is not None:
+            moved = moved @ (turn := axes.astype(precision))
+        half_norms = np.einsum("ij,ij->i", moved, moved) / 2
+
+    def nearest(rows: slice) -> Array:
+        with np.errstate(all="ignore"):
+            some = (points[rows] - origin) / precision(scale)
+            closeness = (some if axes is None else some @ turn) @ moved.T
+            closeness -= half_norms
+        return np.asarray(closeness.argmax(axis=1))
+
+    return np.concatenate(threads.each(nearest, threads.slices(len(points), BATCH // 4)))
+
+
+def _reseed(centres: Floats, sample: Array, cell: Array) -> None:
+    """Move the least used centres into the loosest cells, which are likely to straddle clusters."""
+    radius, sizes = _radii(sample, centres, cell, SQUARED), np.bincount(cell, minlength=len(centres))
+    by_radius = np.lexsort((radius, cell))
+    # A quantile, so that noise does not make a cell look loose.
+    outer = by_radius[np.maximum(np.cumsum(sizes) - 1 - sizes // 4, 0)]
+    moved = len(centres) // 6
+    centres[np.argsort(sizes)[:moved]] = sample[outer[np.argsort(-radius[outer] * np.sqrt(sizes))[:moved]]]
+
+
+@kernel
+def _move_to_means(centres: Floats, sample: Array, cell: Array) -> None:
+    seen = np.zeros(len(centres))
+    for row in range(len(sample)):
+        own = cell[row]
+        seen[own] += 1
+        for axis in range(sample.shape[1]):
+            centres[own, axis] += (sample[row, axis] - centres[own, axis]) / seen[own]
+
+
+@summing
+def reduced_distance(these: Array, this: int, those: Array, that: int, norm: Norm) -> float:
+    """From float64 differences, so it is right however far the data lies from the origin."""
+    total = 0.0
+    for axis in range(these.shape[1]):  # with a loop for each metric, Numba would count references at every call
+        step = np.float64(these[this, axis]) - np.float64(those[that, axis])
+        total += step * step if norm.is_squared else abs(step)
+    return total
+
+
+@inlined
+def plain_distance(these: Array, this: int, those: Array, that: int, norm: Norm) -> float:
+    reduced = reduced_distance(these, this, those, that, norm)
+    return float(np.sqrt(reduced) if norm.is_squared else reduced)
+
+
+@inlined
+def as_plain(reduced: float, norm: Norm) -> float:
+    """Rounded up, for a limit that distances are compared with."""
+    return float((np.sqrt(reduced) if norm.is_squared else reduced) * (1 + 1e-12))
+
+
+@kernel
+def _radii(points: Array, centres: Floats, cell: Array, norm: Norm) -> Floats:
+    radius = np.empty(len(points))
+    for row in range(len(points)):
+        radius[row] = plain_distance(points, row, centres, cell[row], norm)
+    return radius
+
+
+@kernel
+def _shells(sizes: Array, radius: Floats) -> Indices:
+    """Outlying points get shells of their own, so that they do not widen those of a cluster."""
+    shells = np.empty((len(radius), 3), np.int32)
+    count, cell_stop = 0, 0
+    for cell, size in enumerate(sizes):
+        start, cell_stop = cell_stop, cell_stop + size
+        typical = radius[start + size // 2]
+        while start < cell_stop:
+            left = cell_stop - start
+            stop = start + -(-left // -(-left // SHELL_SIZE))
+            widest = 2 * max(typical, radius[start])
+            stop = start + np.searchsorted(radius[start:stop], widest, side="right")
+            shells[count, START], shells[count, STOP], shells[count, CELL] = start, stop, cell
+            count, start = count + 1, stop
+    return shells[:count].copy()
+
+
+def centre_distances(
+    centres: Floats, queries: Array, norm: Norm, buffer: Floats | None = None
+) -> tuple[Floats, Floats, Floats]:
+    """Plain distances, (centres, queries). Each is off by at most its centre's margin plus its query's.
+
+    `buffer` is a flat array to hold them, since fresh memory costs as much as the products.
+    """
+    size = len(centres) * len(queries)
+    distances = (np.empty(size) if buffer is None else buffer[:size]).reshape(len(centres), len(queries))
+    if not norm.is_squared:
+        _manhattan_distances(centres, queries, distances)
+        return distances, np.zeros(len(centres)), np.zeros(len(queries))
+    origin = np.median(centres[:: -(-len(centres) // 9)], axis=0)
+    centres, queries = centres - origin, queries - origin
+    centre_norms, query_norms = np.einsum("ij,ij->i", centres, centres), np.einsum("ij,ij->i", queries, queries)
+    np.matmul(centres, queries.T, out=distances)
+    _products_to_distances(distances, centre_norms, query_norms)
+    # The expansion is off by under (d + 4) eps (|c| + |q|)², and so its root by under the root of that.
+    slack = (centres.shape[1] + 4) * np.finfo(np.float64).eps
+    return distances, np.sqrt(slack * centre_norms), np.sqrt(slack * query_norms)
+
+
+@kernel
+def _products_to_distances(products: Floats, centre_norms: Floats, query_norms: Floats) -> None:
+    for centre in range(len(centre_norms)):
+        for query in range(len(query_norms)):
+            squared = centre_norms[centre] + query_norms[query] - 2 * products[centre, query]
+            products[centre, query] = np.sqrt(max(squared, 0.0))
+
+
+@kernel
+def _manhattan_distances(centres: Floats, queries: Array, distances: Floats) -> None:
+    for centre in range(len(centres)):
+        for query in range(len(queries)):
+            distances[centre, query] = reduced_distance(queries, query, centres, centre, ABSOLUTE)
+
+
+@summing
+def shadows(
+    points: Array, rows: Indices, origin: Floats, line: Floats, goal: Floats, norm: Norm
+) -> tuple[Floats, Floats]:
+    """Per row, how far from the origin it lies along the line, and its plain distance to the goal."""
+    along, distances = np.empty(len(rows)), np.empty(len(rows))
+    for place in range(len(rows)):
+        row, shadow, distance = np.uint32(rows[place]), 0.0, 0.0
+        for axis in range(points.shape[1]):
+            shadow += (points[row, axis] - origin[axis]) * line[axis]
+            step = points[row, axis] - goal[axis]
+            distance += step * step if norm.is_squared else abs(step)
+        along[place], distances[place] = shadow, np.sqrt(distance) if norm.is_squared else distance
+    return along, distances

@@ -1,0 +1,43 @@
+"""What the coordinator tells the tasks of one Borůvka round."""
+
+from dataclasses import dataclass, replace
+
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels.edges import look_up
+from disco_dist.storage.records import WORK, Records
+
+TITLE = "Borůvka rounds"
+FORESTS = f"{WORK}/forests"
+DOUBTS = f"{WORK}/doubts"  # of a search that could not prove all its edges: their likely effect on a score
+QUESTIONS = f"{WORK}/questions"
+
+
+@dataclass(frozen=True)
+class Round:
+    records: Records
+    number: int
+    narrowed: str = ""  # the record of limits that replace the announced ones
+
+    def announce(self, first_fragment: Array, component: Indices, limits: Floats, sizes: Array) -> None:
+        arrays = {"first_fragment": first_fragment, "component": component, "limits": limits, "sizes": sizes}
+        self.records.write(f"{QUESTIONS}/{self.number}", arrays)
+
+    def limits(self) -> Floats:
+        """Per component, the weight that an edge must beat. Negative for one that sits the round out."""
+        return self.records.view(self.narrowed or f"{QUESTIONS}/{self.number}", "limits")[0].copy()
+
+    def with_limits(self, step: int, limits: Floats) -> "Round":
+        self.records.write(name := f"{QUESTIONS}/{self.number}-{step}", {"limits": limits})
+        return replace(self, narrowed=name)
+
+    def sizes(self) -> Array:
+        """Per component, its number of points."""
+        return self.records.read(f"{QUESTIONS}/{self.number}", "sizes")[0]
+
+    def components(self, block: int) -> Indices:
+        first_fragment, component = self.records.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component")
+        return look_up(component[first_fragment[block] :], self.records.view(f"{FORESTS}/{block}", "fragment")[0])
+
+    def bounds(self, block: int) -> Floats:
+        """Per point, a weight below which none of its edges is unknown."""
+        return self.records.view(f"{FORESTS}/{block}", "bound")[0]
