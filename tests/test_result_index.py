@@ -35,7 +35,7 @@ def test_scores_line_up_with_indexed_labels(index, tmp_path):
 
 @pytest.mark.parametrize("labels", [LABELS, pd.Series(LABELS)], ids=["array", "default index"])
 def test_labels_without_an_index_of_their_own_take_that_of_the_points(labels):
-    frame = pd.DataFrame(POINTS, SHUFFLED, ["x", "y"])
+    frame = pd.DataFrame(POINTS, SHUFFLED + 100, ["x", "y"])
     frame["s"] = build_tree(frame).score(labels).to_frame()["score"]
     np.testing.assert_allclose(frame["s"], EXPECTED, atol=1e-9)
 

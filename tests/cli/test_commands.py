@@ -125,7 +125,7 @@ def test_the_summary_names_the_columns_that_were_used():
     columns = np.column_stack([POINTS, LABELS, LABELS % 2])
     np.savetxt("table.csv", columns, delimiter=",", header="x,y,k,other", comments="")
     command = "score", "table.csv", "--label-column", "k"
-    assert "labels in 'other'" in invoke(*command).stderr
+    assert "from 0 to 1 in column 'other'" in invoke(*command).stderr
     assert "\nColumns: x, y\n" in invoke(*command, "--exclude-columns", "other").stdout
     assert "\nColumns: x, y, other\n" in invoke(*command, "--exclude-columns", "").stdout
 
