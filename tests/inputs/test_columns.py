@@ -85,6 +85,7 @@ def test_no_labelling_of_a_comparison_is_a_feature_unasked():
     [
         (FRAME, SHUFFLED, "from 0 to 5"),
         (FRAME, SHUFFLED + 1.0, "from 1 to 6"),
+        (FRAME, SHUFFLED + 2, "from 2 to 7"),
         (FRAME, np.where(SHUFFLED == 3, 0, SHUFFLED), "from 0 to 5"),  # with a cluster merged away
         (FRAME, np.where(SHUFFLED, 37 * SHUFFLED, -1), "from -1 to 185"),
         (FRAME, 50 * SLICES + 100, GROUPS),

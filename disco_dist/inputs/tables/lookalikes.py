@@ -20,7 +20,7 @@ _SAMPLE_ROWS = 2**16
 _SAMPLE_VALUES = 2**22
 _FEWEST_ROWS = 5
 _FEWEST_ROWS_BEYOND_CHANCE = 20
-_LOWEST_LABEL = -3  # scikit-learn's HDBSCAN, for rows that are not finite
+_FARTHEST_FIRST_CODE = 3  # from zero: HDBSCAN has -3, and a selection of rows may lack the first clusters
 _ALIKE_RANGES = 4
 _MOST_CLUSTERINGS = 16  # more columns of codes are pixels or counts
 
@@ -96,7 +96,7 @@ def doubts_of(sample: RowSample, has_fractions: bool) -> dict[int, str]:
         elif len(distinct) == len(values):
             if len(values) >= _FEWEST_ROWS_BEYOND_CHANCE and not are_alike:
                 doubts[column] = f"that never repeat in {len(values):,} rows"
-        elif _LOWEST_LABEL <= lowest <= 1 and varies[column]:
+        elif abs(lowest) <= _FARTHEST_FIRST_CODE and varies[column]:
             # A sample shows no more numbers than it has rows, however many the column uses.
             is_filled = highest < 2 * sample.n_rows and 2 * len(distinct) > min(highest, len(values))
             if is_filled or -1 in distinct:
