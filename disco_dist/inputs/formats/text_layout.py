@@ -74,8 +74,8 @@ def single_row(lines: Sequence[str]) -> Row:
         return []
     delimiter = next((delimiter for delimiter in DELIMITERS if delimiter in filled[0]), SPACES)
     cells = next(iter(split([filled[0].rstrip(delimiter)], delimiter).values()), [])
-    # A bracket or a name before the first label would make a cluster of it.
-    return cells if len(cells) > 1 and not re.search(r"[][(){}=:]", cells[0]) else []
+    # A header has no repeats, and a bracket or a name before the first label would make a cluster of it.
+    return cells if len(set(cells)) < len(cells) and not re.search(r"[][(){}=:]", cells[0]) else []
 
 
 def find_layout(lines: Sequence[str], wanted_names: Sequence[str], name: str) -> TextLayout:

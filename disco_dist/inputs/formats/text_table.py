@@ -166,7 +166,7 @@ class _Body:
                     f"{counted(ragged[0].actual_columns, 'field')} where the others have {layout.width:,}; "
                     "correct that line, or put a # before it if it is no row of the table."
                 ) from error
-        if '"' in block:
+        if '"' in block and layout.number_columns:
             self._refuse_swallowed_rows(cells, part)
         return cells
 

@@ -29,6 +29,7 @@ from disco_dist.inputs.matrices.matrix import (
     row_order_of,
 )
 from disco_dist.inputs.messages import counted, listing, quoted
+from disco_dist.inputs.tables.lookalikes import ID_NAME
 from disco_dist.inputs.tables.table import Batches, FileOptions, Table, as_names
 from disco_dist.inputs.types import Labels, RowOrder
 from disco_dist.kernels import threads
@@ -73,7 +74,10 @@ def read_labels(
         from disco_dist.inputs.tables.columns import choose_labels  # Only tables need Arrow.
 
         _check_rows(opened)
-        read = _from_table(opened, choose_labels(opened) if column is None else opened.position(column), reading)
+        position = choose_labels(opened) if column is None else opened.position(column)
+        read = _from_table(opened, position, reading)
+        if column is None and _names_rows(read) and ID_NAME.fullmatch(opened.column_names[position]):
+            raise InputError(f"{opened.describe(position)} never repeats; name the labels with --label-column.")
     elif column is None:
         read = _from_vector(opened, reading, ", or choose a column with --label-column")
     else:

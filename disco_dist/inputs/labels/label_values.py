@@ -17,6 +17,9 @@ from disco_dist.inputs.tables.text_values import is_missing, is_missing_object, 
 logger = logging.getLogger(__name__)
 
 _ACCOUNTING_MINUS = re.compile(r"\((\d+)\)|(\d+)-")
+_FAILED_NUMBER = re.compile(r"[+-]?(?i:inf|infinity)|#[A-Z/0]+[!?]")  # the latter as spreadsheets write it
+# Full-width signs, spaces that do not break, and the padding of fixed-width exports.
+_PLAIN_SIGNS = {0xFEE0 + sign: sign for sign in range(0x21, 0x7F)} | {0xA0: 0x20, 0x202F: 0x20, 0x3000: 0x20, 0: None}
 _INT64 = np.iinfo(np.int64)
 
 # A label once its type no longer matters. Whole numbers are ints, so a float is a mistake, and None is missing.
@@ -80,13 +83,13 @@ def _of_numbers(values: Array, noise: Label) -> Meanings:
 
 
 def _of_objects(values: Array, noise: Label, is_text: bool) -> Meanings:
-    labels = [_canonical(value.strip() if is_text else value) for value in values]
+    labels = [_canonical(value.translate(_PLAIN_SIGNS).strip() if is_text else value) for value in values]
     if is_text:
         labels = _with_leading_minus(labels)
     is_noise = [_means_noise(label, noise) for label in labels]
     others = [label for label, skip in zip(labels, is_noise, strict=True) if not skip and label is not None]
     # NA is a missing number among numbers, but Namibia among country codes.
-    spelled = [label for label in others if not (isinstance(label, str) and is_missing(label))]
+    spelled = [label for label in others if not (is_missing(str(label)) or _FAILED_NUMBER.fullmatch(str(label)))]
     if spelled and not any(isinstance(label, str) and parse_number(label) is None for label in spelled):
         # Codes such as 007 stay text, so that they differ from 7.
         to_numbers = is_text and not any(_has_leading_zero(str(label)) for label in spelled)
@@ -137,6 +140,8 @@ def _number_or_text(text: str) -> Label:
 def _among_numbers(text: str, to_numbers: bool) -> Label:
     if is_missing(text):
         return None
+    if _FAILED_NUMBER.fullmatch(text):
+        return math.inf
     return _number_or_text(text) if to_numbers else text
 
 
