@@ -12,7 +12,6 @@ from numbers import Real
 from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, cast, get_args, get_type_hints
 
 from disco_dist.errors import InputError
-from disco_dist.metrics import METRICS
 
 METHODS = ("auto", "exact", "approximate")
 NAN_POLICIES = ("raise", "omit")
@@ -103,14 +102,17 @@ class Option:
         return bool(value) if self.kind is bool else value
 
 
-def _metrics() -> Mapping[str, Any]:
-
-    return METRICS
-
-
 class _MetricNames:
+    """Looked up on first use, since the metrics import NumPy and `--help` need not wait for that."""
+
+    @staticmethod
+    def metrics() -> Mapping[str, Any]:
+        from disco_dist.metrics import METRICS
+
+        return METRICS
+
     def __iter__(self) -> Iterator[str]:
-        return iter(_metrics())
+        return iter(self.metrics())
 
 
 class MemoryOptions(TypedDict, total=False):
@@ -128,7 +130,7 @@ class TreeOptions(TypedDict, total=False):
             "euclidean",
             "'haversine' takes latitude and longitude in radians, and 'geographic' in degrees.",
             choices=_MetricNames(),
-            check=lambda _name, value: _metrics()[value].name,
+            check=lambda _name, value: _MetricNames.metrics()[value].name,
         ),
     ]
     method: Annotated[str, Option("auto", "'auto' is exact wherever that is affordable.", choices=METHODS)]

@@ -22,13 +22,20 @@ LAYERS = [
     "clustering comparison scorer verification",
     "api",
     "tree result report",
-    "scoring",
+    "scoring neighbours",
     "building",
+    "projection",
+    "dendrogram",
+    "search",
+    "blocks reading",
+    "space",
     "inputs",
     "storage",
     "execution",
+    "options",
+    "metrics",
     "kernels",
-    "arrays errors geometry lazy once options settings sparse_rows version workloads",
+    "arrays errors lazy sparse_rows version workloads",
 ]
 
 
@@ -58,17 +65,39 @@ def test_imports_run_one_way():
     assert set(TopologicalSorter(graph).static_order()) == set(SOURCES)  # raises on a cycle
 
 
+def is_kernel_module(module):
+    return "kernels" in module.split(".")
+
+
 def test_kernels_know_neither_dask_nor_zarr():
-    used = {name for module in SOURCES if module.startswith("kernels") for name in imports_of(SOURCES[module])}
+    used = {name for module in filter(is_kernel_module, SOURCES) for name in imports_of(SOURCES[module])}
     assert not {name.partition(".")[0] for name in used} & {"dask", "distributed", "zarr", "fsspec"}
 
 
-def test_only_the_plan_and_the_back_ends_know_which_index_is_in_use():
-    knowing = {
-        module for module, source in SOURCES.items() if re.search(r"kernels\.(kd|cells|tiles)\b|\w+Search\b", source)
+def test_the_key_of_the_kernel_cache_covers_all_compiled_code():
+    compiling = [
+        module for module, source in SOURCES.items() if re.search(r"^@(kernel|inlined|borrowing|summing)", source, re.M)
+    ]
+    assert [module for module in compiling if not is_kernel_module(module)] == []
+    used = {name for module in compiling for name in own_imports(SOURCES[module])}
+    assert {name for name in used if not is_kernel_module(name)} <= {"arrays"}
+
+
+def users_of(*places):
+    """`warmup` is left out, since it must reach every way that a run can go."""
+    return {
+        module
+        for module, source in SOURCES.items()
+        if not module.startswith((*places, "warming")) and any(name.startswith(places) for name in own_imports(source))
     }
-    allowed = ("kernels.", "building.search.", "building.approximate.", "building.plan")
-    assert [module for module in knowing if not module.startswith(allowed)] == []
+
+
+def test_only_the_plan_knows_which_search_is_in_use():
+    assert users_of("search.kd", "search.products", "search.all_pairs", "search.approximate") == {"building.plan"}
+
+
+def test_features_build_on_the_tree():
+    assert users_of("building") == {"api", "tree", "neighbours", "cli.summary"}
 
 
 def test_no_two_modules_or_public_classes_share_a_name():

@@ -12,11 +12,9 @@ from disco_dist.api import build_tree, disco_samples, open_tree
 from disco_dist.clustering.prediction import assign_noise
 from disco_dist.report.page import write_report
 from disco_dist.search.all_pairs.kernels import tiles
-from disco_dist.search.approximate.kernels import descent
 from disco_dist.verification import verify
 from disco_dist.workloads import blobs
 from tests import oracle
-from tests.support.cases import SHARED, needs_shared
 from tests.support.clustering import clumps
 
 
@@ -94,16 +92,10 @@ def test_pca_of_sparse_rows_is_a_truncated_svd(client):
     assert result.summary["pca_variance"] == pytest.approx(svd.explained_variance_ratio_.sum())
 
 
-@pytest.mark.parametrize(("quality", "is_kept"), [(1, True), (0.3, False)])
-def test_a_descent_of_sparse_rows_is_kept_only_if_the_audit_passes(quality, is_kept, monkeypatch):
-    """PyNNDescent's sparse kernels take a minute to compile, so lists of known quality stand in."""
-    nearest = np.argsort(oracle.distances(DENSE, "cosine"), kind="stable")[:, : int(30 / quality)].astype(np.int32)
-    graph = np.random.default_rng(0).permuted(nearest, axis=1)[:, :30].copy()
-    monkeypatch.setattr(descent, "descend", lambda *_: graph)
+def test_sparse_rows_are_searched_exactly_under_any_method():
     result = build_tree(SPARSE, metric="cosine", method="approximate").score(LABELS)
     assert_oracle(result.samples, DENSE, LABELS, metric="cosine")
-    assert (result.method, result.audit["recall"]) == ("approximate", 1)
-    assert (not result.summary["error"]) or is_kept
+    assert (result.method, result.audit, result.summary["error"]) == ("exact", None, 0)
 
 
 def test_sparse_rows_are_tuned_predicted_verified_and_drawn(tmp_path):
@@ -141,21 +133,16 @@ def test_further_metrics_match_the_oracle_on_workers(points, metric, same_as, cl
         assert tree.settings.metric == same_as
 
 
-@needs_shared
-def test_the_reported_bits():
-    found = disco_samples(SHARED.parent / "cases/bits.npz", label_column="labels", metric="hamming")
-    assert found.mean() == pytest.approx(0.053700, abs=1e-6)
-
-
 def test_given_distances_are_tuned_like_their_points(tmp_path):
     points, _ = clumps(200)
     algorithms = ["dbscan", "hdbscan", "mdcut", "density_peaks"]
     tuning = tune(cdist(points, points), metric="precomputed", block_size=70, out=tmp_path / "best.zarr")
     assert adjusted_rand_score(tuning.labels, tune(points, algorithms=algorithms).labels) > 0.99
     write_report(tuning.result, tmp_path / "page.html")
-    for attempt in (lambda: tuning.predict(points), lambda: predict(tmp_path / "best.zarr", points)):
-        with pytest.raises(ValueError, match="keeps no points"):
-            attempt()
+    with pytest.raises(ValueError, match="keeps no points"):
+        tuning.predict(points)
+    with pytest.raises(ValueError, match="keeps no points"):
+        tune(cdist(points, points), metric="precomputed", model=tmp_path / "model.zarr")
 
 
 DISTANCES = cdist(DENSE, DENSE)

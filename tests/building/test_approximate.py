@@ -2,7 +2,6 @@ import json
 import logging
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,17 +12,17 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks import accuracy, hard_cases, methods, rare_edges
 from disco_dist.api import build_tree, disco_samples, open_tree, plan_tree
 from disco_dist.blocks import Blocks
-from disco_dist.building.plan import choose_search
 from disco_dist.cli.main import main
 from disco_dist.errors import InputError
 from disco_dist.kernels.edges import take
-from disco_dist.options import Settings, with_defaults
+from disco_dist.options import with_defaults
 from disco_dist.reading import Input
 from disco_dist.search.approximate import bounded_edges, noise_bar, pilot, probes
 from disco_dist.search.approximate.kernels import descent
 from disco_dist.workloads import blobs, islands, tilted
 from tests import oracle
 from tests.support.cases import random_case
+from tests.support.plans import plan_for
 
 
 def assert_close(actual, expected):
@@ -131,7 +130,7 @@ def test_manhattan_matches_the_oracle():
 
 @pytest.fixture
 def poor_first_pass(monkeypatch):
-    measure = descent.measure
+    measure = descent.fill_lists
 
     def measure_badly(points, graph, *rest):
         """Every third point misses its nearest neighbours."""
@@ -139,7 +138,7 @@ def poor_first_pass(monkeypatch):
         graph[::3, 1:6] = -1
         measure(points, graph, *rest)
 
-    monkeypatch.setattr(descent, "measure", measure_badly)
+    monkeypatch.setattr(descent, "fill_lists", measure_badly)
 
 
 @pytest.fixture
@@ -147,9 +146,9 @@ def idle_probes(monkeypatch):
     """The first probes find nothing."""
     probe = probes.probe
 
-    def probe_later(search, block, lists, orders):
+    def probe_later(search, block, lists, pass_plans):
         if search.blocks.audit_pass > 1:
-            probe(search, block, lists, orders)
+            probe(search, block, lists, pass_plans)
         else:
             lists.distances[:] = np.maximum.accumulate(np.nan_to_num(lists.distances, posinf=0), axis=1)
             lists.neighbours[:] = np.where(lists.neighbours < 0, lists.neighbours[:, :1], lists.neighbours)
@@ -176,36 +175,36 @@ def test_a_poor_audit_makes_the_run_work_harder(noisy_islands, caplog):
 
 
 @pytest.fixture
-def orders(monkeypatch):
+def pass_plans(monkeypatch):
     """Those of each pass."""
-    given, as_record = [], probes.PassPlan.as_record
-    monkeypatch.setattr(probes.PassPlan, "as_record", lambda self: (given.append(self), as_record(self))[1])
+    given, write = [], probes.PassPlan.write
+    monkeypatch.setattr(probes.PassPlan, "write", lambda self, *rest: (given.append(self), write(self, *rest)))
     return given
 
 
 @pytest.mark.usefixtures("own_choice")
 @pytest.mark.parametrize("block_size", [2400, 500])
-def test_lists_are_exact_where_that_is_cheaper(noisy_islands, orders, block_size):
+def test_lists_are_exact_where_that_is_cheaper(noisy_islands, pass_plans, block_size):
     tree = build_tree(noisy_islands[0], method="approximate", block_size=block_size)
-    assert orders == [pilot.EXACT]
+    assert pass_plans == [pilot.EXACT]
     np.testing.assert_allclose(tree.core_distances, oracle.connectivity(noisy_islands[0])[0], rtol=1e-12)
 
 
 @pytest.mark.usefixtures("own_choice")
-def test_the_data_decides_between_descent_and_the_exact_search(orders, monkeypatch):
+def test_the_data_decides_between_descent_and_the_exact_search(pass_plans, monkeypatch):
     monkeypatch.setattr(pilot, "DESCENT_WORK", pilot.DESCENT_WORK / 30)  # as if there were that many more points
     for clusters in (1, 100):
         flat, labels = blobs(30_000, 6, clusters=clusters)
         build_tree(hard_cases.rotated(flat[labels >= 0], 64), method="approximate")
-    assert [given.is_exact for given in orders] == [False, False, True]
+    assert [given.is_exact for given in pass_plans] == [False, False, True]
 
 
-def test_the_descent_widens_where_probes_would_be_dear(orders, monkeypatch):
+def test_the_descent_widens_where_probes_would_be_dear(pass_plans, monkeypatch):
     monkeypatch.setattr(pilot, "DESCENT_WORK", pilot.DESCENT_WORK / 30)
     for rank in (2, 64):
         points = hard_cases.rotated(np.random.default_rng(0).normal(size=(20_000, rank)), 64)
         build_tree(points, method="approximate")
-    low, high = (given.width for given in orders if given.width)
+    low, high = (given.width for given in pass_plans if given.width)
     assert low == pilot.NARROWEST < high
 
 
@@ -213,18 +212,18 @@ AFTER_WARMUP = """
 import gc
 import numpy as np
 from numba.core.dispatcher import Dispatcher
-from disco_dist.building.approximate.descent_warmup import large_descents
-from disco_dist.kernels.cells import descent
+
+from disco_dist.search.approximate.kernels import descent
 
 def compiled():
     return {(kernel, len(kernel.signatures)) for kernel in gc.get_objects() if issubclass(type(kernel), Dispatcher)}
 
 for in_bytes in (False, True):
-    large_descents(in_bytes)
+    descent.large_descents(in_bytes)
 before = compiled()
 for shape in [(30_000, 33), (10_000, 128), (2000, 1100)]:
     for width, in_bytes in [(10, False), (20, True)]:
-        descent.descend(np.random.default_rng(1).random(shape, np.float32), width, "euclidean", in_bytes, 0, 2)
+        descent.descend(np.random.default_rng(1).random(shape, np.float32), width, in_bytes, 0, 2)
 print(len(before), len(compiled() - before))
 """
 
@@ -238,12 +237,12 @@ def test_warmup_reaches_the_descents_of_large_data():
 
 
 @pytest.mark.parametrize("block_size", [30_000, 8000])
-def test_probes_of_some_cells_keep_the_core_error_within_the_tolerance(orders, block_size):
+def test_probes_of_some_cells_keep_the_core_error_within_the_tolerance(pass_plans, block_size):
     points = hard_cases.rotated(np.random.default_rng(0).normal(size=(30_000, 10)), 40).astype(np.float32)
     tree = build_tree(points, method="approximate", block_size=block_size)
     exact = NearestNeighbors(n_neighbors=5).fit(points).kneighbors(points)[0][:, -1]
     assert 0 < np.mean(1 - exact / tree.core_distances) < 0.001
-    assert orders[-1].home_slack < 1
+    assert pass_plans[-1].home_slack < 1
 
 
 @pytest.mark.usefixtures("poor_first_pass", "idle_probes")
@@ -327,8 +326,7 @@ def test_the_same_seed_gives_the_same_scores():
     ],
 )
 def test_auto_is_exact_where_affordable(rows, columns, metric, method):
-    source = SimpleNamespace(shape=(rows, columns), values_per_row=0)
-    assert choose_search(source, Settings(5, metric, "auto", "raise", 0)).method == method
+    assert plan_for((rows, columns), metric=metric).search.method == method
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ from disco_dist.api import build_tree, disco_samples, disco_score
 from disco_dist.dendrogram import boruvka
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
+from disco_dist.kernels.norms import SQUARED
 from disco_dist.search.products.kernels import cell_index, cell_search
+from disco_dist.search.products.kernels.products import as_queries, as_targets
 from tests import oracle
 from tests.support.cases import SHARED, SMALL_SETS, awkward_points, needs_shared, random_case
 
@@ -65,6 +67,11 @@ def test_blocks_with_many_cells_and_long_paths(kind, dimensions):
         assert_same(disco_samples(points, labels, block_size=block_size), expected)
 
 
+def search_cells(cells, points, queries, lists):
+    limits = np.full(len(queries), np.inf)
+    cell_search.search(cells, as_targets(points, 0), as_queries(queries, lists), limits, None, SQUARED)
+
+
 def one_hot(count, seed=0):
     """Three skewed categories: heaps of hundreds of copies, rare rows, and ties between them all."""
     rng = np.random.default_rng(seed)
@@ -84,12 +91,12 @@ def test_heaps_of_duplicates_in_many_dimensions(metric, min_points, block_size):
 
 def test_a_search_meets_only_as_many_copies_as_a_list_holds():
     points, queries = one_hot(6000), np.repeat(one_hot(100, seed=1) + 0.01, 2, axis=0)
-    cells, order = cell_index.build(points, False, np.random.default_rng(0))
+    cells, order = cell_index.build(points, SQUARED, np.random.default_rng(0))
     points, lists = points[order], Lists.empty(len(queries), 4)
     core = cell_search.bar_copies(points, np.zeros(6000), np.zeros(6000, np.int32), cells.radius, 4)
     assert np.isfinite(core).sum() == np.unique(points, axis=0, return_counts=True)[1].clip(max=4).sum()
 
-    CellBlock(points, 0, cells, False).improve_neighbours(queries, lists)
+    search_cells(cells, points, queries, lists)
     assert_same(np.sqrt(lists.distances), NearestNeighbors(n_neighbors=4).fit(points).kneighbors(queries)[0])
 
 
@@ -146,10 +153,10 @@ def test_score_is_a_plain_float_and_inputs_are_unchanged():
 
 def test_a_search_with_many_batches_shares_the_codes_of_its_shells():
     points = np.random.default_rng(0).normal(size=(6000, 13)).astype(np.float32)
-    cells, order = cell_index.build(points, False, np.random.default_rng(0))
+    cells, order = cell_index.build(points, SQUARED, np.random.default_rng(0))
     points, lists = points[order], Lists.empty(len(points), 4)
     with threads.allow(2):
-        CellBlock(points, 0, cells, False).improve_neighbours(points, lists)
+        search_cells(cells, points, points, lists)
     expected = NearestNeighbors(n_neighbors=4, algorithm="kd_tree").fit(points).kneighbors(points)[0]
     np.testing.assert_allclose(np.sqrt(lists.distances), expected, rtol=1e-12)
 

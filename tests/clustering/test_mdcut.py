@@ -8,7 +8,7 @@ from disco_dist.api import build_tree
 from disco_dist.clustering.density_levels import ChangePoint, Level, agreed_levels, change_points, exponential_spline
 from disco_dist.clustering.mdcut import (
     K_RANGES,
-    STEEPNESS,
+    STEEPNESSES,
     MdcutParameters,
     find_levels,
     labels_after,
@@ -109,7 +109,7 @@ def test_levels_need_half_of_the_curves():
 def best_candidate(points, truth):
     tree, recipes = (
         build_tree(points),
-        [MdcutParameters(*pair, steepness) for pair in K_RANGES for steepness in STEEPNESS],
+        [MdcutParameters(*pair, steepness) for pair in K_RANGES for steepness in STEEPNESSES],
     )
     with find_neighbourhoods(tree, 20, {}) as near:
         return max(

@@ -78,11 +78,15 @@ def test_a_broken_run_fails_and_the_next_healthy_one_passes(job, scoring, first,
 
 def test_labellings_come_from_tune_and_from_a_stored_winner(job, scoring, tmp_path):
     grids = {"algorithms": "hdbscan", "min_cluster_size": [20, 50]}
-    report = json.loads(invoke("run", job(labellings={"found": {"tune": grids}}, out="first"), "--json").stdout)
+    report = json.loads(
+        invoke(
+            "run", job(labellings={"found": {"tune": grids | {"model": "model.zarr"}}}, out="first"), "--json"
+        ).stdout
+    )
     expected = tune(POINTS, **grids)
     assert report["labellings"]["found"]["tuning"] == expected.summary
     scoring.save("points", new := POINTS[:1000] + 1e-3)
-    invoke("run", job(labellings={"kept": {"predict": "first/scores/found.zarr"}}))
+    invoke("run", job(labellings={"kept": {"predict": "model.zarr"}}))
     assert history(tmp_path)[0]["score"] == pytest.approx(disco_score(new, expected.predict(new)))
 
 
@@ -119,7 +123,7 @@ def test_label_columns_of_the_points_table_are_no_coordinates(job, tmp_path):
         ({"treshholds": {}}, "'treshholds'"),
         ({"points": "absent.zarr"}, "absent.zarr"),
         ({"labellings": {"a": "labels.zarr", "b": "absent.zarr"}}, "labellings.b"),
-        ({"labellings": {"a": {"tune": {"algorithms": "optics"}}}}, "no algorithm 'optics'"),
+        ({"labellings": {"a": {"tune": {"algorithms": "optics"}}}}, "algorithms is 'optics'"),
         ({"labellings": {"a": {"tune": {}, "path": "labels.zarr"}}}, "or else 'tune' or 'predict'"),
         ({"labellings": {"a": {"predict": "absent.zarr"}}}, "no result at"),
         ({"labellings": {"a": {"predict": "results/scores/a.zarr"}}}, "replaces the store"),
@@ -145,7 +149,8 @@ def test_a_job_that_overlaps_the_last_one_is_refused(job, tmp_path):
 
 def test_the_command_loads_no_numeric_library_until_it_runs():
     assert (
-        run(sys.executable, "-c", "import sys, disco_dist.cli.run; print('numpy' in sys.modules)").stdout == "False\n"
+        run(sys.executable, "-c", "import sys, disco_dist.cli.job_commands; print('numpy' in sys.modules)").stdout
+        == "False\n"
     )
 
 

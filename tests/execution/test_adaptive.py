@@ -4,16 +4,14 @@ import pytest
 from distributed import Client, LocalCluster
 
 from disco_dist.api import build_tree
-from disco_dist.building.plan import make_plan
 from disco_dist.deploy.cluster import connect
 from disco_dist.deploy.dry_run import expected_resources
 from disco_dist.errors import RunError
 from disco_dist.execution import resources
 from disco_dist.execution.resources import measure
-from disco_dist.options import Settings
 from disco_dist.workloads import blobs
 from tests import oracle
-from tests.storage.test_trees_and_results import Shape
+from tests.support.plans import plan_for
 from tests.support.processes import wait_until, write_yaml
 
 POINTS, LABELS = blobs(300, 2, clusters=3)
@@ -32,10 +30,7 @@ def test_a_run_gets_a_worker_leaves_room_for_more_and_outlasts_a_scale_down(clus
         tree = build_tree(POINTS, client=client)
         resources = measure(client)
         assert (resources.workers, resources.memory) == (1, 2e9)
-        assert (
-            make_plan(Shape(10**6, 2), Settings(5, "euclidean", "auto", "raise", 0), resources, None).layout.regions
-            >= 8
-        )
+        assert plan_for((10**6, 2), resources).layout.regions >= 8
         assert tree.score(LABELS).score == pytest.approx(oracle.samples(POINTS, LABELS).mean())
         wait_until(lambda: not client.nthreads(), "the cluster to scale down")
         with tree.runner() as runner:

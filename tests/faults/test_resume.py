@@ -81,7 +81,7 @@ def test_a_run_killed_in_every_stage_in_turn_does_no_task_twice(scoring, tripwir
 def test_a_run_killed_among_the_pieces_goes_on_from_there(scoring, tripwire, written, tmp_path):
     for stage in [*PIECE_STAGES, "writing scores"]:
         assert interrupt(scoring, tripwire, stage, "SIGKILL", "--scratch", tmp_path).returncode == -signal.SIGKILL
-    assert not open_tree(scoring.tree).is_whole
+    assert open_tree(scoring.tree).bytes_held == 0
     scoring.invoke()
     assert repeated_tasks(tripwire.journal + written) == []
     scoring.assert_uninterrupted_scores()

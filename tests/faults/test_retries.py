@@ -92,10 +92,10 @@ def test_a_cluster_that_stays_without_workers_ends_the_run(monkeypatch):
         LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
         Client(cluster, set_as_default=False) as client,
         dask.config.set({"distributed.scheduler.no-workers-timeout": "100ms"}),  # the scheduler has none
-        Runner(client) as runner,
+        Runner(client) as on_cluster,
         pytest.raises(RunError, match="lost all its workers"),
     ):
-        runner.map("Adding", max, 1, [2])
+        on_cluster.map("Adding", max, 1, [2])
 
 
 @pytest.mark.parametrize("on_s3", [False, True])

@@ -10,7 +10,9 @@ from disco_dist.search.products.kernels.byte_products import encode
 
 SCREEN = """
 import numba, numpy as np
-from disco_dist.kernels.byte_products import ALLOWED, HALF_LIMIT, PANEL, QUERY_SCALE, ROWS, SCALE, SUM, screen
+from disco_dist.search.products.kernels.byte_products import (
+    ALLOWED, HALF_LIMIT, PANEL, QUERY_SCALE, ROWS, SCALE, SUM, screen
+)
 
 call = numba.njit(lambda *given: screen(given[0], given[1], 0, given[2], given[3], 0, given[0].shape[1], given[4]))
 rng = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from disco_dist.kernels import code_cache, jit
 
 INNER = "from disco_dist.kernels.jit import inlined\n@inlined\ndef inner(x):\n    return x + {step}\n"
 OUTER = """
-from disco_dist.kernels.deeper.inner import inner
+from disco_dist.search.kd.kernels.inner import inner
 from disco_dist.kernels.jit import borrowing
 @borrowing
 def outer(x):
@@ -32,12 +32,13 @@ COMPILED, LOADED = "11 10.5 8 0", "11 10.5 8 3"
 
 @pytest.fixture
 def install(tmp_path):
-    (kernels := tmp_path / "site" / "disco_dist" / "kernels" / "deeper").mkdir(parents=True)
+    (kernels := tmp_path / "site/disco_dist/kernels").mkdir(parents=True)
+    (deeper := kernels.parent / "search/kd/kernels").mkdir(parents=True)
     for module in (jit, code_cache):
-        shutil.copy(module.__file__, kernels.parent)
-    (kernels.parents[1] / "__init__.py").touch()
-    (kernels / "inner.py").write_text(INNER.format(step=10))
-    (kernels.parent / "outer.py").write_text(OUTER)
+        shutil.copy(module.__file__, kernels)
+    (kernels.parent / "__init__.py").touch()
+    (deeper / "inner.py").write_text(INNER.format(step=10))
+    (kernels / "outer.py").write_text(OUTER)
     (library := tmp_path / "site" / "library").mkdir()
     (library / "__init__.py").write_text(LIBRARY)
     return tmp_path / "site"
@@ -57,7 +58,7 @@ def entries(install):
 @pytest.mark.parametrize("place", ["", "elsewhere"], ids=["beside the package", "NUMBA_CACHE_DIR"])
 def test_a_change_to_a_called_kernel_replaces_the_cache(install, place):
     assert run(install, NUMBA_CACHE_DIR=place) == COMPILED
-    (install / "disco_dist/kernels/deeper/inner.py").write_text(INNER.format(step=20))
+    (install / "disco_dist/search/kd/kernels/inner.py").write_text(INNER.format(step=20))
     assert run(install, NUMBA_CACHE_DIR=place) == "21 20.5 8 1"
     assert len(entries(install)) == 3
     assert run(install, NUMBA_CACHE_DIR=place) == "21 20.5 8 3"

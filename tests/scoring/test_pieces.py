@@ -62,7 +62,7 @@ def test_every_part_matches_the_oracle(seed, monkeypatch):
     monkeypatch.setattr(across_pieces, "CELLS_PER_TASK", (10**6, 300)[seed % 2])
     method = "approximate" if seed % 5 == 0 else "exact"
     tree = build_tree(points, method=method, tolerance=0, **options)
-    assert tree.is_whole == (tree.n_blocks == 1 or len(points) <= 2)
+    assert tree.blocks.in_pieces == (tree.n_blocks > 1 and len(points) > 2)
     assert_matches_oracle(tree.score(labels), points, labels, options["min_points"])
 
 
@@ -189,7 +189,7 @@ def test_compare_and_the_clusterers_agree_with_a_whole_tree(tmp_path, monkeypatc
     for asked in ({}, {"indices": ["disco", "silhouette"], "truth": LABELS}):
         pd.testing.assert_frame_equal(*(compare(tree, tmp_path / "labels.npy", **asked) for tree in (whole, cut)))
     np.testing.assert_array_equal(cut.core_distances, whole.core_distances)
-    assert not cut.is_whole
+    assert cut.blocks.in_pieces
     np.testing.assert_array_equal(hdbscan(cut, 10), hdbscan(whole, 10))
     np.testing.assert_array_equal(dbscan(cut, 1.5), dbscan(whole, 1.5))
     np.testing.assert_allclose(cut.score(LABELS).samples, whole.score(LABELS).samples, atol=1e-12)

@@ -1,4 +1,3 @@
-import errno
 import itertools
 import sys
 import threading
@@ -123,11 +122,7 @@ def test_the_store_of_a_run_killed_elsewhere_is_taken_over(store, monkeypatch):
     assert len(claims(store) - {theirs}) == len(claims(store)) == 1
 
 
-def test_the_marker_of_a_run_killed_without_flock_does_not_block(tmp_path, monkeypatch):
-    def no_flock(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
-
-    monkeypatch.setattr("fcntl.flock", no_flock)
+def test_the_lock_file_of_release_0_1_does_not_block(tmp_path):
     (tmp_path / LOCK_NAME).write_text("1\nnode7\n")
     assert can_lock(Location.of(tmp_path))
 

@@ -8,10 +8,7 @@ import pytest
 import zarr
 
 from disco_dist.api import build_tree, open_tree
-from disco_dist.building.plan import make_plan
-from disco_dist.errors import InputError, StoreError
-from disco_dist.execution.resources import Resources
-from disco_dist.options import Settings
+from disco_dist.errors import StoreError
 from disco_dist.result import open_result
 from disco_dist.storage import result_store
 from disco_dist.workloads import blobs
@@ -73,48 +70,9 @@ def test_a_result_that_the_user_added_to_is_not_replaced(tmp_path):
         tree.score(LABELS, out=tmp_path / "out")
 
 
-class Shape:
-    dtype, chunk_rows, chunk_bytes, values_per_row = np.dtype("float32"), 10_000, 10**6, 0
-
-    def __init__(self, *shape):
-        self.shape = shape
-
-
-@pytest.mark.parametrize("shape", [(10**7, 2), (2 * 10**6, 512), (10**5, 4096)])
-@pytest.mark.parametrize("threads", [1, 2])
-def test_block_sizes_follow_from_the_budget(shape, threads):
-    plans = [
-        make_plan(
-            Shape(*shape), Settings(5, "euclidean", "auto", "raise", 0), Resources(2, threads, budget, 10**10), None
-        )
-        for budget in (1.5e9, 6e9)
-    ]
-    assert plans[0].layout.block_size <= plans[1].layout.block_size
-
-
-def test_a_plan_that_cannot_fit_names_need_budget_and_remedy():
-    with pytest.raises(
-        InputError, match=r"need [\d.]+ GB per process, but the budget is 1.50 GB; .* set block_size to"
-    ):
-        make_plan(
-            Shape(2 * 10**6, 512), Settings(5, "euclidean", "auto", "raise", 0), Resources(2, 1, 1.5e9, 10**10), 10**6
-        )
-
-
 def test_a_record_of_another_build_is_never_used(tmp_path):
     build_tree(POINTS, store=tmp_path / "old")
     build_tree(POINTS * 2, store=tmp_path / "new")
     shutil.copytree(tmp_path / "old/dendrogram", tmp_path / "new/dendrogram", dirs_exist_ok=True)
     with pytest.raises(StoreError, match="another build"):
         open_tree(tmp_path / "new")
-
-
-@pytest.mark.parametrize("rows", [10**6, 2_500_000, 10**7, 5 * 10**7])
-@pytest.mark.parametrize(("workers", "threads"), [(0, 2), (0, 6), (2, 1), (3, 4)])
-def test_default_blocks_leave_no_thread_idle_at_the_end(rows, workers, threads):
-    resources = Resources(workers, threads, 10**11, 10**11)
-    assert (
-        make_plan(Shape(rows, 2), Settings(5, "euclidean", "auto", "raise", 0), resources, None).layout.regions
-        % resources.total_threads
-        == 0
-    )

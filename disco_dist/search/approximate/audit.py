@@ -23,7 +23,7 @@ SAMPLE_SIZE, LARGEST_SAMPLE, ROWS_PER_AUDITED = 1500, 4000, 250
 # A score is a ratio of distances. Lists that miss a core neighbour miss edges too, so on text its mean has erred by up
 # to twice as much as the core distances do, relatively, and by 1.4 times their error with its margin.
 PATH_FACTOR = 1.6
-# Shares of the tolerance. The aim leaves buffer for the next sample's own error, and the mark for that of the edges.
+# Shares of the tolerance. The aim leaves room for the next sample's own error, and the mark for that of the edges.
 AIM, PASS_MARK = 0.28, 0.9 / PATH_FACTOR
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
 

@@ -69,7 +69,7 @@ def _fill_lists(
 ) -> None:
     for row in range(start, stop):
         limit = insert(distances, neighbours, row, 0.0, first_id + row)
-        # A list with buffer left takes its neighbours' neighbours, or its first probe would measure all that it meets.
+        # A list with places left takes its neighbours' neighbours, or its first probe would measure all that it meets.
         for step in range(graph.shape[1]):
             through = graph[row, step] if step else row
             if limit < np.inf or through < 0:
