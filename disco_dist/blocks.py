@@ -11,7 +11,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.execution.runner import Runner
-from disco_dist.kernels.grouping import group_by
+from disco_dist.kernels.codes import group_by
 from disco_dist.kernels.lists import Lists
 from disco_dist.metrics import Metric
 from disco_dist.options import Settings

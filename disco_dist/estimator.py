@@ -68,7 +68,7 @@ class DiscoClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.options = options
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """`y` is ignored."""
+        """Tune on the points `X`. `y` is ignored."""
         given = {name: getattr(self, name) for name in self._get_param_names()}
         given |= given.pop("options") or {}
         if not isinstance(given["random_state"], int | np.integer):

@@ -25,7 +25,7 @@ else:
 
 
 class computed_once(cached_property[Value]):
-    """Since Python 3.12, `cached_property` lets every thread that asks compute a value of its own."""
+    """A `cached_property` that only one thread computes. Since Python 3.12, each that asks would."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         super().__init__(compute)

@@ -77,14 +77,14 @@ class Metric:
         return columns
 
     def scaled_for(self, dtype: np.dtype[Any], magnitude: float) -> Self:
-        """With the exponent that suits values of this size."""
+        """This metric with the exponent that suits values of this size."""
         return self if dtype == np.float32 else replace(self, exponent=WORKING_EXPONENT - math.frexp(magnitude)[1])
 
     def working_dtype(self, given: np.dtype[Any], may_round: bool) -> np.dtype[Any]:
         return given
 
     def to_working(self, rows: Any, may_round: bool = False) -> Any:
-        """`may_round` allows the precision of the input, which is ample for the approximate method."""
+        """The rows' working coordinates. `may_round` allows the input's precision, ample if approximate."""
         return _times_power_of_two(rows, self.exponent)
 
     def unscaled(self, working: Array) -> Array:
@@ -287,7 +287,7 @@ class Hamming(_Measured):
 
 
 class Precomputed(_Measured):
-    """Each row holds a point's distances to all the points."""
+    """Distances that are given: each row holds a point's distances to all the points."""
 
     name, unit, measure, keeps_points = "precomputed", "as given", "given", False
     ROUNDING = 1e-3  # of the largest distance; those that come from float32 products are that rough

@@ -17,8 +17,7 @@ from disco_dist.execution import progress
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
 from disco_dist.kernels import threads
-from disco_dist.kernels.edges import look_up
-from disco_dist.kernels.grouping import group_by
+from disco_dist.kernels.codes import group_by, look_up
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.records import WORK, Records, Shuffle
 from disco_dist.storage.tree_store import MAP
@@ -35,7 +34,7 @@ LARGEST_POSITION = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True)
 class _View:
-    """A position is `(coordinates - centre) @ basis / scale`, which float32 can hold wherever the data lies."""
+    """A map's projection: `(coordinates - centre) @ basis / scale`, which float32 holds wherever the data lies."""
 
     blocks: Blocks
     centre: Floats
@@ -45,7 +44,7 @@ class _View:
 
 
 class LazyMap:
-    """Calls `project` when it is first needed, and then lets go of the tree."""
+    """A map that is projected when it is first needed, and then lets go of the tree."""
 
     def __init__(self, project: Callable[[], tuple[Array, dict[str, Any]]]) -> None:
         self._project = project
@@ -74,7 +73,7 @@ def project(
 ) -> tuple[Array, dict[str, Any]]:
     """A float32 pair per input row, NaN where omitted, and the description that docs/results.md specifies."""
     with open_runner() as runner, progress.phase(TITLE):
-        view, description = _choose_view(blocks, _sample_blocks(blocks, runner), columns)
+        view, description = _choose_view(blocks, columns, runner)
         positions = NOWHERE.repeat(n_rows, axis=0)
         # In rounds, so that the tasks' results are never a second copy of the whole.
         blocks_per_round = max(1, ROWS_PER_ROUND * len(blocks.numbers) // blocks.n_points)
@@ -87,10 +86,10 @@ def project(
 def spread(
     blocks: Blocks, pieces: Pieces, records: Records, columns: Sequence[str] | None, runner: Runner
 ) -> tuple[Callable[[int], Array], dict[str, Any]]:
-    """Like `project`, but the positions stay in `records`, from which any task can fetch those of a span."""
+    """Project into `records`, from which any task can fetch a span. Returns the fetcher and the description."""
     shuffle = Shuffle(records, f"{WORK}/positions", ("rows", "positions"), len(blocks.numbers))
     with progress.phase(TITLE):
-        view, description = _choose_view(blocks, _sample_blocks(blocks, runner), columns)
+        view, description = _choose_view(blocks, columns, runner)
         runner.map(
             TITLE, _send_positions, (view, pieces, shuffle), blocks.numbers, light_bytes=task_bytes(pieces.n_rows)
         )
@@ -112,7 +111,7 @@ def _receive_positions(pieces: Pieces, shuffle: Shuffle, span: int) -> Array:
 
 
 def store_map(blocks: Blocks, n_rows: int, pieces: Pieces | None, runner: Runner) -> dict[str, Any] | None:
-    """With the tree, where the points far outweigh their map, so that no result reads them. Returns the description."""
+    """Store the map with a wide tree, so that no result need read its points. Returns the description."""
     if blocks.dimensions < FEWEST_DIMENSIONS_TO_STORE:
         return None
     if pieces is None:
@@ -136,12 +135,6 @@ def stored_map(records: Records, pieces: Pieces | None, description: dict[str, A
     return np.concatenate(
         [stored_span(records, span) for span in range(len(pieces.spans) if pieces else 1)]
     ), description
-
-
-def _sample_blocks(blocks: Blocks, runner: Runner) -> Floats:
-    return np.concatenate(
-        runner.map(TITLE, _sample, blocks, blocks.numbers, light_bytes=blocks.n_points * blocks.row_values)
-    )
 
 
 def _sample(blocks: Blocks, block: int) -> Any:
@@ -168,7 +161,9 @@ def _place(view: _View, block: int) -> tuple[Indices, Array]:
     return rows, placed
 
 
-def _choose_view(blocks: Blocks, sample: Any, columns: Sequence[str] | None) -> tuple[_View, dict[str, Any]]:
+def _choose_view(blocks: Blocks, columns: Sequence[str] | None, runner: Runner) -> tuple[_View, dict[str, Any]]:
+    light_bytes = blocks.n_points * blocks.row_values
+    sample: Any = np.concatenate(runner.map(TITLE, _sample, blocks, blocks.numbers, light_bytes=light_bytes))
     if isinstance(sample, SparseRows):
         return _choose_sparse_view(blocks, sample)
     width = sample.shape[1]

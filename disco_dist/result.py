@@ -89,7 +89,7 @@ class Result:
 
     @property
     def audit(self) -> dict[str, Any] | None:
-        """For the approximate method, neighbour recall and core-distance errors on a sample of rows."""
+        """The approximate method's neighbour recall and core-distance errors, on a sample of rows."""
         audit: dict[str, Any] | None = self.summary["audit"]
         return audit
 

@@ -29,7 +29,7 @@ _lock = threading.Lock()
 
 @lru_cache(maxsize=SCORERS_KEPT)
 def _trees_of(_scorer_id: str) -> LRUCache[str, tuple[Tree, int]]:
-    """Kept per process and not in the scorer, since a parallel search sends a fresh copy with every task."""
+    """A scorer's trees in this process. It cannot hold them: a parallel search copies it for every task."""
     return LRUCache(TREES_KEPT, getsizeof=lambda kept: kept[1])
 
 

@@ -13,7 +13,7 @@ FIELDS = ("points", "columns", "lengths")
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    """Each row's columns ascend. It can be indexed by rows, and given to `np.concatenate`."""
+    """Sparse rows with ascending columns, which can be indexed by rows and given to `np.concatenate`."""
 
     values: Floats
     columns: Indices
@@ -23,7 +23,7 @@ class SparseRows:
 
     @classmethod
     def of(cls, matrix: Any) -> "SparseRows":
-        """From a dense array, or any of SciPy's sparse ones, which is left as it is."""
+        """A copy of a dense array, or of any of SciPy's sparse ones."""
         from scipy.sparse import csr_array
 
         own = csr_array(matrix, dtype=np.float64, copy=True)
@@ -87,7 +87,7 @@ class SparseRows:
         return np.where(largest < np.inf, largest, np.inf)
 
     def on_columns(self, kept: Array | None = None) -> Any:
-        """As SciPy's array, with only these ascending columns."""
+        """The rows as SciPy's array, with only these ascending columns."""
         from scipy.sparse import csr_array
 
         if kept is None:
@@ -98,5 +98,5 @@ class SparseRows:
 
 
 def as_fields(points: Any) -> dict[str, Array]:
-    """For a record."""
+    """Dense or sparse points as the arrays of a record."""
     return points.fields() if isinstance(points, SparseRows) else {"points": points}

@@ -19,7 +19,7 @@ from disco_dist.dendrogram.kernels.merges import Dendrogram
 from disco_dist.dendrogram.pieces import Piece, Pieces, gather, gather_cores
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution import budget
-from disco_dist.execution.resources import measure, own_threads
+from disco_dist.execution.resources import holding_a_worker, measure, own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels
 from disco_dist.inputs.labels.label_readers import is_informative
@@ -29,7 +29,7 @@ from disco_dist.metrics import Metric
 from disco_dist.options import Options, Settings, with_defaults
 from disco_dist.projection import LazyMap, project, stored_map
 from disco_dist.result import Result, store_result
-from disco_dist.scoring.piecewise import ScoredPieces, score_pieces
+from disco_dist.scoring.piecewise import ScoredPieces, find_scratch
 from disco_dist.scoring.scores import Scored, score_whole
 from disco_dist.scoring.stored_scores import write_held, write_streamed
 from disco_dist.space.space import Space
@@ -83,7 +83,7 @@ class Tree:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Of the input, omitted rows included."""
+        """The shape of the input, omitted rows included."""
         rows, columns = self._built.manifest.shape
         return rows, columns
 
@@ -107,7 +107,7 @@ class Tree:
 
     @property
     def core_distances(self) -> Floats:
-        """In input order; NaN for an omitted row."""
+        """The core distance of each point, in input order; NaN for an omitted row."""
         view: Floats = self._cores.view()
         view.flags.writeable = False
         return view
@@ -147,7 +147,7 @@ class Tree:
         return self.blocks.all_rows()
 
     def runner(self) -> Runner:
-        """For tasks over the tree's blocks: on the cluster if one is up and can see them, else on threads."""
+        """A runner for tasks over the blocks: on the cluster if one is up and can see them, else on threads."""
         client = self._client if self._client is not None and self._client.status == "running" else None
         return Runner(None if self.blocks.in_memory else client)
 
@@ -227,12 +227,17 @@ class Tree:
                 raise InputError(f"{name}={value!r} cannot change a tree that is built; pass it to build_tree.")
 
     def evaluate(self, labels: Labels, keeps_parts: bool = True) -> Scored:
-        """A caller who wants only the summary and the table spares a tree in pieces the writing of the parts."""
+        """Score checked labels. Without `keeps_parts`, a tree in pieces gives only the summary and the table."""
         if self._whole is not None:
             return score_whole(self._whole, labels, self._correct_cores, self.runner)
         watched = np.array((self._built.manifest.errors or {}).get("rows", []), np.int64)
-        scoring = self.blocks.records, self._pieces, labels, self._correct_cores, watched, keeps_parts
-        return score_pieces(*scoring, self.runner().client, self._options)
+        records, client = self.blocks.records, self.runner().client
+        with holding_a_worker(client), ExitStack() as stack:
+            stack.callback((scratch := find_scratch(records, self._pieces, client, self._options)).clear)
+            scored = ScoredPieces(records, self._pieces, labels, scratch, self._correct_cores, watched, keeps_parts)
+            if keeps_parts:
+                stack.pop_all()
+        return scored
 
     def result(
         self,
@@ -306,5 +311,5 @@ class Tree:
 
 
 def _unshared(scored: Scored, name: str) -> Array:
-    """The core distances belong to the tree, and a caller's edits must not reach it."""
+    """A part that is safe to edit. The core distances are copied, since they belong to the tree."""
     return scored.part(name).copy() if name == "core_distance" else scored.part(name)

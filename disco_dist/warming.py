@@ -90,7 +90,7 @@ def _in_scratch(run: Callable[[Path], None]) -> None:
 
 
 def warm_up() -> None:
-    """In processes of their own, since Numba compiles on one core, and the runs change the package's limits."""
+    """Compile in processes of their own, since Numba uses one core, and the runs change the package's limits."""
     runs: list[Callable[[Path], None]] = [_many_dimensions, _exact]
     with ProcessPoolExecutor(min(len(runs) + 1, own_threads()), multiprocessing.get_context("spawn")) as pool:
         started = [pool.submit(_in_scratch, run) for run in runs] + [pool.submit(large_descents, in_bytes=True)]

@@ -33,7 +33,7 @@ class _Share(NamedTuple):
 
 
 def partition(search: ExactSearch, source: PointSource, scan: Scan, layout: Layout, runner: Runner) -> tuple[int, ...]:
-    """Returns each block's first position, and then the number of points."""
+    """Write the blocks and their index. Returns each block's first position, and then the number of points."""
     records = search.blocks.records
     finished = records.finished(PARTITION)
     if "cuts" not in finished:
@@ -87,7 +87,7 @@ def _shuffle_span(shared: tuple[Records, PointSource, Space], numbered: tuple[in
 
 
 def _shares(region_sizes: Array, block_size: int) -> list[_Share]:
-    """A region that no hyperplane could thin, such as a heap of identical rows, is cut by count."""
+    """Cut the regions into blocks. One that no hyperplane could thin, such as identical rows, is cut by count."""
     shares: list[_Share] = []
     for region, size in enumerate(region_sizes.tolist()):
         parts = -(-size // block_size)

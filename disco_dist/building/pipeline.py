@@ -11,8 +11,7 @@ from disco_dist.building.built import Built
 from disco_dist.building.plan import Layout
 from disco_dist.building.prepare import Prepared, prepare
 from disco_dist.building.scan import Scan, scan
-from disco_dist.dendrogram import assembly, boruvka, cutting, forests
-from disco_dist.dendrogram.pieces import Piece
+from disco_dist.dendrogram import assembly, cutting, forests
 from disco_dist.errors import DamagedError
 from disco_dist.execution.resources import active_client, holding_a_worker
 from disco_dist.execution.runner import Runner
@@ -68,7 +67,7 @@ def run(
 
 
 def _run_stages(prepared: Prepared, destination: Destination, runner: Runner, last: LastStage) -> Built:
-    """Each stage does only what an earlier run has left undone."""
+    """Run the stages, each of which does only what an earlier run has left undone."""
     scanned = scan(prepared, runner)
     begun = destination.begin(_describe(prepared, scanned), prepared.plan, runner)
     if begun.manifest.complete:
@@ -91,12 +90,9 @@ def _run_stages(prepared: Prepared, destination: Destination, runner: Runner, la
     run_per_block(blocks, runner, *stages_left, forests.stage(search))
     whole, pieces = None, None
     if blocks.in_pieces:
-        joining = boruvka.join_fragments(search, runner)
-        pieces = asdict(cutting.build_pieces(blocks, joining, layout.piece_size, n_rows, runner))
+        pieces = asdict(cutting.build_pieces(search, layout.piece_size, n_rows, runner))
     else:
-        with assembly.cores_by_row(blocks, n_rows) as core:  # meanwhile, since this process mostly waits
-            dendrogram = assembly.assemble(blocks, boruvka.join_fragments(search, runner), n_rows)
-        whole = Piece(dendrogram, core.result())
+        whole = assembly.build_whole(search, n_rows, runner)
 
     sizes, (audit, errors) = [stop - start for start, stop in pairwise(starts)], search.accuracy(runner)
     manifest = replace(

@@ -119,7 +119,7 @@ def stored_search(blocks: Blocks) -> Search:
 def make_plan(
     source: PointSource, space: Space, options: Options, resources: Resources, is_borrowed: bool = False
 ) -> Plan:
-    """`is_borrowed` says that the one block will be the user's own array, which then costs nothing."""
+    """Choose the search and the block size. `is_borrowed`: the one block is the user's array, and so is free."""
     rows, block_size = source.shape[0], options["block_size"]
     if rows < options["min_points"]:
         raise InputError(f"points has {rows:,} rows, fewer than min_points={options['min_points']}.")

@@ -65,6 +65,6 @@ def _look(records: StoredRecords, name: str, source: PointSource) -> tuple[bool,
 
 
 def _first_rows(source: PointSource) -> bytes:
-    """Compared, because Zarr reads chunks that it cannot see as zeros."""
+    """A hash of the first rows, since Zarr reads chunks that a worker cannot see as zeros."""
     rows = source.read(0, min(source.shape[0], source.chunk_rows, 1024))
     return xxhash.xxh3_64_digest(as_fields(rows)["points"].tobytes())

@@ -55,7 +55,7 @@ def prepare(given: Input, options: Options, staging: Scratch, resources: Resourc
 
 
 def prepare_working(source: PointSource, metric: Metric, options: Options) -> Prepared:
-    """For points that are in working coordinates already. Those that hold NaN are left out."""
+    """Plan a search among points that are in working coordinates already. Rows with NaN are left out."""
     client, space = active_client(options["client"]), Space(metric, source.shape[1], omits_rows=True)
     plan = make_plan(source, space, options, measure(client, options["memory_limit"]))
     return Prepared(source, space, plan, client, is_working=True)

@@ -39,7 +39,7 @@ class TemporaryTree:
 
 @dataclass
 class StoredTree:
-    """The caller holds the store's lock."""
+    """A build into the user's store, whose lock the caller holds."""
 
     location: Location
     overwrite: bool
@@ -85,7 +85,7 @@ class StoredTree:
         return replace(built, manifest=tree_store.seal(self.location, manifest))
 
     def start_over(self, damage: DamagedError) -> None:
-        """Raises unless the damage lies in an earlier run's work that may be replaced."""
+        """Discard an earlier run's damaged work. Raises if the damage is new, or the tree may not be replaced."""
         if not self._earlier_is_used:
             raise damage
         earlier = tree_store.read_manifest(self.location) or Manifest()
@@ -136,6 +136,6 @@ def _difference(earlier: Manifest, wanted: Manifest, asked_method: str) -> str:
 
 
 def _can_continue(earlier: Manifest, wanted: Manifest, plan: Plan) -> bool:
-    """The cluster may have changed size since, so any earlier blocks will do if they fit."""
+    """Whether an unfinished tree is of use. The cluster may have changed size, so any blocks that fit will do."""
     is_alike = all(earlier.build.get(name) == wanted.build[name] for name in ("version", "reduction"))
     return bool(is_alike and earlier.build["layout"]["block_size"] <= plan.largest_block)

@@ -9,7 +9,7 @@ import numpy as np
 
 from disco_dist.arrays import Indices
 from disco_dist.clustering.density_sample import DensitySample
-from disco_dist.clustering.kernels import cuts, ties
+from disco_dist.clustering.kernels import condensing, cuts
 from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.metrics import Metric
@@ -34,7 +34,7 @@ class Hierarchy:
     """A tree's dendrogram with one order of tied merges, on which HDBSCAN depends, and the merges' sizes."""
 
     def __init__(self, tree: Tree) -> None:
-        self.dendrogram = ties.untied(tree.dendrogram)
+        self.dendrogram = condensing.untied(tree.dendrogram)
         self.sizes = cuts.merge_sizes(self.dendrogram)
         self.omitted = np.isnan(tree.core_distances)
 

@@ -124,7 +124,7 @@ def _eps_grid(tree: Tree, hierarchy: Hierarchy) -> list[float]:
 
 
 def _short_number_between(low: float, high: float) -> float:
-    """Easy to type, and clear of both ends, where another library's rounding could give another clustering."""
+    """A number of few digits, clear of both ends, where another library's rounding could change the clusters."""
     margin = (high - low) / 10
     for digits in range(2, 17):
         number = float(Context(digits, ROUND_CEILING).create_decimal(low + margin))

@@ -29,7 +29,7 @@ class ChangePoint(NamedTuple):
 
 
 def change_points(k: int, ascending: Floats, steepness: float) -> list[ChangePoint]:
-    """Of the curve of every point's distance to its k-th neighbour."""
+    """The places where the sorted distances to the k-th neighbour step from one plateau to the next."""
     positive = ascending[np.searchsorted(ascending, 0, side="right") :]
     if len(positive) < 2:
         return []

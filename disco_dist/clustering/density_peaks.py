@@ -48,7 +48,7 @@ def density_peaks(tree: Tree, k: int = 20, prominence: float = 4, *, random_stat
 
 
 def basins(density: Density, prominences: Iterable[float]) -> Iterator[Indices]:
-    """For each prominence, the sample's labels."""
+    """The sample's labels at each prominence."""
     peak = climbing.climb(density.densest_first, density.links)
     points, ranks = np.nonzero(peak[:, None] != peak[density.links])
     others = density.links[points, ranks]

@@ -35,7 +35,7 @@ class Density(NamedTuple):
 
 
 class DensitySample:
-    """Equal points count as one with a weight, so that heaps of them neither fill the lists nor pass for peaks."""
+    """A sample of a tree's points. Equal ones count as one with a weight, so that they do not pass for peaks."""
 
     def __init__(self, tree: Tree, random_state: int, further_ks: Iterable[int] = ()) -> None:
         blocks = tree.blocks
@@ -101,7 +101,7 @@ def _nearest_sampled(shared: tuple[Blocks, Search, Indices], numbers: list[int])
 
 
 def _density(k: int, lists: Lists, weights: Array, blocks: Blocks) -> Density:
-    """The log density from k neighbours differs from that from half as many by as much as its own error."""
+    """The density from k neighbours. Its error is about its difference from the density from half as many."""
     ranks = [k, max(1, k // 2)]
     log_radii = np.log(lists.distances[:, ranks].clip(np.finfo(float).tiny)) / (1 + blocks.metric.norm.is_squared)
     log_masses = np.log(np.column_stack([weights[lists.neighbours[:, : rank + 1]].sum(axis=1) for rank in ranks]))
@@ -131,11 +131,11 @@ def points_against(rows: Indices, blocks: Blocks, block: int) -> Any:
 
 def distinct(points: Any) -> tuple[Array, Array]:
     """The first place of each distinct point, ascending, and how often it occurs."""
-    # Distinct points have distinct shadows on a random line, and those are far cheaper to sort.
+    # Distinct points have distinct projections on a random line, and those are far cheaper to sort.
     if isinstance(points, SparseRows):
         used, places = np.unique(points.columns, return_inverse=True)
-        shadows = points.sums(points.values * np.random.default_rng(0).normal(size=len(used))[places])
+        projections = points.sums(points.values * np.random.default_rng(0).normal(size=len(used))[places])
     else:
-        shadows = np.einsum("ij,j->i", points - points[0], np.random.default_rng(0).normal(size=points.shape[1]))
-    _, firsts, counts = np.unique(shadows, return_index=True, return_counts=True)
+        projections = np.einsum("ij,j->i", points - points[0], np.random.default_rng(0).normal(size=points.shape[1]))
+    _, firsts, counts = np.unique(projections, return_index=True, return_counts=True)
     return np.sort(firsts), counts[np.argsort(firsts)]

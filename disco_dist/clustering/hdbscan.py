@@ -48,7 +48,7 @@ def condensed_tree(tree: Tree, min_cluster_size: int = 5) -> "CondensedTree":
 
 
 class CondensedTree:
-    """From `condensed_tree`. Densities are lambda = 1 / distance, and infinite among duplicates."""
+    """HDBSCAN's hierarchy, from `condensed_tree`. Densities are 1 / distance, and infinite among duplicates."""
 
     def __init__(self, hierarchy: Hierarchy, min_cluster_size: int) -> None:
         self._hierarchy = hierarchy

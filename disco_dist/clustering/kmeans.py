@@ -84,7 +84,7 @@ class Sample:
         self._n_distinct = len(density_sample.distinct(self._points)[0])
 
     def centres(self, n_clusters: int) -> Floats:
-        """In working coordinates."""
+        """Fit this many centres, in working coordinates."""
         from sklearn.cluster import KMeans, MiniBatchKMeans
 
         n_clusters = min(n_clusters, self._n_distinct)
@@ -122,7 +122,7 @@ def _assign_block(shared: tuple[Blocks, Floats], block: int) -> tuple[Indices, f
 
 
 def _count_grid(n_points: int, min_clusters: int | None, max_clusters: int | None) -> list[int]:
-    """Small counts, or as many spread over the range that the user allows."""
+    """The numbers of clusters to try: small ones, or as many spread over the range that the user allows."""
     if min_clusters is None and max_clusters is None:
         return [count for count in KMEANS_COUNTS if count <= n_points] or [1]
     fewest = min_clusters or min(2, max_clusters or 2)

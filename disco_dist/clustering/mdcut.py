@@ -3,18 +3,22 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from disco_dist.arrays import Indices, Mask
+from disco_dist.arrays import Floats, Indices, Mask
+from disco_dist.blocks import Blocks
 from disco_dist.clustering import dbscan
 from disco_dist.clustering.clusterer import Candidate, Clusterer, Sweep, check_tree
 from disco_dist.clustering.density_levels import ChangePoint, Level, agreed_levels, change_points
 from disco_dist.clustering.kernels import cuts, level_links
-from disco_dist.clustering.neighbourhoods import Neighbourhoods, find_neighbourhoods
 from disco_dist.errors import InputError
 from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.kernels.edges import Edges, joined, take
+from disco_dist.neighbours import search_among
 from disco_dist.options import (
     MAX_MIN_POINTS,
     MemoryOptions,
@@ -23,7 +27,47 @@ from disco_dist.options import (
     takes_options,
     whole_number,
 )
+from disco_dist.search.interface import Groups, Search
 from disco_dist.tree import Tree
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """Longer neighbour lists for a tree's points, by position in `blocks`, with reduced distances."""
+
+    search: Search
+    rows: Indices  # the input row at each position
+
+    @property
+    def blocks(self) -> Blocks:
+        return self.search.blocks
+
+    def k_distances(self, k: int) -> Floats:
+        """To the k-th neighbour, not counting the point itself."""
+        distances = np.empty(self.blocks.n_points)
+        for block in self.blocks.numbers:
+            distances[self.blocks.span(block)] = self.blocks.distances(block)[:, k]
+        return distances
+
+    def outsiders(self, asking: Mask, allowed: Mask, group: Indices, reach: float) -> Edges:
+        """Edges within reach, from asking points to allowed points of another group. Groups are below n_points.
+
+        They include the shortest such edge of every group that has one.
+        """
+        parts, limit = [], np.nextafter(reach, np.inf)
+        for block in self.blocks.numbers:
+            if (here := asking[self.blocks.span(block)]).any():
+                found = self.search.exact.outsiders(block, here, Groups(group, allowed), limit)
+                parts.append(take(found, found.target >= 0))
+        return joined(parts)
+
+
+@contextmanager
+def find_neighbourhoods(tree: Tree, n_neighbours: int, memory: MemoryOptions) -> Iterator[Neighbourhoods]:
+    """Search by the tree's own method, on its cluster if it has one. Longer lists may need smaller blocks."""
+    options = asdict(tree.settings) | dict(memory, client=tree.runner().client)
+    with search_among(tree.blocks, tree.metric, n_neighbours, options) as search:
+        yield Neighbourhoods(search, tree.rows_by_position[search.blocks.all_rows()])
 
 
 def _checked_range(name: str, pair: Any) -> tuple[int, int]:
@@ -39,7 +83,7 @@ K_RANGES, STEEPNESSES = ((4, 8), (6, 12), (10, 20)), (2.0, 3.0, 4.0, 6.0)
 
 
 class MdcutParameters(NamedTuple):
-    """What decides the density levels."""
+    """The parameters that decide the density levels."""
 
     k_min: int
     k_max: int
@@ -93,7 +137,7 @@ def mdcut(
 def find_levels(
     tree: Tree, near: Neighbourhoods, choices: Sequence[MdcutParameters]
 ) -> dict[MdcutParameters, tuple[Level, ...]]:
-    """Holds one curve at a time, and sorts each once for all the choices."""
+    """The density levels for each choice. It holds one curve at a time, and sorts each only once."""
     n_points = tree.blocks.n_points
     points: dict[MdcutParameters, list[ChangePoint]] = {choice: [] for choice in choices}
     for k in sorted({k for choice in points for k in choice.ks(n_points)}):

@@ -70,7 +70,7 @@ class Model:
 
     @classmethod
     def of(cls, tree: Tree, labels: Indices) -> "Model":
-        """It reads the tree's points for as long as it lives."""
+        """The model of a tree's labelling. It reads the tree's points for as long as it lives."""
         rows, dendrogram, n_clusters = tree.rows_by_position, tree.dendrogram, max(0, int(labels.max()) + 1)
         own, heights = labels[rows], np.append(dendrogram.height, 0)[dendrogram.row_slot[rows] >> 1]
         sizes, totals = (np.bincount(own + 1, weights, n_clusters + 1)[1:] for weights in (None, heights))
@@ -85,7 +85,7 @@ class Model:
         return isinstance(self.points, np.ndarray | SparseRows) or getattr(self.points, "in_memory", False)
 
     def predict(self, X: Any, allow_noise: bool, options: Options) -> Generator[Prediction, None, None]:
-        """Some rows at a time, in order."""
+        """Yield the predictions for new points, some rows at a time and in order."""
         if not self.space.metric.keeps_points:
             raise InputError(NO_PREDICTION)
         client = None if self.is_in_memory else active_client(options["client"])

@@ -22,10 +22,11 @@ from disco_dist.inputs import FileOptions, Labellings, Labels, read_labels, with
 from disco_dist.inputs.forms import is_same_input, open_input
 from disco_dist.inputs.matrices.bundle import Bundle
 from disco_dist.inputs.tables.table import as_names
+from disco_dist.kernels.codes import OMITTED
 from disco_dist.neighbours import blocks_of
 from disco_dist.options import TreeOptions, takes_options, whole_number, with_defaults
 from disco_dist.reading import Input, file_options
-from disco_dist.scoring.merit import merit, next_step
+from disco_dist.scoring.merit import adjusted_rand_index, merit, next_step
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree
 
@@ -188,12 +189,12 @@ def _label_columns_in(
 
 
 def _runner_for(tree: Tree, client: ClientOption) -> Runner:
-    """Workers cannot see a tree that is held in this process's memory."""
+    """A runner for the classic indices. Workers cannot see a tree that is held in this process's memory."""
     return tree.runner() if client is None or tree.blocks.in_memory else Runner(active_client(client))
 
 
 def _gathered(candidates: Iterable[Labels], blocks: Blocks) -> Iterator[Labels]:
-    """With all their codes in memory, and the omitted rows marked."""
+    """The labellings with all their codes in memory, and the omitted rows marked."""
     omitted = None
     for labels in candidates:
         if omitted is None and len(labels.codes) > blocks.n_points:
@@ -212,5 +213,6 @@ def _score(shared: tuple[Tree | None, list[Labels]], labels: Labels) -> dict[str
         row = {name: summary[name] for name in (*ranked_table.COUNTS, "separated")} | {"disco": summary["score"]}
         row["merit"] = merit(size, total / size.clip(1), blocks.metric, blocks.dimensions)
     for truth in true_labels:
-        row["ari"] = ranked_table.adjusted_rand_index(truth, labels)
+        kept = np.asarray(labels.codes) != OMITTED
+        row["ari"] = adjusted_rand_index(np.asarray(truth.codes)[kept], labels.codes[kept])
     return row

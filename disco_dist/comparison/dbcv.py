@@ -11,7 +11,7 @@ from disco_dist.comparison.members import FOLDER, Members, Value
 from disco_dist.comparison.pairwise import MOST_QUERIES, TILE, VALUES_PER_CALL
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
-from disco_dist.kernels.grouping import group_by
+from disco_dist.kernels.codes import group_by
 
 CORES = f"{FOLDER}/cores"
 MEMBERS_PER_TASK = 4096
@@ -23,7 +23,7 @@ class _Spanned(NamedTuple):
 
 
 def dbcv(members: Members, runner: Runner) -> Value:
-    """A task holds one whole cluster, and then measures a few points against a block at a time."""
+    """The DBCV index. A task holds one whole cluster, and later measures a few points against each block."""
     blocks = members.blocks
     places, clusters = zip(*map(members.of_block, blocks.numbers), strict=True)
     rows = np.concatenate([blocks.rows(block)[some] for block, some in enumerate(places)])

@@ -20,7 +20,7 @@ FOLDER = f"{WORK}/members"
 
 
 class Value(NamedTuple):
-    """What an index came to. `note` says why it is NaN, or how else it needs explaining."""
+    """The value of an index. `note` says why it is NaN, or how else it needs explaining."""
 
     value: float
     note: str = ""
@@ -29,7 +29,7 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True)
 class Members:
-    """The clustered points, numbered block after block. Small, since it travels with each task."""
+    """A handle on a labelling's clustered points, numbered block after block, that is sent with each task."""
 
     blocks: Blocks
     records: Records
@@ -42,7 +42,7 @@ class Members:
 
     @property
     def occupied(self) -> list[int]:
-        """Those that are not all noise."""
+        """The blocks that are not all noise."""
         return [block for block in self.blocks.numbers if self.starts[block + 1] > self.starts[block]]
 
     def of_block(self, block: int) -> tuple[Indices, Indices]:
@@ -68,7 +68,7 @@ class Members:
 
 @contextmanager
 def staged(blocks: Blocks, labels: Labels, runner: Runner, scratch: Scratch) -> Iterator[Members]:
-    """In scratch room for a cluster's workers, since the tree's own store may be read-only."""
+    """Write a labelling by block. For workers it goes to scratch, since the tree's store may be read-only."""
     records: Records = MemoryRecords() if runner.client is None else StoredRecords(scratch.fresh())
     try:
         sizes, starts = np.zeros(len(labels.names), np.int64), [0]

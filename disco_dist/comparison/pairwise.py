@@ -27,7 +27,7 @@ class _Found(NamedTuple):
 
 
 def silhouette_and_dunn(members: Members, runner: Runner, sample_size: int | None) -> dict[str, Value]:
-    """With a `sample_size`, that many members are measured against all the others, and there is no Dunn."""
+    """Both indices; or with a `sample_size`, Silhouette alone, from that many members against all others."""
     count = members.count
     if members.n_clusters == count:
         return dict.fromkeys(("silhouette", "dunn"), Value(math.nan, "every cluster is a single point"))

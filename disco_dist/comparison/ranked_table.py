@@ -27,14 +27,6 @@ def counts(labels: Labels) -> dict[str, Any]:
     }
 
 
-def adjusted_rand_index(truth: Labels, labels: Labels) -> float:
-    """Noise counts as one more group, on both sides."""
-    from sklearn.metrics import adjusted_rand_score  # slow to import
-
-    kept = np.asarray(labels.codes) != OMITTED
-    return float(adjusted_rand_score(np.asarray(truth.codes)[kept], labels.codes[kept]))
-
-
 def classic_columns(found: Mapping[str, Value], n_noise: int) -> dict[str, Any]:
     if not found:
         return {}

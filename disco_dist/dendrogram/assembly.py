@@ -1,27 +1,32 @@
 """From the blocks' subtrees and the edges between them to a whole dendrogram and core distances, in input order."""
 
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
 from disco_dist.blocks import Blocks
+from disco_dist.dendrogram.boruvka import join_fragments
 from disco_dist.dendrogram.forests import numbered_throughout, read_edges, read_subtrees
 from disco_dist.dendrogram.kernels.merges import Dendrogram, arrange, copy_subtrees
+from disco_dist.dendrogram.pieces import Piece
 from disco_dist.execution import progress
 from disco_dist.execution.resources import own_threads
+from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
-from disco_dist.kernels.edges import Edges, by_weight, joined, look_up
+from disco_dist.kernels.codes import look_up
+from disco_dist.kernels.edges import Edges, by_weight, joined
+from disco_dist.search.interface import Search
 from disco_dist.search.rounds import FORESTS
 
 
-@contextmanager
-def cores_by_row(blocks: Blocks, n_rows: int) -> Iterator[Future[Floats]]:
-    """Gathered on another thread, during the block."""
-    with ThreadPoolExecutor(1) as beside:
-        yield beside.submit(_cores_by_row, blocks, n_rows)
+def build_whole(search: Search, n_rows: int, runner: Runner) -> Piece:
+    with ThreadPoolExecutor(1) as beside:  # during the rounds, when this process mostly waits
+        core, joining = beside.submit(_cores_by_row, search.blocks, n_rows), join_fragments(search, runner)
+        with progress.stage("Dendrogram", 1) as advance, threads.allow(own_threads()):
+            dendrogram = _assemble(search.blocks, joining, n_rows)
+            advance()
+    return Piece(dendrogram, core.result())
 
 
 def _cores_by_row(blocks: Blocks, n_rows: int) -> Floats:
@@ -29,13 +34,6 @@ def _cores_by_row(blocks: Blocks, n_rows: int) -> Floats:
     for block in blocks.numbers:
         core[blocks.rows(block)] = blocks.metric.to_distance(blocks.core(block))
     return core
-
-
-def assemble(blocks: Blocks, joining: Edges, n_rows: int) -> Dendrogram:
-    with progress.stage("Dendrogram", 1) as advance, threads.allow(own_threads()):
-        tree = _assemble(blocks, joining, n_rows)
-        advance()
-    return tree
 
 
 def _assemble(blocks: Blocks, joining: Edges, n_rows: int) -> Dendrogram:

@@ -37,7 +37,7 @@ class _Links(NamedTuple):
         return _Links._make(field[chosen] for field in self)
 
     def merged(self, others: "_Links") -> "_Links":
-        """By weight."""
+        """These links and the others, by ascending weight."""
         both = _Links._make(np.concatenate([self[field], others[field]]) for field in range(len(self)))
         return both.take(np.argsort(both.weight))
 
@@ -121,7 +121,7 @@ def _number_fragments(blocks: Blocks) -> tuple[Array, Floats, Array]:
 
 
 def _linker(blocks: Blocks, first_fragment: Array, runner: Runner) -> Callable[[Edges], _Links]:
-    """Tasks look up the fragments, unless this process has room for a number per point."""
+    """A function that adds their fragments to edges. Tasks look them up, unless this process can hold them all."""
     held = None if blocks.in_pieces else numbered_throughout(blocks, "fragment", first_fragment)
 
     def link(edges: Edges) -> _Links:
@@ -141,7 +141,7 @@ def _fragments(blocks: Blocks, block: int) -> Indices:
 
 
 def _open_edges(blocks: Blocks, link: Callable[[Edges], _Links], n_fragments: int) -> _Links:
-    """Ascending. Thinned to a forest as they arrive, so that this process never holds the whole graph."""
+    """The blocks' open edges, ascending. They are thinned to a forest as they arrive, to bound the memory."""
     forest, waiting, n_waiting = link(no_edges()), [], 0
     for block in blocks.numbers:
         waiting.append(read_edges(blocks, block, "open"))

@@ -6,6 +6,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Indices
 from disco_dist.blocks import Blocks
+from disco_dist.dendrogram.boruvka import join_fragments
 from disco_dist.dendrogram.forests import read_edges
 from disco_dist.dendrogram.kernels import terminals
 from disco_dist.dendrogram.kernels.merges import from_edges
@@ -13,8 +14,9 @@ from disco_dist.dendrogram.kernels.terminals import NO_BLOCK, PieceCuts
 from disco_dist.dendrogram.pieces import Piece, Pieces, sizes_by_span, task_bytes
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
-from disco_dist.kernels.edges import Edges, by_weight, joined, look_up, take
-from disco_dist.kernels.grouping import group_by
+from disco_dist.kernels.codes import group_by, look_up
+from disco_dist.kernels.edges import Edges, by_weight, joined, take
+from disco_dist.search.interface import Search
 from disco_dist.storage.records import WORK, Records, Shuffle
 from disco_dist.storage.result_store import CHUNK_ROWS
 from disco_dist.storage.tree_store import PIECES, ROUTES
@@ -39,12 +41,12 @@ class _Cutting:
 
     @property
     def span_rows(self) -> int:
-        """Whole chunks of a result, so that each has one writer."""
+        """The rows in a span: whole chunks of a result, so that each chunk has one writer."""
         return self.piece_size // CHUNK_ROWS * CHUNK_ROWS or self.piece_size
 
     @property
     def to_pieces(self) -> Shuffle:
-        """From each block, and last from the coordinator. An end is a place among the sender's points, or ~terminal."""
+        """The shuffle from each block, and last the coordinator. An end is a sender's place, or ~terminal."""
         fields = ("rows", "core", *Edges._fields, "terminals", "terminal_places")
         return Shuffle(self.records, f"{WORK}/to-pieces", fields, len(self.blocks.numbers) + 1)
 
@@ -52,10 +54,11 @@ class _Cutting:
         return Shuffle(self.records, f"{WORK}/to-spans", ("rows",), n_pieces)
 
 
-def build_pieces(blocks: Blocks, joining: Edges, piece_size: int, n_rows: int, runner: Runner) -> Pieces:
+def build_pieces(search: Search, piece_size: int, n_rows: int, runner: Runner) -> Pieces:
+    blocks = search.blocks
     cutting, records = _Cutting(blocks, piece_size, n_rows), blocks.records
     if not records.has(CUTS):
-        _choose_cuts(cutting, joining, runner)
+        _choose_cuts(cutting, join_fragments(search, runner), runner)
     parent, floor = records.read(CUTS, "parent", "floor")
     numbers, spans = range(len(parent)), range(-(-n_rows // cutting.span_rows))
     for title, task, folder, items in (
@@ -102,7 +105,7 @@ def _choose_cuts(cutting: _Cutting, joining: Edges, runner: Runner) -> None:
 
 
 def _hang(blocks: Blocks, block: int) -> tuple[Edges, Indices, Indices]:
-    """What `terminals.hang` gives, and what it was given of the terminals."""
+    """The results of `terminals.hang` for a block, and each of its points' terminal number."""
     span, edges = blocks.span(block), read_edges(blocks, block, "sure")
     (positions,) = blocks.records.view(TERMINALS, "positions")
     first, stop = np.searchsorted(positions, np.array([span.start, span.stop], positions.dtype))
@@ -155,7 +158,7 @@ def _build_piece(cutting: _Cutting, piece: int) -> None:
 
 
 def _receive_piece(cutting: _Cutting, piece: int) -> tuple[Indices, Array, Edges]:
-    """Its edges join places among its points. The place after the last is the hole, with the terminals not in it."""
+    """A piece's rows, core distances and edges. The place after its last point is the hole."""
     parcels, first = [], 0
     for rows, core, source, target, weight, terminal, place in cutting.to_pieces.parcels(piece):
         source, target = (np.where(end < 0, end, end + first) for end in (source, target))

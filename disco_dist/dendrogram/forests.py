@@ -20,7 +20,7 @@ from disco_dist.search.rounds import FORESTS
 
 
 def read_edges(blocks: Blocks, block: int, kind: str) -> Edges:
-    """`kind` is "sure" or "open"."""
+    """A block's "sure" or "open" edges."""
     return Edges(*blocks.records.read(f"{FORESTS}/{block}", *(f"{kind}_{field}" for field in Edges._fields)))
 
 

@@ -33,7 +33,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Pieces:
-    """How they are joined. Each comes before its parent, and two that share a parent merge at its floor."""
+    """The tree of pieces. Each comes before its parent, and two that share a parent merge at its floor."""
 
     parent: list[int]
     floor: list[float]
@@ -88,7 +88,7 @@ def gather(records: Records, pieces: Pieces) -> Piece:
 
 
 def _edges(records: Records, pieces: Pieces, point_of_row: Indices) -> Edges:
-    """Any point below a piece can stand for its hole."""
+    """Edges that have the whole dendrogram. Any point below a piece can stand for its hole."""
     parts: list[Edges] = []
     below: dict[int, np.int32] = {}
     for piece, parent in enumerate(pieces.parent):

@@ -37,7 +37,7 @@ class CodeCache(caching.NullCache):  # type: ignore[misc]
 
     @property
     def _folders(self) -> list[Path]:
-        """Where Numba would keep it: in NUMBA_CACHE_DIR, or else beside the source or in the user's cache folder."""
+        """The places where Numba keeps caches: NUMBA_CACHE_DIR, or else beside the source or in the user's folder."""
         places = [caching.InTreeCacheLocator, caching.UserWideCacheLocator]
         places = [caching.UserProvidedCacheLocator] if numba.config.CACHE_DIR else places
         return [Path(place(self._py_func, self._py_func.__code__.co_filename).get_cache_path()) for place in places]
@@ -123,7 +123,7 @@ def digest_of(root: Path, *patterns: str) -> str:
 
 @cache
 def _remove_stale_files(folder: Path, digest: str) -> None:
-    """Each folder of sources has a cache folder of its own."""
+    """Remove the entries of other versions of the sources. Each folder of them has its own cache folder."""
     for file in folder.glob(f"*{SUFFIX}"):
         if digest not in file.name:
             with suppress(OSError):  # another process was faster, or the file is another user's

@@ -31,15 +31,6 @@ def by_weight(edges: Edges) -> Edges:
     return take(edges, np.argsort(edges.weight))
 
 
-@kernel
-def look_up(table: Array, keys: Indices) -> Array:
-    """`table[keys]`, without the int64 copy of the keys that NumPy makes."""
-    values = np.empty(len(keys), table.dtype)
-    for place in range(len(keys)):
-        values[place] = table[np.uint32(keys[place])]
-    return values
-
-
 @inlined
 def find(parent: Indices, node: int) -> int:
     while parent[np.uint32(node)] != node:

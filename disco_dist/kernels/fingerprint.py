@@ -15,7 +15,7 @@ def _mix(value: np.uint64) -> np.uint64:
 
 @kernel
 def digest_sparse(values: Floats, places: Array) -> np.uint64:
-    """Like the hash of `inspect`, of the stored values alone."""
+    """The hash that `inspect` gives, for the stored values of sparse rows."""
     digest = np.uint64(0)
     for entry in range(len(values)):
         digest += _mix(np.float64(values[entry]).view(np.uint64) + _mix(~np.uint64(places[entry])))

@@ -33,7 +33,7 @@ def _cached(compiled: Any) -> Any:
 
 
 def caching(package: str) -> AbstractContextManager[None]:
-    """Within the block, another package's kernels are cached as ours are."""
+    """A context in which another package's kernels are cached as ours are."""
     with suppress(ImportError, AttributeError):
         from disco_dist.kernels.code_cache import caching_package
 

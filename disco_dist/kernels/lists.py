@@ -59,7 +59,7 @@ def is_listed(neighbours: Indices, row: int, neighbour: int) -> bool:
 
 @kernel
 def merge_offers(distances: Floats, neighbours: Indices, rows: Indices, offered_at: Floats, offered: Indices) -> None:
-    """None of them is listed yet."""
+    """Insert offered neighbours into the lists of these rows. None of them is in its list yet."""
     for place, row in enumerate(rows):
         if offered_at[place] < distances[row, -1]:
             insert(distances, neighbours, row, offered_at[place], offered[place])

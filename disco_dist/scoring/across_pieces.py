@@ -14,7 +14,7 @@ from disco_dist.dendrogram.pieces import Pieces
 CELLS_PER_TASK = 1_000_000  # pieces times clusters
 
 
-class Census(NamedTuple):
+class ClusterCounts(NamedTuple):
     """A piece's share of some clusters. Noise is the cluster -1."""
 
     cluster: Indices
@@ -35,7 +35,7 @@ class Entries(NamedTuple):
     largest_core: Floats
 
 
-class Outlook(NamedTuple):
+class RangeSummary(NamedTuple):
     """What the coordinator learns of a range of clusters: the first three per cluster, and the rest per piece."""
 
     size: Array
@@ -52,17 +52,17 @@ def cluster_ranges(pieces: Pieces, n_clusters: int) -> Array:
     return np.append(np.arange(-1, n_clusters, max(1, CELLS_PER_TASK // len(pieces.parent))), n_clusters)
 
 
-def survey(pieces: Pieces, clusters: range, censuses: list[Census]) -> tuple[list[Entries], Outlook]:
-    """`censuses` are those of the occupied pieces."""
+def survey(pieces: Pieces, clusters: range, counts: list[ClusterCounts]) -> tuple[list[Entries], RangeSummary]:
+    """Each piece's entries for a range of clusters, and its summary, from the counts of the occupied pieces."""
     shape, parent, floor = (len(pieces.parent), len(clusters)), pieces.parent, pieces.floor
     own, to_hole, nearest_to_hole = np.zeros(shape, np.int64), np.zeros(shape), np.full(shape, np.inf)
     largest, sparsest = np.full(len(clusters), -1.0), np.full(len(clusters), -1, np.int64)
-    for piece, census in zip(pieces.occupied, censuses, strict=True):
-        at = census.cluster - clusters.start
-        own[piece, at], to_hole[piece, at], nearest_to_hole[piece, at] = census[1:4]
-        is_tied = (census.largest_core == largest[at]) & (census.sparsest_row < sparsest[at])
-        wins = (census.largest_core > largest[at]) | is_tied
-        largest[at[wins]], sparsest[at[wins]] = census.largest_core[wins], census.sparsest_row[wins]
+    for piece, counted in zip(pieces.occupied, counts, strict=True):
+        at = counted.cluster - clusters.start
+        own[piece, at], to_hole[piece, at], nearest_to_hole[piece, at] = counted[1:4]
+        is_tied = (counted.largest_core == largest[at]) & (counted.sparsest_row < sparsest[at])
+        wins = (counted.largest_core > largest[at]) | is_tied
+        largest[at[wins]], sparsest[at[wins]] = counted.largest_core[wins], counted.sparsest_row[wins]
 
     under = own.copy()
     for piece in range(len(parent) - 1):
@@ -89,7 +89,7 @@ def survey(pieces: Pieces, clusters: range, censuses: list[Census]) -> tuple[lis
     with np.errstate(invalid="ignore"):
         scale = np.maximum(nearest, largest)
         far = np.divide(nearest - largest, scale, out=np.zeros(shape), where=scale > 0)
-    return entries, Outlook(
+    return entries, RangeSummary(
         size,
         np.where(size > 0, largest, np.nan),
         sparsest,
@@ -101,7 +101,7 @@ def survey(pieces: Pieces, clusters: range, censuses: list[Census]) -> tuple[lis
 
 
 def _may_be_lowest(at_floor: Floats, at_ceiling: Floats) -> Mask:
-    """Of lines between two heights: the lowest at each end, and those that neither of these two hides."""
+    """Which lines may be lowest between two heights: the lowest at each end, and those that neither hides."""
     if not len(at_floor):
         return np.zeros(0, bool)
     first, last = np.argmin(at_floor), np.argmin(at_ceiling)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
+from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.metrics import METRICS, Metric
 from disco_dist.scoring.kernels.point_scores import Tally
 
@@ -19,7 +19,7 @@ AMPLE_DIMENSIONS = 10  # in more, gaps in density are rare
 
 
 def merit(sizes: Array, mean_scores: Floats, metric: Metric, dimensions: int) -> float:
-    """From the size and mean DISCO score of each cluster, with noise last, and the space of the working coordinates.
+    """The merit of a labelling, from each cluster's size and mean DISCO score, with noise last.
 
     A point's score counts by the information in its label, so a cluster that holds nearly everything earns nearly
     nothing for lying far from a few outliers. Noise costs as far as its own score fails to justify it, and so do
@@ -80,3 +80,15 @@ def _weights(sizes: Array) -> Floats:
 def information(shares: Floats) -> Floats:
     """How much a label tells that this share of the points has."""
     return np.asarray(np.log(1 / shares.clip(LEAST_SHARE, 1)) ** INFORMATION_POWER)
+
+
+def adjusted_rand_index(these: Indices, those: Indices) -> float:
+    """The index with noise as one more group. scikit-learn's checks take far longer, and `tune` needs thousands."""
+    one, other, both = (_pairs(labels) for labels in (these, those, (these.astype(np.int64) << 32) + those))
+    expected = one * other / max(1, len(these) * (len(these) - 1) // 2)
+    return 1.0 if one == other == both else (both - expected) / ((one + other) / 2 - expected)
+
+
+def _pairs(labels: Array) -> int:
+    sizes = np.unique(labels, return_counts=True)[1]
+    return int(sizes @ (sizes - 1)) // 2

@@ -8,10 +8,8 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.dendrogram.pieces import Piece, Pieces, routes, rows_of, sizes_by_span
 from disco_dist.inputs.labels.portions import Portion
-from disco_dist.kernels.codes import NOISE, OMITTED
-from disco_dist.kernels.edges import look_up
-from disco_dist.kernels.grouping import group_by
-from disco_dist.scoring.across_pieces import Census, Entries, Outlook, cluster_ranges, survey
+from disco_dist.kernels.codes import NOISE, OMITTED, group_by, look_up
+from disco_dist.scoring.across_pieces import ClusterCounts, Entries, RangeSummary, cluster_ranges, survey
 from disco_dist.scoring.kernels import point_scores
 from disco_dist.scoring.kernels.cluster_distances import Elsewhere
 from disco_dist.scoring.kernels.point_scores import Votes
@@ -25,7 +23,7 @@ EMPTY_CLUSTERS = f"{WORK}/empty-clusters"  # all of whose rows are omitted
 
 @dataclass(frozen=True)
 class PieceScoring:
-    """Travels with each task. A piece sends and receives under its place among the occupied ones."""
+    """What each task knows of one scoring. A piece sends and receives under its place among the occupied ones."""
 
     tree: Records
     pieces: Pieces
@@ -43,8 +41,8 @@ class PieceScoring:
         return Shuffle(self.records, f"{WORK}/codes", ("codes",), self.n_portions)
 
     @property
-    def censuses(self) -> Shuffle:
-        return self._from_pieces(f"censuses-{len(self.corrected.rows)}", Census._fields)
+    def counts(self) -> Shuffle:
+        return self._from_pieces(f"counts-{len(self.corrected.rows)}", ClusterCounts._fields)
 
     @property
     def entries(self) -> Shuffle:
@@ -95,7 +93,7 @@ def find_sparsest(shared: tuple[PieceScoring, int], place: int) -> Cores:
     return found._replace(rows=rows[found.rows])
 
 
-def take_census(labelling: PieceScoring, place: int) -> None:
+def count_clusters(labelling: PieceScoring, place: int) -> None:
     piece, rows, codes = labelling.load(place)
     is_present = np.zeros(labelling.n_clusters + 2, bool)
     is_present[codes] = True
@@ -105,26 +103,26 @@ def take_census(labelling: PieceScoring, place: int) -> None:
     found = *point_scores.to_hole(piece.dendrogram, codes, len(clusters)), piece.core[sparsest], rows[sparsest]
     # Kernels have noise last, and here it goes first.
     kept = np.arange(-int(is_present[NOISE]), len(clusters))
-    census = [values[kept] for values in (np.append(clusters, np.int32(NOISE)), *found)]
-    labelling.censuses.send(place, census, labelling.by_range(census[0]))
+    counted = [values[kept] for values in (np.append(clusters, np.int32(NOISE)), *found)]
+    labelling.counts.send(place, counted, labelling.by_range(counted[0]))
 
 
-def survey_range(labelling: PieceScoring, number: int) -> Outlook:
-    censuses = [Census(*parcel) for parcel in labelling.censuses.parcels(number)]
-    entries, outlook = survey(labelling.pieces, range(*labelling.ranges[number : number + 2]), censuses)
+def survey_range(labelling: PieceScoring, number: int) -> RangeSummary:
+    counts = [ClusterCounts(*parcel) for parcel in labelling.counts.parcels(number)]
+    entries, summary = survey(labelling.pieces, range(*labelling.ranges[number : number + 2]), counts)
     arrays = [np.concatenate(values) for values in zip(*entries, strict=True)]
     labelling.entries.send(number, arrays, np.array([len(each.cluster) for each in entries]))
-    return outlook
+    return summary
 
 
 def score_piece(shared: tuple[PieceScoring, Array, bool], asked: tuple[int, Outside]) -> Spread:
-    """The surroundings come without their clusters. Parts are sent only if they are to be kept."""
-    (labelling, watched_rows, keeps_parts), (place, around) = shared, asked
+    """Score a piece. `outside` comes without its clusters, and the parts are sent on only if they are kept."""
+    (labelling, watched_rows, keeps_parts), (place, outside) = shared, asked
     piece, rows, codes = labelling.load(place)
     entries = Entries(*labelling.entries.receive(place))
-    around = around._replace(elsewhere=Elsewhere(*entries[1:4]), largest_core=entries.largest_core)
+    outside = outside._replace(elsewhere=Elsewhere(*entries[1:4]), largest_core=entries.largest_core)
     codes = _among(entries.cluster, codes, labelling.n_clusters)
-    scored = PieceScores(piece, codes, around)
+    scored = PieceScores(piece, codes, outside)
 
     names, votes = np.append(entries.cluster, np.int32(NOISE)), scored.votes()
     counted, votes = np.arange(-1, len(entries.cluster)), Votes(names[votes.cluster], names[votes.rival], votes.count)
@@ -191,6 +189,6 @@ def _among(clusters: Indices, codes: Indices, n_clusters: int) -> Indices:
 
 
 def _places(ascending: Indices, wanted: Array) -> tuple[Array, Array]:
-    """Where those of the wanted that are there lie, and which they are."""
+    """The places of the wanted values that are in `ascending`, and which of them those are."""
     at = np.searchsorted(ascending, wanted.astype(ascending.dtype)).clip(max=len(ascending) - 1)
     return at[is_here := ascending[at] == wanted], is_here

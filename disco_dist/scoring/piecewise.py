@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,14 +13,14 @@ from disco_dist.arrays import Array, Floats
 from disco_dist.dendrogram.pieces import Pieces, task_bytes
 from disco_dist.errors import StoreError
 from disco_dist.execution import budget
-from disco_dist.execution.resources import holding_a_worker, measure
+from disco_dist.execution.resources import measure
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
 from disco_dist.inputs.labels.portions import portions_of, where_readable
 from disco_dist.lazy import computed_once
-from disco_dist.options import Options, PathOption
+from disco_dist.options import Options
 from disco_dist.scoring import piece_tasks
-from disco_dist.scoring.across_pieces import Outlook
+from disco_dist.scoring.across_pieces import RangeSummary
 from disco_dist.scoring.kernels.cluster_distances import Elsewhere
 from disco_dist.scoring.kernels.point_scores import Tally
 from disco_dist.scoring.piece_tasks import EMPTY_CLUSTERS, PieceScoring
@@ -52,9 +52,10 @@ class ScoringScratch(NamedTuple):
             self.records.held.clear()
 
 
-def find_scratch(tree: Records, client: "Client | None", folder: PathOption, at_once: int) -> ScoringScratch:
+def find_scratch(tree: Records, pieces: Pieces, client: "Client | None", options: Options) -> ScoringScratch:
     """The scratch folder, or else the tree's own store if the workers share only that."""
-    scratch, on_threads = Scratch.inside(folder), partial(Runner, at_once=at_once)
+    at_once = budget.pieces_at_once(max(*pieces.sizes, 2 * pieces.span_rows), measure(None, options["memory_limit"]))
+    scratch, on_threads = Scratch.inside(options["scratch"]), partial(Runner, at_once=at_once)
     if not isinstance(tree, StoredRecords):
         return ScoringScratch(MemoryRecords(), scratch, on_threads)
     if client is not None:
@@ -74,7 +75,7 @@ def _sees(tree: Records, records: Records) -> bool:
 
 
 class ScoredPieces(Scored):
-    """Its parts stay in scratch space until they are written or gathered."""
+    """A labelling scored on pieces. Its parts stay in scratch space until they are written or gathered."""
 
     def __init__(
         self,
@@ -86,26 +87,27 @@ class ScoredPieces(Scored):
         watched_rows: Array,
         keeps_parts: bool,
     ) -> None:
+        """Run all the tasks. `watched_rows` are those whose scores the estimate of the error will ask for."""
         self.scratch, records, portions = scratch, scratch.records, portions_of(labels.codes, pieces.span_rows)
         self.labelling = PieceScoring(tree, pieces, records, len(labels.names), len(portions))
         self._places = range(len(pieces.occupied))
         with scratch.runner() as runner:
             where_readable(runner, "Routing labels", piece_tasks.route_codes, self.labelling, portions)
-            outlook = self._survey(runner)
-            if correct_cores and outlook.size[0] and outlook.size[1:].any():
+            summary = self._survey(runner)
+            if correct_cores and summary.size[0] and summary.size[1:].any():
                 corrected = correct_cores(lambda count: self._sparsest_clustered(count, runner), runner)
                 if len(corrected.rows):
                     self.labelling = replace(self.labelling, corrected=corrected)
-                    outlook = self._survey(runner)
+                    summary = self._survey(runner)
 
-            empty = np.flatnonzero(outlook.size[1:] == 0)
+            empty = np.flatnonzero(summary.size[1:] == 0)
             records.write(EMPTY_CLUSTERS, {"clusters": empty})
-            kept = np.append(1 + np.flatnonzero(outlook.size[1:]), 0)  # with noise last
+            kept = np.append(1 + np.flatnonzero(summary.size[1:]), 0)  # with noise last
             labels = replace(labels, names=np.delete(labels.names, empty))
-            super().__init__(labels, pieces.n_rows, outlook.largest_core[kept], outlook.sparsest_row[kept])
+            super().__init__(labels, pieces.n_rows, summary.largest_core[kept], summary.sparsest_row[kept])
             nothing = Outside(Elsewhere.nothing(0), np.empty(0), self.n_clusters, self.bar)
             asked = [
-                (place, Outside(*nothing[:4], *(values[piece].item() for values in outlook[3:])))
+                (place, Outside(*nothing[:4], *(values[piece].item() for values in summary[3:])))
                 for place, piece in enumerate(pieces.occupied)
             ]
             shared = self.labelling, watched_rows, keeps_parts
@@ -114,25 +116,25 @@ class ScoredPieces(Scored):
             )
             tallies = runner.map("Summing scores", piece_tasks.tally_range, self.labelling, self._ranges)
         total, below_zero, squares, rivals = (np.concatenate(field)[kept] for field in zip(*tallies, strict=True))
-        self.tally = Tally(outlook.size[kept], total, below_zero, squares)
+        self.tally = Tally(summary.size[kept], total, below_zero, squares)
         self._rivals = piece_tasks.renumbered(rivals[:-1], empty)
 
     @property
     def _ranges(self) -> range:
         return range(len(self.labelling.ranges) - 1)
 
-    def _survey(self, runner: Runner) -> Outlook:
-        """With noise first."""
+    def _survey(self, runner: Runner) -> RangeSummary:
+        """Count the clusters in each piece, and join the counts. Noise comes first."""
         runner.map(
             "Counting clusters",
-            piece_tasks.take_census,
+            piece_tasks.count_clusters,
             self.labelling,
             self._places,
             light_bytes=self.labelling.pieces.n_rows,
         )
         found = runner.map("Joining pieces", piece_tasks.survey_range, self.labelling, self._ranges)
         size, largest, sparsest, hole_core, far_above, noise_in_hole, noise_above = zip(*found, strict=True)
-        return Outlook(
+        return RangeSummary(
             np.concatenate(size),
             np.concatenate(largest),
             np.concatenate(sparsest),
@@ -167,23 +169,3 @@ class ScoredPieces(Scored):
                 whole[name][rows] = parts[name]
         self.scratch.clear()
         return whole
-
-
-def score_pieces(
-    tree: Records,
-    pieces: Pieces,
-    labels: Labels,
-    correct_cores: CoreCorrector | None,
-    watched_rows: Array,
-    keeps_parts: bool,
-    client: "Client | None",
-    options: Options,
-) -> ScoredPieces:
-    """`watched_rows` are those whose scores the estimate of the error will ask for."""
-    at_once = budget.pieces_at_once(max(*pieces.sizes, 2 * pieces.span_rows), measure(None, options["memory_limit"]))
-    with holding_a_worker(client), ExitStack() as stack:
-        stack.callback((scratch := find_scratch(tree, client, options["scratch"], at_once)).clear)
-        scored = ScoredPieces(tree, pieces, labels, scratch, correct_cores, watched_rows, keeps_parts)
-        if keeps_parts:
-            stack.pop_all()
-    return scored

@@ -41,30 +41,30 @@ class Outside(NamedTuple):
 
 
 class PieceScores:
-    """`codes` has an entry for each row of the piece, which counts among the clusters of the surroundings."""
+    """The scores of one piece. `codes` has an entry per row, which counts among the clusters of `outside`."""
 
-    def __init__(self, piece: Piece, codes: Indices, around: Outside) -> None:
-        self._piece, self._codes, self._around = piece, codes, around
-        tree, count = piece.dendrogram, len(around.largest_core)
+    def __init__(self, piece: Piece, codes: Indices, outside: Outside) -> None:
+        self._piece, self._codes, self._outside = piece, codes, outside
+        tree, count = piece.dendrogram, len(outside.largest_core)
         self._members = cluster_distances.members_by_cluster(tree.order, codes, count)
         if count:
-            self.a, offers = cluster_distances.mean_distances(tree, *self._members, around.elsewhere)
-            if around.n_clusters == 1:
-                noise = np.append(np.flatnonzero(codes == NOISE), np.full(int(around.noise_in_hole), len(codes) - 1))
-                cluster_distances.offer_nearest_noise(tree, noise, around.noise_above, offers)
+            self.a, offers = cluster_distances.mean_distances(tree, *self._members, outside.elsewhere)
+            if outside.n_clusters == 1:
+                noise = np.append(np.flatnonzero(codes == NOISE), np.full(int(outside.noise_in_hole), len(codes) - 1))
+                cluster_distances.offer_nearest_noise(tree, noise, outside.noise_above, offers)
             self.b, self.rival = point_scores.nearest_other(offers, codes, tree.row_slot)
             del offers
         else:
             self.a = self.b = np.full(len(codes), np.nan)
             self.rival = np.full(len(codes), -1, np.int32)
-        self.scores = point_scores.scores(codes, self.a, self.b, piece.core, around.bar)
+        self.scores = point_scores.scores(codes, self.a, self.b, piece.core, outside.bar)
         self.tally = point_scores.tally(codes, self.scores, count)
 
     def votes(self) -> Votes:
         return point_scores.count_votes(*self._members, self.rival)
 
     def far(self, rows: slice = slice(None)) -> Floats:
-        judged = is_judged(self._codes[rows], self._around.bar)
+        judged = is_judged(self._codes[rows], self._outside.bar)
         far = np.full(len(judged), np.nan)
         if judged.any():
             far[judged] = self._far_per_merge[self._piece.dendrogram.row_slot[rows][judged] >> 1]
@@ -72,9 +72,9 @@ class PieceScores:
 
     @computed_once
     def _far_per_merge(self) -> Floats:
-        around = self._around
+        outside = self._outside
         return point_scores.far_per_merge(
-            self._piece.dendrogram, self._codes, around.largest_core, around.hole_core, around.far_above
+            self._piece.dendrogram, self._codes, outside.largest_core, outside.hole_core, outside.far_above
         )
 
 
@@ -150,7 +150,7 @@ class Scored(ABC):
 
 
 class ScoredWhole(Scored):
-    """On a whole dendrogram."""
+    """A labelling scored on a whole dendrogram."""
 
     def __init__(self, whole: Piece, labels: Labels) -> None:
         self._codes, self._core = np.asarray(labels.codes), whole.core

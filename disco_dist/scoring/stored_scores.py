@@ -27,7 +27,7 @@ Projector = Callable[[], tuple[Any, Mapping[str, Any]]]
 def write_held(
     scored: Scored, projector: Projector, further: Mapping[str, Any], writer: ArrayWriter
 ) -> Mapping[str, Any]:
-    """On this process's threads, because the scores are here. Returns the description of the map."""
+    """Write scores that this process holds, on its threads. Returns the description of the map."""
     positions, description = projector()
 
     def arrays(rows: slice) -> dict[str, Array]:
@@ -55,7 +55,7 @@ def _write_further(shared: tuple[ArrayWriter, str, Any], rows: slice) -> None:
 
 
 def write_streamed(scored: ScoredPieces, blocks: Blocks, manifest: Manifest, writer: ArrayWriter) -> Mapping[str, Any]:
-    """By tasks, unless only this process can see the result's place."""
+    """Write the scores of pieces by tasks, unless only this process can see the result's place."""
     labelling, pieces = scored.labelling, scored.labelling.pieces
     writer.create(pieces.n_rows, min(CHUNK_ROWS, pieces.span_rows), PARTS | {PROJECTION: projection.NOWHERE})
     with scored.scratch.runner() as runner:

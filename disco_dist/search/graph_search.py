@@ -28,7 +28,7 @@ from disco_dist.search.rounds import TITLE, Round
 
 @dataclass(frozen=True)
 class GraphSearch(ExactSearch):
-    """A subclass says how to search one block, and this class goes over the blocks."""
+    """A search that goes over the blocks one by one. A subclass says how to search one block."""
 
     def useful_block_size(self, rows: int, resources: Resources) -> int:
         # Our own threads share one block well. On workers, two blocks for each thread even out their times.
@@ -67,7 +67,7 @@ class GraphSearch(ExactSearch):
         return lists
 
     def forest(self, block: int) -> Forest:
-        """An edge that is missing from a point's list is no shorter than the list's last."""
+        """The forest of the block's lists. An edge that is missing from a list is no shorter than its last."""
         blocks = self.blocks
         lists, span = blocks.lists(block), blocks.span(block)
         elsewhere = (lists.neighbours < span.start) | (lists.neighbours >= span.stop)
@@ -103,7 +103,7 @@ class GraphSearch(ExactSearch):
 
 
 def _search_block(shared: tuple[GraphSearch, Round], block: int) -> Edges:
-    """Every point whose bound is below its component's limit looks outside."""
+    """The lightest edges out of a block's components, from each point whose bound is below its limit."""
     search, round_ = shared
     blocks, limits, component = search.blocks, round_.limits(), round_.components(block)
     asked = np.flatnonzero(round_.bounds(block) < limits[component]).astype(np.int32)

@@ -113,7 +113,7 @@ class Search(ABC):
         return None, None
 
     def core_corrector(self, errors: Measured) -> CoreCorrector | None:
-        """None if all core distances are exact."""
+        """What corrects the largest core distances for a labelling, or None if all are exact."""
         return None
 
     def score_error(self, errors: Measured, spread: Callable[[Array], tuple[float, Floats]]) -> float | None:
@@ -196,7 +196,7 @@ def _write_lists(blocks: Blocks, find: Callable[[int], Lists], block: int) -> No
 
 
 def run_per_block(blocks: Blocks, runner: Runner, *stages: BlockStage) -> None:
-    """For each block one task, which does those of the stages that have no record for it yet."""
+    """Run one task per block, which does those of the stages that have no record for it yet."""
     finished = [blocks.records.finished(stage.folder) for stage in stages]
     waiting = [block for block in blocks.numbers if not all(str(block) in done for done in finished)]
     runner.map(" and ".join(stage.title for stage in stages).capitalize(), _run_stages, (blocks, stages), waiting)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.kernels.edges import look_up
+from disco_dist.kernels.codes import look_up
 from disco_dist.storage.records import WORK, Records
 
 TITLE = "Borůvka rounds"

@@ -49,7 +49,7 @@ class Reduction(NamedTuple):
 
 
 def steps_of(source: PointSource, span: slice) -> list[slice]:
-    """Memory is planned for the reduced rows, so the given ones pass through in these steps."""
+    """Cut a span into steps for reading, since memory is planned for the reduced rows and not the given ones."""
     chunks = max(1, VALUES_PER_STEP // (source.values_per_row or source.shape[1]) // source.chunk_rows)
     starts = range(span.start, span.stop, chunks * source.chunk_rows)
     return [slice(start, stop) for start, stop in pairwise([*starts, span.stop])]
@@ -64,7 +64,7 @@ class _Moments(NamedTuple):
 
 
 def fit_reduction(source: PointSource, settings: Settings, open_runner: Callable[[], Runner] | None) -> Reduction:
-    """Without a runner, it is fitted to a sample."""
+    """Fit the reduction by tasks, or without a runner to a sample."""
     n_rows, width = source.shape
     _check(settings, source)
     if source.values_per_row:
@@ -83,7 +83,7 @@ def fit_reduction(source: PointSource, settings: Settings, open_runner: Callable
 
 
 def _truncated_svd(source: PointSource, count: int) -> Reduction:
-    """Of rows that are not centred, which would make them dense. It is fitted here, to a sample if they are many."""
+    """The reduction of sparse rows, which centring would make dense. It is fitted here, to a sample of many."""
     from scipy.sparse.linalg import svds
 
     n_rows, width = source.shape
@@ -103,7 +103,7 @@ def _truncated_svd(source: PointSource, count: int) -> Reduction:
 
 
 def _signed(axes: Floats) -> Floats:
-    """An axis may point either way."""
+    """The axes with their largest entry positive, since an axis may point either way."""
     return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]))
 
 
@@ -135,7 +135,7 @@ def _of_steps(shared: tuple[PointSource, bool], steps: list[slice]) -> _Moments:
 
 
 def _of_rows(rows: Array, has_pairs: bool) -> _Moments:
-    """Of those that are finite."""
+    """The moments of the finite rows."""
     rows = rows[np.isfinite(rows).all(axis=1)].astype(np.float64, copy=False)
     extremes = rows.min(axis=0, initial=np.inf), rows.max(axis=0, initial=-np.inf)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -47,7 +47,7 @@ class Space:
 
     @classmethod
     def fit(cls, source: PointSource, settings: Settings, open_runner: Callable[[], Runner] | None) -> "Space":
-        """Without a runner, a reduction is fitted to a sample, which will do for a plan. The scan sets the scaling."""
+        """The space for these points, not yet scaled. Without a runner it is fitted to a sample, for a plan."""
         metric, reduction = METRICS[settings.metric](), None
         if source.values_per_row and (settings.pca is None or metric.measure):
             metric = metric.for_sparse_rows()
@@ -81,7 +81,7 @@ class Space:
         return cls(metric, n_columns, settings.nan_policy == "omit", reduction, columns, variables, origins)
 
     def for_tasks(self) -> "Space":
-        """Without the names, which for a wide table would outweigh all the rest."""
+        """This space without the columns' names, which for a wide table would outweigh all the rest."""
         return replace(self, columns=None)
 
     @property
@@ -95,11 +95,11 @@ class Space:
         return self.metric.dimensions(self.width)
 
     def dtype_of(self, source: PointSource) -> np.dtype[Any]:
-        """Of the rows that `read` gives."""
+        """The type of the rows that `read` gives."""
         return source.dtype if self.reduction is None else np.dtype(np.float64)
 
     def read(self, source: PointSource, span: slice) -> CheckedRows:
-        """Raises InputError for a finite row that the metric cannot measure."""
+        """Read, reduce and check some rows. Raises InputError for a finite one that the metric cannot measure."""
         if self.reduction is None:
             rows, magnitude, digest = _inspected(
                 self.metric.in_own_form(source.read(span.start, span.stop)), span.start

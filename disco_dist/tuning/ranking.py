@@ -14,7 +14,7 @@ from disco_dist.clustering.clusterer import Candidate
 from disco_dist.clustering.density_sample import DensitySample
 from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.inputs import Labels
-from disco_dist.scoring.merit import merit
+from disco_dist.scoring.merit import adjusted_rand_index, merit
 from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
 from disco_dist.tuning.request import is_within_limits
@@ -48,7 +48,7 @@ class Entry:
 
     @property
     def standing(self) -> tuple[Any, ...]:
-        """Lower is better. Ties go by a fixed order, so that the threads' timing cannot pick the winner."""
+        """A sort key, lower being better. Ties go by a fixed order, so that timing cannot pick the winner."""
         candidate, evaluation = self.candidate, self.evaluation
         order = list(CLUSTERERS).index(candidate.algorithm), candidate.series, candidate.parameters[candidate.parameter]
         worth = -evaluation.support.value, -evaluation.merit, -evaluation.disco
@@ -56,7 +56,7 @@ class Entry:
 
 
 class CandidateRanking:
-    """Safe to enter from several threads."""
+    """The candidates so far and their leader. Several threads may enter candidates at once."""
 
     def __init__(self, sample: DensitySample, n_rows: int, request: Mapping[str, Any]) -> None:
         self._sample, self._request, self._sketched = sample, request, sketched_rows(n_rows)
@@ -101,7 +101,7 @@ class CandidateRanking:
 
 
 def evaluate(tree: Tree, labels: Indices) -> Scored:
-    """A clusterer's labels are codes already."""
+    """Score a clusterer's labels, which are codes already."""
     return tree.evaluate(Labels(labels, np.arange(max(int(labels.max()) + 1, 0))))
 
 
@@ -137,24 +137,14 @@ def sketched_rows(n_rows: int) -> Array:
     return np.random.default_rng(0).choice(n_rows, min(n_rows, SKETCH_ROWS), replace=False)
 
 
-def agreement(these: Indices, those: Indices) -> float:
-    """The adjusted Rand index. scikit-learn's checks take far longer than this, and thousands are compared."""
-    one, other, both = (_pairs(labels) for labels in (these, those, (these.astype(np.int64) << 32) + those))
-    expected = one * other / max(1, len(these) * (len(these) - 1) // 2)
-    return 1.0 if one == other == both else (both - expected) / ((one + other) / 2 - expected)
-
-
-def _pairs(labels: Array) -> int:
-    sizes = np.unique(labels, return_counts=True)[1]
-    return int(sizes @ (sizes - 1)) // 2
-
-
 def similar_ranks(best_first: Sequence[Indices]) -> list[int]:
     """Per sketch, the best rank that it is a mere variant of, or else its own. Ranks count from 1."""
     leaders: dict[int, Indices] = {}
     ranks = []
     for rank, sketch in enumerate(best_first, 1):
-        ranks.append(next((first for first, other in leaders.items() if agreement(sketch, other) >= SIMILAR), rank))
+        ranks.append(
+            next((first for first, other in leaders.items() if adjusted_rand_index(sketch, other) >= SIMILAR), rank)
+        )
         leaders.setdefault(ranks[-1], sketch)
     return ranks
 
@@ -164,7 +154,9 @@ def nearest_sklearn_call(ranking: list[Entry], tree: Tree) -> str:
     chosen, settings, reduction = ranking[0], tree.settings, tree.space.reduction
     others = [entry for entry in ranking if CLUSTERERS[entry.candidate.algorithm].is_in_sklearn]
     if others and chosen is not others[0] and not chosen.candidate.keeps_own_call:
-        chosen = max(others, key=lambda entry: agreement(ranking[0].evaluation.sketch, entry.evaluation.sketch))
+        chosen = max(
+            others, key=lambda entry: adjusted_rand_index(ranking[0].evaluation.sketch, entry.evaluation.sketch)
+        )
     points = "StandardScaler().fit_transform(X)" if settings.standardize else "X"
     if settings.pca and reduction is not None:
         reducer = f"PCA({settings.pca}, svd_solver='full')" if reduction.mean.any() else f"TruncatedSVD({settings.pca})"

@@ -84,7 +84,7 @@ class Tuning:
 
     @property
     def min_points(self) -> int:
-        """Of the tree on which the winner was found and scored."""
+        """The min_points of the tree on which the winner was found and scored."""
         return int(self.summary["min_points"])
 
     @property

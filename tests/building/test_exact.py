@@ -93,7 +93,7 @@ def test_a_search_meets_only_as_many_copies_as_a_list_holds():
     points, queries = one_hot(6000), np.repeat(one_hot(100, seed=1) + 0.01, 2, axis=0)
     cells, order = cell_index.build(points, SQUARED, np.random.default_rng(0))
     points, lists = points[order], Lists.empty(len(queries), 4)
-    core = cell_search.bar_copies(points, np.zeros(6000), np.zeros(6000, np.int32), cells.radius, 4)
+    core = cell_search.hide_copies(points, np.zeros(6000), np.zeros(6000, np.int32), cells.radius, 4)
     assert np.isfinite(core).sum() == np.unique(points, axis=0, return_counts=True)[1].clip(max=4).sum()
 
     search_cells(cells, points, queries, lists)

@@ -7,7 +7,7 @@ from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype, _condense_tree, tree
 
 from disco_dist.api import build_tree
 from disco_dist.clustering.hdbscan import condensed_tree, hdbscan
-from disco_dist.clustering.kernels.ties import untied
+from disco_dist.clustering.kernels.condensing import untied
 from tests.support.cases import KINDS, SMALL_SETS, awkward_points, needs_shared
 from tests.support.clustering import METRICS, assert_same_clustering, clumps, shared_set
 

@@ -11,11 +11,11 @@ from disco_dist.clustering.mdcut import (
     STEEPNESSES,
     MdcutParameters,
     find_levels,
+    find_neighbourhoods,
     labels_after,
     labels_by_level,
     mdcut,
 )
-from disco_dist.clustering.neighbourhoods import find_neighbourhoods
 from tests import oracle
 from tests.support.cases import needs_shared
 from tests.support.clustering import METRICS, assert_same_clustering, clumps, shared_set, touching_squares

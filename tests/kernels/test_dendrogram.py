@@ -4,7 +4,7 @@ from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import cdist, squareform
 
 from disco_dist.api import build_tree
-from disco_dist.clustering.kernels.ties import untied
+from disco_dist.clustering.kernels.condensing import untied
 from disco_dist.kernels.edges import OPEN, SEALED, SURE, contract
 from tests.support.cases import KINDS, awkward_points
 

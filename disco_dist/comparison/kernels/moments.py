@@ -9,7 +9,7 @@ from disco_dist.kernels.jit import kernel
 
 
 class Moments(NamedTuple):
-    """A group's mean is `anchor + offset`. The anchor is one of its points, so differences from it are small."""
+    """The mean, `anchor + offset`, and scatter of groups. An anchor is a member, so differences from it are small."""
 
     size: Array
     anchor: Floats  # (groups, dimensions)

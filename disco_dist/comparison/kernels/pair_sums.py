@@ -16,7 +16,7 @@ LARGEST_TERMS = 1e30  # beyond which a product may have overflowed
 
 
 class PairSums(NamedTuple):
-    """The queries run along the last axis, so that SIMD serves many of them with one target."""
+    """Running totals for some queries. They lie along the last axis, so that SIMD serves many at once."""
 
     coordinates: Floats  # (dimensions, queries)
     cluster: Indices
@@ -33,7 +33,7 @@ def begin(points: Array, cluster: Indices, n_clusters: int) -> PairSums:
 
 @inlined
 def distances_to(coordinates: Floats, target: Floats, form: int, out: Floats) -> None:
-    """From differences, since the shortcut through dot products loses every digit far from the origin."""
+    """Fill `out` with distances by differences, since dot products lose every digit far from the origin."""
     norm, count = Norm(form != SUM), len(out)
     out[:] = 0
     paired = len(target) // 4 * 4
@@ -65,7 +65,7 @@ def add_targets(queries: PairSums, targets: Floats, clusters: Indices, form: int
 
 
 def by_products(queries: PairSums, form: int, precision: type[np.floating]) -> Callable[[Array, Indices], None]:
-    """Like `add_targets`, from matrix products, which are faster in many dimensions. Not for Manhattan."""
+    """An `add_targets` that uses matrix products, which are faster in many dimensions. Not for Manhattan."""
     rows = np.ascontiguousarray(queries.coordinates.T)
     origin = np.median(rows, axis=0)
     scale = float(np.median(np.abs(rows - origin).max(axis=1))) or 1.0

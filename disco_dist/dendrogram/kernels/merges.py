@@ -46,7 +46,7 @@ def subtrees(ascending: Edges, rows: Indices, leader: int = -1) -> tuple[Subtree
 
 
 def from_edges(ascending: Edges, rows: Indices, n_rows: int, leader: int = -1) -> Dendrogram:
-    """Of a connected graph whose point p is row `rows[p]`."""
+    """The dendrogram of a connected graph whose point p is row `rows[p]`."""
     whole, _ = subtrees(ascending, rows, leader)
     row_slot = np.full(n_rows, -1, np.int32)
     row_slot[whole.leaf_row] = whole.leaf_slot

@@ -29,7 +29,7 @@ class PieceCuts(NamedTuple):
 
 @kernel
 def hang(ascending: Edges, terminal: Indices) -> tuple[Edges, Indices]:
-    """`terminal` has a number per point of a forest, or -1. Each of its trees has a terminal.
+    """Hang a forest's points on its terminals. `terminal` has a number per point, or -1; each tree has one.
 
     Returns edges with the same dendrogram, in which ~t is terminal t and no edge leads from a terminal to another
     point; and per point the edge by which its group hangs, or -1 for a terminal.

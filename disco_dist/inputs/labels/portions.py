@@ -14,7 +14,7 @@ from disco_dist.errors import InputError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs.labels.factorize import Factors, concatenate
 from disco_dist.kernels import threads
-from disco_dist.kernels.edges import look_up
+from disco_dist.kernels.codes import look_up
 
 Shared = TypeVar("Shared")
 Outcome = TypeVar("Outcome")

@@ -11,8 +11,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.dendrogram.kernels.merges import Dendrogram
 from disco_dist.kernels import threads
-from disco_dist.kernels.edges import look_up
-from disco_dist.kernels.grouping import group_by
+from disco_dist.kernels.codes import group_by, look_up
 from disco_dist.kernels.jit import inlined, kernel
 from disco_dist.kernels.simd import prefetch
 from disco_dist.scoring.kernels.li_chao import Offers, empty_lines, inherit, keep_lower, offer_to_run, settle
@@ -81,7 +80,7 @@ def _induce(head: Indices, merge_slot: Indices, slots: Indices, forks: Indices, 
 
 @inlined
 def _fetch_paths(tree: Dendrogram, head: Indices, offers: Offers, rows: Indices, slots: Indices) -> None:
-    """Small clusters lie all over the tree. Climbing from many rows in step lets their cache misses overlap."""
+    """Prefetch the paths above many rows in step, so that the cache misses of small clusters overlap."""
     for place in range(len(rows)):
         slots[place] = tree.row_slot[np.uint32(rows[place])]
     for _ in range(PATHS_AHEAD):
@@ -191,7 +190,7 @@ def _walk_clusters(
 
 @kernel
 def offer_nearest_noise(tree: Dendrogram, noise_rows: Array, above: float, offers: Offers) -> None:
-    """With a single cluster, its rival is the nearest noise point. One lies `above` from every row."""
+    """Make the nearest noise point the rival of a lone cluster. One lies `above` from every row."""
     offers.distance[:], offers.cluster[:] = np.inf, -1
     for row in noise_rows:
         slot = tree.row_slot[row]

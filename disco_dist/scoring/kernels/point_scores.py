@@ -69,7 +69,7 @@ def _take_offers(offers: Offers, codes: Indices, row_slot: Indices, other_mean: 
 
 @kernel
 def scores(codes: Indices, own_mean: Floats, other_mean: Floats, core: Floats, bar: float) -> Floats:
-    """`bar` is the largest core distance of any clustered point, and NaN if all is noise."""
+    """DISCO per row. `bar` is the largest core distance of any clustered point, and NaN if all is noise."""
     result = np.full(len(codes), np.nan)
     for row in range(len(codes)):
         if codes[row] >= 0:
@@ -142,7 +142,7 @@ def to_hole(tree: Dendrogram, codes: Indices, n_clusters: int) -> tuple[Array, F
 
 @kernel
 def far_per_merge(tree: Dendrogram, codes: Indices, cluster_core: Floats, hole_core: float, above: float) -> Floats:
-    """The `far` of a noise point that hangs from each merge. The last two are as in the piece's surroundings."""
+    """The `far` of a noise point that hangs from each merge. The last two are those of the piece's `Outside`."""
     value = np.full(len(tree.height), -1.0)  # first the largest cluster core distance under each merge
     if hole_core >= 0:
         value[tree.row_slot[-1] >> 1] = hole_core

@@ -28,7 +28,7 @@ class _Rows:
 
 @dataclass(frozen=True)
 class PairSearch(GraphSearch):
-    """Its blocks are runs of rows, since no cut of space would spare a pair."""
+    """The search that measures every pair. Its blocks are runs of rows, since no cut of space would spare one."""
 
     description = "exact, all pairs"
     cuts_space = False

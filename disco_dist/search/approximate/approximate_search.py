@@ -30,7 +30,7 @@ DESCENT_BYTES = 1600  # per point at the widest, for PyNNDescent's heaps and can
 
 @dataclass(frozen=True)
 class ApproximateSearch(Search):
-    """It guesses and bounds, and leaves the index and every exact query to the search that it wraps."""
+    """The approximate method. It leaves the index and every exact query to the search that it wraps."""
 
     wrapped: ProductSearch
     threads: int = 1  # of the process that runs a task
@@ -62,7 +62,7 @@ class ApproximateSearch(Search):
         return costs._replace(task=max(costs.task, descending), idle_process=IDLE_WITH_DESCENT)
 
     def find_neighbours(self, runner: Runner) -> tuple[Self, list[BlockStage]]:
-        """Pass after pass, until the audit accepts the lists. An interrupted run takes up its last pass."""
+        """Search in passes, until the audit accepts the lists. An interrupted run takes up its last pass."""
         if not self.blocks.records.finished(probes.PASSES):
             pilot.plan_first_pass(self.exact, audit.first_sample(self.exact, runner), runner).write(self.blocks, 0)
         while True:
@@ -99,7 +99,7 @@ class ApproximateSearch(Search):
         return lists
 
     def forest(self, block: int) -> Forest:
-        """Nothing checks the far end of an approximate list, so it counts as complete only some way past its radius."""
+        """The forest, with lower bounds: nothing checks the far end of an approximate list."""
         blocks, forest = self.blocks, self.exact.forest(block)
         if PassPlan.read(blocks).is_exact:
             return forest

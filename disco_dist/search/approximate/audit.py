@@ -58,10 +58,12 @@ def failing_sample(search: GraphSearch, runner: Runner) -> AuditSample | None:
         else:  # the first sample has chosen the descent, so it can only steer on, or confirm exact lists
             exact = Lists(*blocks.records.read(FIRST_SAMPLE, "distances", "neighbours"))
         parts.append((drawn, own[:, :depth], exact.distances, exact.neighbours))
-        positions, listed, distances, neighbours = map(np.concatenate, zip(*parts, strict=True))
-        errors = relative_errors(blocks, listed[:, -1], distances[:, depth - 1])
+        positions, approximate, distances, neighbours = map(np.concatenate, zip(*parts, strict=True))
+        errors = relative_errors(blocks, approximate[:, -1], distances[:, depth - 1])
         if PassPlan.read(blocks).is_exact or (number and upper_mean(errors, blocks.n_points) <= mark):
-            blocks.records.write(LAST_SAMPLE, {"positions": positions, "listed": listed, "exact": distances[:, :depth]})
+            blocks.records.write(
+                LAST_SAMPLE, {"positions": positions, "approximate": approximate, "exact": distances[:, :depth]}
+            )
             return None
         if not number or errors.mean() >= mark:  # else only the margin is too wide, and more rows cost less than a pass
             break
@@ -88,24 +90,24 @@ def target_error(blocks: Blocks, n_audited: int) -> float:
     return aim * 0.7**blocks.audit_pass if _unseen(n_audited, blocks.n_points) < aim else 0.0
 
 
-def relative_errors(blocks: Blocks, listed: Floats, exact: Floats) -> Floats:
-    listed, exact = blocks.metric.to_distance(listed), blocks.metric.to_distance(exact)
-    return np.asarray(1 - np.divide(exact, listed, out=np.ones(len(listed)), where=listed > exact))
+def relative_errors(blocks: Blocks, approximate: Floats, exact: Floats) -> Floats:
+    approximate, exact = blocks.metric.to_distance(approximate), blocks.metric.to_distance(exact)
+    return np.asarray(1 - np.divide(exact, approximate, out=np.ones(len(approximate)), where=approximate > exact))
 
 
 def upper_mean(errors: Floats, n_points: int) -> float:
-    """What the mean over all points stays below, with a confidence of about 97%."""
+    """A bound on the mean error of all points, with a confidence of about 97%."""
     unsampled = 1 - len(errors) / n_points
     return float(errors.mean() + 2 * errors.std() * math.sqrt(unsampled / len(errors)) + _unseen(len(errors), n_points))
 
 
 def known_errors(blocks: Blocks, runner: Runner) -> dict[str, Any]:
-    """For the manifest: the audited rows that were wrong, by how much, and the likely effect of unproven edges."""
-    (positions, listed, exact), plan = (
-        blocks.records.read(LAST_SAMPLE, "positions", "listed", "exact"),
+    """The audited rows that were wrong, by how much, and the likely effect of unproven edges, as JSON."""
+    (positions, approximate, exact), plan = (
+        blocks.records.read(LAST_SAMPLE, "positions", "approximate", "exact"),
         PassPlan.read(blocks),
     )
-    wrong = (errors := relative_errors(blocks, listed[:, -1], exact[:, -1])) > 0
+    wrong = (errors := relative_errors(blocks, approximate[:, -1], exact[:, -1])) > 0
     (rows,) = blocks.gather(runner, "Audit", positions[wrong], Blocks.rows) if wrong.any() else (np.empty(0),)
     doubts = [blocks.records.read(f"{DOUBTS}/{name}", "effect")[0] for name in sorted(blocks.records.finished(DOUBTS))]
     exact_from = blocks.metric.to_distance(blocks.metric.norm.terms(np.array([plan.exact_from])) * (1 + 1e-9))
@@ -125,12 +127,15 @@ def _unseen(n_audited: int, n_points: int) -> float:
 
 def summary(blocks: Blocks) -> dict[str, Any]:
     """The audit as users see it."""
-    (listed, exact), rank = blocks.records.read(LAST_SAMPLE, "listed", "exact"), blocks.settings.min_points - 1
-    errors = relative_errors(blocks, listed[:, rank], exact[:, rank])
+    (approximate, exact), rank = (
+        blocks.records.read(LAST_SAMPLE, "approximate", "exact"),
+        blocks.settings.min_points - 1,
+    )
+    errors = relative_errors(blocks, approximate[:, rank], exact[:, rank])
     # By distance, so that a tie counts as found. The first entry is the point itself.
-    found = listed[:, 1:] <= exact[:, -1:] * (1 + 1e-12)
+    found = approximate[:, 1:] <= exact[:, -1:] * (1 + 1e-12)
     return {
-        "rows": len(listed),
+        "rows": len(approximate),
         "recall": float(found.mean()) if found.size else 1.0,
         "core_error_mean": float(errors.mean()),
         "core_error_p99": float(np.quantile(errors, 0.99)),

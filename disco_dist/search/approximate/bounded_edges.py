@@ -79,7 +79,7 @@ def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], ru
 
 
 def _fall(search: ProductSearch, high: Floats, low: Floats) -> Floats:
-    """From one reduced weight to another, as a share of the first in the user's distances."""
+    """The fall from one reduced weight to another, as a share of the first in the user's distances."""
     falls = low < high
     high, low = (search.blocks.metric.to_distance(weights[falls]) for weights in (high, low))
     fall = np.zeros(len(falls))

@@ -17,7 +17,7 @@ FIRST_COUNT, GROWTH = 2, 8  # the top one is usually exact already, and each may
 
 
 class NoiseBar:
-    """Reads only the blocks that the sparsest clustered points reach, and remembers what it has found there."""
+    """Exact core distances of the sparsest clustered points. It reads few blocks, and remembers what it finds."""
 
     def __init__(self, search: GraphSearch, exact_from: float | None) -> None:
         self._search, self._exact_from = search, exact_from or np.inf
@@ -25,7 +25,7 @@ class NoiseBar:
         self._lock = threading.Lock()
 
     def corrections(self, sparsest: Callable[[int], Cores], runner: Runner) -> Cores:
-        """Approximate core distances only err upward, so recompute from the top down until the top one is exact.
+        """Exact core distances from the largest down, until the top one is exact. Approximate ones only err upward.
 
         `sparsest` gives that many of the clustered rows with the largest core distances.
         """
@@ -39,23 +39,25 @@ class NoiseBar:
             count *= GROWTH
         return Cores(np.array(list(found), np.int64), np.array(list(found.values())))
 
-    def _exact_cores(self, listed: Cores, runner: Runner) -> dict[int, float]:
+    def _exact_cores(self, approximate: Cores, runner: Runner) -> dict[int, float]:
         blocks = self._search.blocks
         with self._lock:
-            is_new = np.array([row not in self._exact for row in listed.rows.tolist()], bool)
+            is_new = np.array([row not in self._exact for row in approximate.rows.tolist()], bool)
             if is_new.any():
                 rows, positions, limits = map(
                     np.concatenate,
-                    zip(*runner.map(TITLE, _find_rows, (blocks, listed.rows[is_new]), blocks.numbers), strict=True),
+                    zip(
+                        *runner.map(TITLE, _find_rows, (blocks, approximate.rows[is_new]), blocks.numbers), strict=True
+                    ),
                 )
                 least = exact_lists(self._search, runner, TITLE, positions, limits, blocks.settings.min_points)
                 cores = blocks.metric.to_distance(np.minimum(limits, least.distances[:, -1]))
                 self._exact.update(zip(rows.tolist(), cores.tolist(), strict=True))
-            return {row: self._exact[row] for row in listed.rows.tolist()}
+            return {row: self._exact[row] for row in approximate.rows.tolist()}
 
 
 def _find_rows(shared: tuple[Blocks, Array], block: int) -> tuple[Array, Array, Floats]:
-    """Those that are in this block, their positions, and their reduced core distances."""
+    """The wanted rows that are in this block, their positions, and their reduced core distances."""
     blocks, wanted = shared
     places = np.flatnonzero(np.isin(rows := blocks.rows(block), wanted))
     return rows[places], blocks.starts[block] + places, blocks.core(block)[places] if len(places) else np.empty(0)

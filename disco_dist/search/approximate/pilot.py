@@ -23,7 +23,7 @@ EXACT = PassPlan(is_exact=True)
 
 
 def plan_first_pass(search: ProductSearch, sample: AuditSample, runner: Runner) -> PassPlan:
-    """Descent sees only a point's own block. It is the wider, the more work probes alone would need there."""
+    """Plan the descent. It is the wider, the more work probes alone would need in a point's own block."""
     blocks, exact, target = search.blocks, sample.exact, target_error(search.blocks, len(sample.positions))
     costs = price_probes(search, sample, list_radii(blocks, exact.distances), runner)
     alone = _least_slacks(blocks, costs, exact, Lists.empty(*exact.distances.shape), target)
@@ -37,9 +37,9 @@ def plan_next_pass(search: ProductSearch, sample: AuditSample, runner: Runner) -
     blocks, target = search.blocks, target_error(search.blocks, len(sample.positions))
     if not target or blocks.audit_pass >= MOST_PASSES:
         return EXACT
-    listed = Lists(*blocks.gather(runner, TITLE, sample.positions, Blocks.distances, _listed))
-    costs = price_probes(search, sample, list_radii(blocks, listed.distances), runner)
-    needed = costs.work[[HOME, AWAY], _least_slacks(blocks, costs, sample.exact, listed, target)]
+    approximate = Lists(*blocks.gather(runner, TITLE, sample.positions, Blocks.distances, _listed))
+    costs = price_probes(search, sample, list_radii(blocks, approximate.distances), runner)
+    needed = costs.work[[HOME, AWAY], _least_slacks(blocks, costs, sample.exact, approximate, target)]
     if is_exact_cheaper(costs, needed.sum()):
         return EXACT
     home_slack, away_slack = (
@@ -60,14 +60,14 @@ def is_exact_cheaper(costs: ProbeCosts, work: float) -> bool:
     return costs.exact_work <= work
 
 
-def _least_slacks(blocks: Blocks, costs: ProbeCosts, exact: Lists, listed: Lists, target: float) -> list[int]:
+def _least_slacks(blocks: Blocks, costs: ProbeCosts, exact: Lists, approximate: Lists, target: float) -> list[int]:
     """The cheapest places in SLACKS, at home and away, that bring the mean error of these lists down to the target."""
     depth, rows = audited_depth(blocks), np.arange(len(exact.distances), dtype=np.int64)[:, None] << 32
-    findable = ~np.isin(rows + exact.neighbours, rows + listed.neighbours) & (costs.border < np.inf)
+    findable = ~np.isin(rows + exact.neighbours, rows + approximate.neighbours) & (costs.border < np.inf)
 
     def suffices(home: int, away: int) -> bool:
         is_found = findable & (costs.needed <= np.where(costs.is_home, home, away))
-        both = np.hstack([listed.distances[:, :depth], np.where(is_found, exact.distances, np.inf)])
+        both = np.hstack([approximate.distances[:, :depth], np.where(is_found, exact.distances, np.inf)])
         # What lies past the sample's lists is unknown, but hardly much farther than their last entry.
         last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], 1.2 * exact.distances[:, -1])
         return bool(relative_errors(blocks, last, exact.distances[:, depth - 1]).mean() <= target)
@@ -84,7 +84,7 @@ def _least_slacks(blocks: Blocks, costs: ProbeCosts, exact: Lists, listed: Lists
 
 
 def _sparsest_from(radius: Floats, n_points: int) -> float:
-    """Where the points begin that always search exactly, by the list radii of a sample.
+    """The list radius from which points always search exactly, by the radii of a sample.
 
     Paths between clusters lead through the sparsest points, so one error there can move every b of a cluster. They
     are too few for an audit to see.

@@ -35,7 +35,7 @@ class ProbeCosts(NamedTuple):
 
 
 def price_probes(search: ProductSearch, sample: AuditSample, radius: Floats, runner: Runner) -> ProbeCosts:
-    """`radius` has the sample's list radii."""
+    """The costs of probing from a sample whose list radii are `radius`."""
     blocks, exact = search.blocks, sample.exact
     points, to_own_centre = blocks.gather(
         runner, TITLE, sample.positions, Blocks.points, partial(_to_own_centre, search)

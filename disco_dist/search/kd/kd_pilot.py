@@ -27,7 +27,7 @@ def suits_kd_trees(source: PointSource, space: Space) -> bool:
 
 
 def _leaves_met(sample: Floats, norm: Norm) -> float:
-    """By a point's ball of neighbours, on average."""
+    """The mean number of leaves that a point's ball of neighbours meets."""
     tree = TreeBlock(kdtree.build(sample)[0], 0, norm)
     queries, lists = np.linspace(0, len(sample) - 1, QUERIES).astype(np.int32), Lists.empty(len(sample), NEIGHBOURS)
     tree.improve_neighbours(tree.tree.columns, np.column_stack([queries, queries + 1]), lists)

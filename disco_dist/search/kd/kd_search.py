@@ -60,23 +60,6 @@ class TreeBlock:
             threads.shares(len(packets), max(8, 1280 // lists.distances.shape[1])),
         )  # fmt: skip
 
-    def find_outsiders(
-        self,
-        targets: Side,
-        node_core: Floats,
-        node_component: Indices,
-        queries: Side,
-        packets: Indices,
-        bound: Floats,
-        limits: Floats,
-        found: Edges,
-    ) -> None:
-        """See `kd_queries.find_outsiders`. Updates `limits` and `found`, which has an edge per query."""
-        kd_queries.find_outsiders(
-            self.tree, targets, node_core, node_component, self.first_id, self.norm,
-            queries, packets, bound, limits, found.weight, found.target,
-        )  # fmt: skip
-
 
 @dataclass(frozen=True)
 class KdTreeSearch(ExactSearch):
@@ -153,7 +136,7 @@ class KdTreeSearch(ExactSearch):
     def _improve_from(
         self, targets: Iterable[tuple[int, float]], queries: TreeBlock, lists: Lists, searched: Array | int = -1
     ) -> None:
-        """`searched` is, per leaf of the queries, a block that it has met already."""
+        """Improve the lists from these blocks. `searched` has, per leaf of the queries, a block to pass over."""
         radii, leaves, boxes = None, queries.leaf_ranges(), self._boxes()
         for other, gap in targets:
             if radii is None:
@@ -166,7 +149,7 @@ class KdTreeSearch(ExactSearch):
                 radii = None
 
     def forest(self, block: int) -> Forest:
-        """The block's own spanning tree has every inner edge that the global one needs."""
+        """The block's own spanning tree, which has every inner edge that the global one needs."""
         own, core, others = self.index(block), self.blocks.core(block), len(self.blocks.numbers) - 1
         (neighbours,) = self.blocks.records.view(f"{self.blocks.lists_folder}/{block}", "neighbours")
         neighbours = np.ascontiguousarray(neighbours[:, : self.blocks.settings.min_points])
@@ -212,7 +195,7 @@ class KdTreeSearch(ExactSearch):
         targets: Iterable[tuple[int, float]],
         load: Callable[[int], "_Targets"],
     ) -> Edges:
-        """From the points whose bound is below their component's limit, edges that beat it."""
+        """Edges that beat their component's limit, from the points whose bound is below it."""
         leaves, boxes, found = own.leaf_ranges(), self._boxes(), no_edges(len(bound))
         radii = kd_queries.leaf_limits(leaves, bound, queries.component, limits)
         for other, gap in targets:
@@ -220,16 +203,10 @@ class KdTreeSearch(ExactSearch):
                 break
             if (reaching := own.gaps_to(boxes[other], farthest) < radii).any():
                 target = load(other)
-                target.index.find_outsiders(
-                    target.side,
-                    target.node_core,
-                    target.node_component,
-                    queries,
-                    leaves[reaching],
-                    bound,
-                    limits,
-                    found,
-                )
+                kd_queries.find_outsiders(
+                    target.index.tree, target.side, target.node_core, target.node_component, target.index.first_id,
+                    own.norm, queries, leaves[reaching], bound, limits, found.weight, found.target,
+                )  # fmt: skip
                 if farthest == np.inf or gap > 0:  # past the adjacent blocks, the lowered limits end the search soon
                     radii = kd_queries.leaf_limits(leaves, bound, queries.component, limits)
         asked = np.flatnonzero(found.target >= 0).astype(np.int32)

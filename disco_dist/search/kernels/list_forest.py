@@ -8,7 +8,7 @@ from disco_dist.kernels.jit import kernel
 
 
 def spanning_forest(distances: Floats, neighbours: Indices, core: Floats) -> Edges:
-    """Row i lists the edges of node i. Nodes past the last row have a core distance but no list."""
+    """The forest of the edges that row i lists for node i. Later nodes have a core distance but no list."""
     component = np.arange(len(core), dtype=np.int32)
     spent = np.zeros(len(distances), np.bool_)
     count, found = len(core), []
@@ -25,7 +25,7 @@ def spanning_forest(distances: Floats, neighbours: Indices, core: Floats) -> Edg
 def _offer_listed_edges(
     distances: Floats, neighbours: Indices, core: Floats, component: Indices, spent: Mask, best: Edges
 ) -> None:
-    """Each edge is offered to both its ends, since only one of them may list it."""
+    """Offer each edge to both its ends, since only one of them may list it."""
     source, target, lightest = best
     for node in range(len(distances)):
         if spent[node]:

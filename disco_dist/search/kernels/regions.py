@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.kernels.grouping import group_by
+from disco_dist.kernels.codes import group_by
 from disco_dist.kernels.jit import summing
 from disco_dist.kernels.lists import insert
 
@@ -18,7 +18,7 @@ class Cuts(NamedTuple):
 
 
 def fit(sample: Array, regions: int, along_axes: bool) -> Cuts:
-    """`along_axes` gives regions that bounding boxes describe tightly."""
+    """Fit cuts to a sample. `along_axes` gives regions that bounding boxes describe tightly."""
     cuts = Cuts(np.zeros((regions - 1, sample.shape[1])), np.zeros(regions - 1))
     pending = [(0, regions, sample)]
     while pending:
@@ -44,7 +44,7 @@ def _widest_axis(sample: Array) -> Floats:
 
 
 def _principal_direction(sample: Array) -> Floats:
-    """Of the unit directions from the median, where an outlier counts like any other point."""
+    """The principal axis of the unit directions from the median, where an outlier counts like any point."""
     rays = _thinned(sample)
     rays = _unit(rays - np.median(rays, axis=0))
     direction = _unit(np.random.default_rng(0).normal(size=(1, sample.shape[1])))[0]

@@ -97,7 +97,7 @@ class ProductSearch(GraphSearch):
             self._merge_block(block, points, lists)
 
     def _merge_block(self, block: int, points: Array, lists: Lists, reach: Floats | None = None) -> None:
-        """Exactly, or only from the cells whose centres lie within each point's reach."""
+        """Merge a block into the lists: exactly, or from the cells whose centres lie within each point's reach."""
         targets, norm = as_targets(self.blocks.points(block), self.blocks.starts[block]), self.blocks.metric.norm
         cell_search.search(
             self.cells(block), targets, as_queries(points, lists), lists.distances[:, -1].copy(), reach, norm
@@ -105,7 +105,7 @@ class ProductSearch(GraphSearch):
 
     def edges_to_block(self, block: int, targets: Side, queries: Side, slot: Indices, limits: Floats) -> Lists:
         lists = Lists.empty(len(slot), 1)
-        core = cell_search.bar_copies(*queries, limits[slot], 1)  # they would all find the same edge
+        core = cell_search.hide_copies(*queries, limits[slot], 1)  # they would all find the same edge
         asked = Queries(queries.points, core, queries.component, slot, lists.distances, lists.neighbours)
         cell_search.search(
             self.cells(block),

@@ -35,7 +35,7 @@ class _Postings(NamedTuple):
 
 
 def sparse_measure(targets: Any, _rows: Indices, norm: Norm) -> Measure:
-    """Two rows are as far apart as their reduced lengths say, less what their shared columns take off."""
+    """Distances between sparse rows: their reduced lengths, less what their shared columns take off."""
     order = np.argsort(targets.columns, kind="stable")
     columns, starts = np.unique(targets.columns[order], return_index=True)
     lengths = targets.sums(norm.terms(targets.values))
@@ -63,7 +63,7 @@ def hamming_measure(targets: Array, _rows: Indices, _norm: Norm) -> Measure:
 
 
 def _as_words(rows: Array) -> Array | None:
-    """64 columns to a word, if all values are 0 or 1."""
+    """The rows with 64 columns to a word, if all values are 0 or 1."""
     if not ((is_set := rows == 1) | (rows == 0)).all():
         return None
     packed = np.zeros((len(rows), -(-rows.shape[1] // 64) * 8), np.uint8)
@@ -72,7 +72,7 @@ def _as_words(rows: Array) -> Array | None:
 
 
 def given_measure(_targets: Array, target_rows: Indices, _norm: Norm) -> Measure:
-    """The queries are rows of a matrix of distances, which omits none, so the targets are a run of its columns."""
+    """Distances read from the queries' rows. The matrix omits no row, so the targets are a run of its columns."""
 
     def measure(queries: Array, rows: slice, tile: Floats) -> None:
         tile[:] = queries[rows, target_rows[0] : target_rows[-1] + 1]

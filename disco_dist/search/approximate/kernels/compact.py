@@ -61,7 +61,7 @@ def _near_pairs(points: Array) -> tuple[Floats, Floats]:
 
 
 def _leading_axes(sample: Floats, steps: Floats) -> Floats:
-    """As few as keep the lengths of these steps, or none if that does not save half of the columns."""
+    """The fewest principal axes that keep the steps' lengths, or none if that does not halve the columns."""
     if sample.shape[1] > MOST_COLUMNS_TO_ROTATE or not len(steps):
         return np.empty((0, 0))
     sample = sample.clip(-LARGEST_CODE, LARGEST_CODE)

@@ -23,7 +23,7 @@ from disco_dist.search.products.kernels.cell_index import (
     as_plain,
     centre_distances,
     plain_distance,
-    shadows,
+    projections,
 )
 from disco_dist.search.products.kernels.cell_search import summarise
 from disco_dist.search.products.kernels.products import (
@@ -216,18 +216,20 @@ def _meet(
                 n_theirs += to_centre * (1 - ROUNDING) - bunches.radius[own] < reach
         ours, theirs = all_ours[:n_ours], all_theirs[:n_theirs]
         if n_ours > FEW_SOURCES and n_theirs:
-            # No two points are nearer than their shadows on a line, here the one through the middles of both sides.
+            # No two points are nearer than their projections on a line, here the one through the middles of both sides.
             _mean(targets.points, theirs, middle, 0)
             line = middle[0] - bunches.centres[own]
             line = line / max(np.sqrt((line * line).sum()), 1e-300) if norm.is_squared else np.sign(line)
-            our_shadows, our_distances = shadows(queries.points, ours, bunches.centres[own], line, middle[0], norm)
-            their_shadows, their_distances = shadows(
+            our_projections, our_distances = projections(
+                queries.points, ours, bunches.centres[own], line, middle[0], norm
+            )
+            their_projections, their_distances = projections(
                 targets.points, theirs, bunches.centres[own], line, bunches.centres[own], norm
             )
-            rounding = ROUNDING * (bunches.radius[own] + np.abs(their_shadows).max())
+            rounding = ROUNDING * (bunches.radius[own] + np.abs(their_projections).max())
             our_gaps, their_gaps = (
-                their_shadows.min() - our_shadows - rounding,
-                their_shadows - our_shadows.max() - rounding,
+                their_projections.min() - our_projections - rounding,
+                their_projections - our_projections.max() - rounding,
             )
             ours, our_floor = _most_promising(ours, our_gaps, our_distances, reach, most)
             theirs, their_floor = _most_promising(theirs, their_gaps, their_distances, reach, most)
@@ -243,7 +245,7 @@ def _meet(
 
 @kernel
 def _most_promising(rows: Indices, gaps: Floats, distances: Floats, reach: float, most: int) -> tuple[Indices, float]:
-    """Of the rows whose gap is within reach, those nearest to the other side; and the least gap of the others."""
+    """The rows within reach that are nearest to the other side, and the least gap of the others."""
     hopeful = np.flatnonzero(gaps < reach)
     if len(hopeful) <= most:
         return rows[hopeful], np.inf

@@ -13,7 +13,7 @@ from disco_dist.search.kd.kernels.kdtree import KDTree
 
 
 def spanning_tree(tree: KDTree, core: Floats, neighbours: Indices, first_id: int, norm: Norm) -> Edges:
-    """`neighbours` holds the points within each core distance; this block's count from `first_id`."""
+    """The block's tree. `neighbours` has the points within each core distance; its own count from `first_id`."""
     component = np.arange(len(core), dtype=np.int32)
     side = Side(tree.columns, core, component)
     node_core = least_core_per_node(tree.nodes, core)
@@ -48,7 +48,7 @@ def spanning_tree(tree: KDTree, core: Floats, neighbours: Indices, first_id: int
 
 @kernel
 def _denser_neighbours(core: Floats, neighbours: Indices, first_id: int) -> Indices:
-    """An edge to a neighbour of no larger core distance weighs the point's own, the least possible."""
+    """Per point, a neighbour of no larger core distance, or -1. No edge is lighter than the one to it."""
     denser = np.empty(len(core), np.int32)
     for point in range(len(core)):
         chosen, least = -1, core[point]

@@ -80,7 +80,7 @@ def _to_box(packet: Floats, boxes: Floats, node: int, norm: Norm) -> Lanes:
 def _push_children(
     nodes: Indices, boxes: Floats, node: int, packet: Floats, lanes: int, stack: Indices, depth: int
 ) -> int:
-    """The child nearer to the first of the hopeful lanes goes on top."""
+    """Push a node's children, with the one nearer to the first of these lanes on top."""
     left, axis = nodes[node, LEFT], nodes[node, AXIS]
     right_first = packet[axis, lowest_lane(lanes)] > boxes[left, 1, axis]
     stack[depth] = left + 1 - right_first

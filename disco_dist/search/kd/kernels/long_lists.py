@@ -43,7 +43,7 @@ def improve_neighbours(
     distances: Floats,
     neighbours: Indices,
 ) -> None:
-    """Like that of `kd_search`."""
+    """The same as `kd_queries.improve_neighbours`, for long lists."""
     nodes, boxes, width = tree.nodes, tree.boxes, distances.shape[1]
     heap, ids = np.empty(width), np.empty(width, np.int32)
     to_leaf, stack = np.empty(WIDTH), np.empty(len(nodes) + 1, np.int32)

@@ -51,7 +51,7 @@ def build(points: Array, norm: Norm, rng: np.random.Generator) -> tuple[Cells, I
 
 
 def _by_radius(points: Array, radius: Floats) -> Array:
-    """Where many radii tie, duplicates are made to follow each other, so that a search can pass over them."""
+    """The order of the radii. Where many tie, duplicates follow each other, so that a search can skip them."""
     order = np.argsort(radius)
     ascending = radius[order]
     if not (ascending[MANY_TIES:] == ascending[:-MANY_TIES]).any():
@@ -61,7 +61,7 @@ def _by_radius(points: Array, radius: Floats) -> Array:
 
 
 def _main_axes(centres: Floats) -> Floats | None:
-    """Those that hold nearly all the centres' spread, if they are few enough to speed up finding the nearest."""
+    """The axes that hold nearly all the centres' spread, if they are few enough to speed up the assignment."""
     if len(centres) < 256 or centres.shape[1] < 64:
         return None
     # Of the steps between neighbours, so that distant clusters do not hide the directions within each.
@@ -73,7 +73,7 @@ def _main_axes(centres: Floats) -> Floats | None:
 
 
 def _nearest_centres(points: Array, centres: Floats, axes: Floats | None = None) -> Array:
-    """Rounding can only make the cells looser, so the points' own precision will do."""
+    """Each point's nearest centre, in the points' own precision, since rounding only makes cells looser."""
     origin = np.median(centres, axis=0)
     scale = np.median(np.abs(centres - origin).max(axis=1)) or 1.0
     precision: type[np.floating] = np.float32 if points.dtype == np.float32 else np.float64
@@ -115,7 +115,7 @@ def _move_to_means(centres: Floats, sample: Array, cell: Array) -> None:
 
 @summing
 def reduced_distance(these: Array, this: int, those: Array, that: int, norm: Norm) -> float:
-    """From float64 differences, so it is right however far the data lies from the origin."""
+    """A distance from float64 differences, which is right however far the data lies from the origin."""
     total = 0.0
     for axis in range(these.shape[1]):  # with a loop for each metric, Numba would count references at every call
         step = np.float64(these[this, axis]) - np.float64(those[that, axis])
@@ -145,7 +145,7 @@ def _radii(points: Array, centres: Floats, cell: Array, norm: Norm) -> Floats:
 
 @kernel
 def _shells(sizes: Array, radius: Floats) -> Indices:
-    """Outlying points get shells of their own, so that they do not widen those of a cluster."""
+    """Cut the cells into shells. Outlying points get their own, so that they do not widen a cluster's."""
     shells = np.empty((len(radius), 3), np.int32)
     count, cell_stop = 0, 0
     for cell, size in enumerate(sizes):
@@ -199,16 +199,16 @@ def _manhattan_distances(centres: Floats, queries: Array, distances: Floats) -> 
 
 
 @summing
-def shadows(
+def projections(
     points: Array, rows: Indices, origin: Floats, line: Floats, goal: Floats, norm: Norm
 ) -> tuple[Floats, Floats]:
     """Per row, how far from the origin it lies along the line, and its plain distance to the goal."""
     along, distances = np.empty(len(rows)), np.empty(len(rows))
     for place in range(len(rows)):
-        row, shadow, distance = np.uint32(rows[place]), 0.0, 0.0
+        row, projection, distance = np.uint32(rows[place]), 0.0, 0.0
         for axis in range(points.shape[1]):
-            shadow += (points[row, axis] - origin[axis]) * line[axis]
+            projection += (points[row, axis] - origin[axis]) * line[axis]
             step = points[row, axis] - goal[axis]
             distance += step * step if norm.is_squared else abs(step)
-        along[place], distances[place] = shadow, np.sqrt(distance) if norm.is_squared else distance
+        along[place], distances[place] = projection, np.sqrt(distance) if norm.is_squared else distance
     return along, distances

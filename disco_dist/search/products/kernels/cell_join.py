@@ -10,7 +10,15 @@ from disco_dist.kernels.jit import kernel
 from disco_dist.kernels.lists import Lists
 from disco_dist.kernels.norms import Norm
 from disco_dist.kernels.simd import extent
-from disco_dist.search.products.kernels.cell_index import CELL, START, STOP, Cells, as_plain, centre_distances, shadows
+from disco_dist.search.products.kernels.cell_index import (
+    CELL,
+    START,
+    STOP,
+    Cells,
+    as_plain,
+    centre_distances,
+    projections,
+)
 from disco_dist.search.products.kernels.products import (
     PAIRS_PER_ENCODING,
     Queries,
@@ -100,7 +108,7 @@ def _parts(side: JoinSide) -> list[Array]:
 
 
 def _meet(ours: JoinSide, our_shells: Array, theirs: JoinSide, their_shells: Array, gaps: Floats, norm: Norm) -> None:
-    """Each of our shells meets those of theirs that are not larger, since it is encoded only once for them all."""
+    """Join each of our shells with those of theirs that are not larger, encoding it once for them all."""
     our_order, their_order = (
         ((shells[:, STOP] - shells[:, START]).astype(np.int64) << 32) + side.targets.first_id + shells[:, START]
         for side, shells in ((ours, ours.cells.shells[our_shells]), (theirs, theirs.cells.shells[their_shells]))
@@ -149,9 +157,9 @@ def _join_shell(ours: JoinSide, shell: int, theirs: JoinSide, others: Array, gap
 def _sort_out(
     ours: JoinSide, shell: int, members: Indices, theirs: JoinSide, other: int, asking: Indices, norm: Norm
 ) -> tuple[Indices, Indices, Indices]:
-    """Those asking whose balls may hold a member; the rest of them that a member's ball may hold; and such members.
+    """Split the askers: those whose balls may hold a member; others in a member's ball; and such members.
 
-    No two points are nearer than their shadows on the line through the centres, or than their distances from a
+    No two points are nearer than their projections on the line through the centres, or than their distances from a
     centre differ.
     """
     (first, last, our_cell), (start, stop, cell) = ours.cells.shells[shell], theirs.cells.shells[other]
@@ -160,28 +168,38 @@ def _sort_out(
     apart = np.sqrt((line * line).sum()) if norm.is_squared else np.abs(line).sum()
     line = line / max(apart, 1e-150) if norm.is_squared else np.sign(line)
     rounding = ROUNDING * (apart + ours.cells.radius[last - 1] + theirs.cells.radius[stop - 1])
-    our_shadows, to_goal = shadows(ours.targets.points, members, origin, line, goal, norm)
-    their_shadows, to_origin = shadows(theirs.targets.points, asking, origin, line, origin, norm)
+    our_projections, to_goal = projections(ours.targets.points, members, origin, line, goal, norm)
+    their_projections, to_origin = projections(theirs.targets.points, asking, origin, line, origin, norm)
     our_balls, their_balls = (
         _balls(ours.limits, members, rounding, norm),
         _balls(theirs.limits, asking, rounding, norm),
     )
 
-    inner, outer, front = ours.cells.radius[first], ours.cells.radius[last - 1], extent(our_shadows)[1]
+    inner, outer, front = ours.cells.radius[first], ours.cells.radius[last - 1], extent(our_projections)[1]
     wants = (
-        (their_shadows - front < their_balls) & (inner - their_balls < to_origin) & (to_origin < outer + their_balls)
+        (their_projections - front < their_balls)
+        & (inner - their_balls < to_origin)
+        & (to_origin < outer + their_balls)
     )
-    is_rest = ~wants & (their_shadows < extent(our_shadows + our_balls)[1]) & (to_origin < outer + extent(our_balls)[1])
+    is_rest = (
+        ~wants
+        & (their_projections < extent(our_projections + our_balls)[1])
+        & (to_origin < outer + extent(our_balls)[1])
+    )
     if not is_rest.any():
         return asking[wants], asking[:0], members[:0]
-    inner, outer, front = theirs.cells.radius[start], theirs.cells.radius[stop - 1], extent(their_shadows[is_rest])[0]
-    wants_rest = (front - our_shadows < our_balls) & (inner - our_balls < to_goal) & (to_goal < outer + our_balls)
+    inner, outer, front = (
+        theirs.cells.radius[start],
+        theirs.cells.radius[stop - 1],
+        extent(their_projections[is_rest])[0],
+    )
+    wants_rest = (front - our_projections < our_balls) & (inner - our_balls < to_goal) & (to_goal < outer + our_balls)
     return asking[wants], asking[is_rest], members[wants_rest]
 
 
 @kernel
 def _balls(limits: Floats, rows: Indices, rounding: float, norm: Norm) -> Floats:
-    """Plain. A list that is full of its point's copies wants nothing more."""
+    """The plain radii of these rows' lists. A list that is full of its point's copies wants nothing more."""
     balls = np.empty(len(rows))
     for place in range(len(rows)):
         balls[place] = limits[np.uint32(rows[place])]

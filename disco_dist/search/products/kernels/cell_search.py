@@ -28,7 +28,7 @@ from disco_dist.search.products.kernels.products import (
 )
 
 LARGEST_BATCH = 12_288
-QUERIES_PER_SCOUT = 12
+QUERIES_PER_SAMPLE = 12
 
 
 def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, reach: Floats | None, norm: Norm) -> None:
@@ -39,7 +39,7 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, rea
     count, width = queries.distances.shape
     reach = np.full(count, np.inf) if reach is None else reach
     # Every copy in a heap of duplicates ties with the limit, and would be measured for each query near it.
-    targets = targets._replace(core=bar_copies(targets.points, targets.core, targets.group, cells.radius, width))
+    targets = targets._replace(core=hide_copies(targets.points, targets.core, targets.group, cells.radius, width))
     batch_size = min(max(64, -(-count // threads.allowed())), BATCH)
     # A batch encodes each shell that it meets, unless there are so many batches that they had better share the codes.
     is_shared = norm.is_squared and count > max(2 * BATCH, len(targets.points) // 64)
@@ -78,15 +78,15 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, rea
 
 
 @kernel
-def bar_copies(points: Array, core: Floats, group: Indices, key: Floats, kept: int) -> Floats:
+def hide_copies(points: Array, core: Floats, group: Indices, key: Floats, kept: int) -> Floats:
     """The core distances, but infinite past the first `kept` of each run of alike rows, which hides those."""
-    barred, copies = core.copy(), 0
+    hidden, copies = core.copy(), 0
     for row in range(1, len(core)):
         is_alike = key[row] == key[row - 1] and core[row] == core[row - 1] and group[row] == group[row - 1]
         copies = copies + 1 if is_alike and reduced_distance(points, row, points, row - 1, ABSOLUTE) == 0 else 0
         if copies >= kept:
-            barred[row] = np.inf
-    return barred
+            hidden[row] = np.inf
+    return hidden
 
 
 def reaches(cells: Cells, queries: Array, limits: Floats, norm: Norm) -> bool:
@@ -99,13 +99,15 @@ def reaches(cells: Cells, queries: Array, limits: Floats, norm: Norm) -> bool:
 
 
 def _cells_in_reach(cells: Cells, queries: Array, reach: Floats, norm: Norm) -> Cells:
-    """Those that any of a batch's scouts reaches. Its queries lie close together, so the others reach few more."""
+    """The cells that a sample of the batch reaches. Its queries lie close together, so others reach few more."""
     if len(queries) < BATCH or np.isinf(reach).any():
         return cells
     # Points come in the order of their radii, and the last of a cell reach farthest.
-    scouts = np.flatnonzero((np.arange(len(reach)) % QUERIES_PER_SCOUT == 0) | (np.diff(reach, append=0) < -reach / 4))
-    to_centres, centre_margin, margin = centre_distances(cells.centres, queries[scouts], norm)
-    is_near = (to_centres - margin - reach[scouts]).min(axis=1) <= centre_margin
+    sampled = np.flatnonzero(
+        (np.arange(len(reach)) % QUERIES_PER_SAMPLE == 0) | (np.diff(reach, append=0) < -reach / 4)
+    )
+    to_centres, centre_margin, margin = centre_distances(cells.centres, queries[sampled], norm)
+    is_near = (to_centres - margin - reach[sampled]).min(axis=1) <= centre_margin
     shells = cells.shells[is_near[cells.shells[:, CELL]]]
     shells[:, CELL] = (np.cumsum(is_near) - 1)[shells[:, CELL]]
     return Cells(cells.centres[is_near], shells, cells.radius)
@@ -138,7 +140,7 @@ def _search(
     balls: Floats,
     norm: Norm,
 ) -> None:
-    """`balls` has a plain distance for each query that is never below its limit."""
+    """Search some shells. `balls` has a plain distance for each query that is never below its limit."""
     query_core, query_group, slot = queries.core, queries.group, queries.slot
     wanted, chosen = np.zeros(-(-len(home) // 8) * 8, np.bool_), np.empty(len(home), np.int32)
     wanted_by_eights, scratch, one_way = (

@@ -81,7 +81,7 @@ class ReverseLists(NamedTuple):
 
 
 class ProductScratch(NamedTuple):
-    """The first five are as `screen` describes them."""
+    """The buffers of one thread's products. `screen` describes the first five."""
 
     query_codes: Indices
     query_terms: Array
@@ -136,7 +136,7 @@ def new_scratch(dimensions: int) -> ProductScratch:
 def load_targets(
     cells: Cells, cell: int, members: Indices, targets: Targets, scratch: ProductScratch, norm: Norm
 ) -> LoadedTargets:
-    """Some members of one shell. They last until the scratch is loaded again."""
+    """Encode some members of one shell. They last until the scratch is loaded again."""
     points, centres, panels, terms = targets.points, cells.centres, scratch.panels, scratch.terms
     words, codes, offsets = scratch.query_codes, scratch.query_codes.view(np.int8), scratch.offsets
     unit, code_error = _load_lanes(cells.radius, members, targets, scratch.lanes), 0.0
