@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST ?= .venv-lowest
+PEERS ?= .venv-peers
+PYTEST := -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test test-lowest lint benchmark-env
+.PHONY: demo test test-slow test-peers test-lowest lint benchmark-env
 
 demo: $(VENV)/.runtime
 	$(BIN)/disco-dist demo
@@ -11,11 +13,20 @@ demo: $(VENV)/.runtime
 # The bytecode spares each of the tests' many processes from compiling the package.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q disco_dist
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/python $(PYTEST) -m 'not slow'
+
+# Killed processes, Slurm, and large compiles.
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m compileall -q disco_dist
+	$(BIN)/python $(PYTEST) -m slow
+
+# Against ClustPy's scores, and on files that other libraries write. anndata needs an older pandas.
+test-peers: $(PEERS)/.dev
+	$(PEERS)/bin/python $(PYTEST) tests/test_clustpy.py tests/inputs/test_annotated.py tests/inputs/test_missing_data.py
 
 # With the oldest version that pyproject.toml allows of each dependency. PYTHON must be the oldest allowed too.
 test-lowest: $(LOWEST)/.dev
-	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile
+	$(LOWEST)/bin/python $(PYTEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -36,6 +47,13 @@ $(VENV)/.runtime: pyproject.toml | $(BIN)/pip
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(VENV) --compile-bytecode --editable '.[dev]'
+	touch $@
+
+# ClustPy's dependencies include PyTorch, which its scores do not use.
+$(PEERS)/.dev: $(VENV)/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(PEERS)
+	$(BIN)/uv pip install --quiet --python $(PEERS) --editable '.[anndata]' anndata astropy xarray pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(PEERS) --no-deps clustpy==0.0.3
 	touch $@
 
 # The newest kubernetes, which an extra brings in, would lift pydantic above our bound.
