@@ -97,7 +97,7 @@ class Metric:
 
     def of_working(self) -> "Metric":
         """The metric by which working coordinates have the same reduced distances, as they are."""
-        return Euclidean() if self.on_sphere else type(self)()
+        return Euclidean() if self.norm.is_squared else Manhattan()
 
     # Distances
 
@@ -277,6 +277,9 @@ class _Measured(_Unscaled):
             raise InputError(f"metric {self.name!r} has only the exact method.")
         if is_reduced:
             raise InputError(f"metric {self.name!r} takes no coordinates, so standardize and pca do not apply.")
+
+    def of_working(self) -> Metric:
+        return self
 
 
 class Hamming(_Measured):
