@@ -7,6 +7,8 @@ from benchmarks import features, scaling, speed
 from disco_dist.workloads import blobs
 from tests import oracle
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
 
 

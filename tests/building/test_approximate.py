@@ -24,6 +24,8 @@ from tests import oracle
 from tests.support.cases import random_case
 from tests.support.plans import plan_for
 
+pytestmark = pytest.mark.slow  # PyNNDescent compiles for minutes
+
 
 def assert_close(actual, expected):
     errors = actual - expected

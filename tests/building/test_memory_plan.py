@@ -25,6 +25,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is 
         ("tilted", 36_000, 512, ["--workers", "1", "--memory-limit", "700MB"]),
     ],
 )
+@pytest.mark.slow
 def test_the_measured_peak_is_within_the_plan(tmp_path, workload, rows, columns, where):
     disco_score(*getattr(workloads, workload)(3000, columns), block_size=1000)  # compiling would take memory too
     inputs = scaling.write_workload(tmp_path, workload, rows, columns)
@@ -39,6 +40,7 @@ def test_the_measured_peak_is_within_the_plan(tmp_path, workload, rows, columns,
         assert process == "coordinator" or measured[process] * 1e9 < 0.8 * plan["memory_budget"]
 
 
+@pytest.mark.slow
 def test_tune_keeps_to_its_limit_or_refuses_it(tmp_path):
     tune(workloads.blobs(30_000, 2)[0], out=tmp_path / "warm.zarr", block_size=9000)
     np.save(tmp_path / "points.npy", workloads.blobs(1_000_000, 2)[0])

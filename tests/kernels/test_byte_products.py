@@ -34,6 +34,7 @@ CPUS = {
 
 
 @pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.slow
 def test_every_set_of_instructions_gives_the_exact_products(cpu):
     if cpu == "avx2" and not get_host_cpu_features().get("avx2"):
         pytest.skip("needs AVX2")

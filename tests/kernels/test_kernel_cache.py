@@ -10,6 +10,8 @@ import pytest
 
 from disco_dist.kernels import code_cache, jit
 
+pytestmark = pytest.mark.slow
+
 INNER = "from disco_dist.kernels.jit import inlined\n@inlined\ndef inner(x):\n    return x + {step}\n"
 OUTER = """
 from disco_dist.search.kd.kernels.inner import inner

@@ -94,6 +94,7 @@ def test_omitted_rows_and_the_clusters_that_they_empty(tmp_path):
         np.testing.assert_allclose(result.projection[:], points, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_noise_bar_and_the_error_are_those_of_the_whole_tree(tmp_path, monkeypatch):
     points, labels = islands(4000, 24, clusters=3, noise=0)
     labels[np.argsort(-build_tree(points).core_distances)[:900]] = -1
@@ -218,6 +219,7 @@ def test_a_damaged_piece_is_noticed_and_mended(tmp_path, file):
         open_tree(tmp_path / "tree")
 
 
+@pytest.mark.slow
 def test_files_grow_with_the_blocks_and_not_with_their_pairs(tmp_path, written, monkeypatch):
     monkeypatch.setattr(plan, "AMPLE_PIECE", 200)
     counts = []
