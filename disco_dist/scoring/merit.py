@@ -11,8 +11,6 @@ from disco_dist.scoring.kernels.point_scores import Tally
 # Lower values merge neighbouring clusters, and higher ones break up a dominant one.
 INFORMATION_POWER = 0.6
 EXPLAINED_POWER = 3
-# Smaller clusters earn no more weight, or dust would outweigh real clusters in large data.
-LEAST_SHARE = 0.01
 CHANCE_ON_A_LINE = 0.5  # what the best labelling of uniform points stays below
 STANDARD_ERRORS, LEAST_SEPARATION = 3, 0.01
 AMPLE_DIMENSIONS = 10  # in more, gaps in density are rare
@@ -22,20 +20,20 @@ def merit(sizes: Array, mean_scores: Floats, metric: Metric, dimensions: int) ->
     """The merit of a labelling, from each cluster's size and mean DISCO score, with noise last.
 
     A point's score counts by the information in its label, so a cluster that holds nearly everything earns nearly
-    nothing for lying far from a few outliers. Noise costs as far as its own score fails to justify it, and so do
-    tiny clusters, which would otherwise be a free way to be rid of noise.
+    nothing for lying far from a few outliers.
     """
     if not sizes[:-1].any():
         return -1.0
     scores, mass = np.nan_to_num(mean_scores), sizes / sizes.sum()
-    explained = 1 - float((mass * (1 - np.maximum(scores, 0)))[np.append(is_dust(sizes)[:-1], True)].sum())
     # On a line no path leads round a chance gap, so any number of pieces scores well, and only the excess counts.
     chance = 1 - (1 - CHANCE_ON_A_LINE) ** metric.power if dimensions - metric.on_sphere <= 1 else 0
-    return float(mass * _weights(sizes) @ (scores - chance)) * explained**EXPLAINED_POWER
+    return float(mass * _weights(sizes) @ (scores - chance)) * explained(sizes, scores) ** EXPLAINED_POWER
 
 
-def is_dust(sizes: Array) -> Array:
-    return sizes < math.sqrt(sizes.sum()) / 2
+def explained(sizes: Array, mean_scores: Floats) -> float:
+    """1, less the share of noise that its own score fails to justify. Tiny clusters count, or they would be free."""
+    is_left_over = np.append(sizes[:-1] < math.sqrt(sizes.sum()) / 2, True)
+    return 1 - float(sizes * is_left_over @ (1 - mean_scores.clip(0)) / sizes.sum())
 
 
 def against_chance(tally: Tally) -> tuple[float, bool]:
@@ -79,7 +77,7 @@ def _weights(sizes: Array) -> Floats:
 
 def information(shares: Floats) -> Floats:
     """How much a label tells that this share of the points has."""
-    return np.asarray(np.log(1 / shares.clip(LEAST_SHARE, 1)) ** INFORMATION_POWER)
+    return np.asarray(np.log(1 / np.where(shares > 0, shares.clip(max=1), 1)) ** INFORMATION_POWER)
 
 
 def adjusted_rand_index(these: Indices, those: Indices) -> float:

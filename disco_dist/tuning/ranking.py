@@ -18,7 +18,7 @@ from disco_dist.scoring.merit import adjusted_rand_index, merit
 from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
 from disco_dist.tuning.request import is_within_limits
-from disco_dist.tuning.support import Support, chance_prominence, sure_peaks, weigh
+from disco_dist.tuning.support import Support, chance_prominence, weigh
 
 SKETCH_ROWS = 2000
 SIMILAR = 0.9
@@ -51,7 +51,7 @@ class Entry:
         """A sort key, lower being better. Ties go by a fixed order, so that timing cannot pick the winner."""
         candidate, evaluation = self.candidate, self.evaluation
         order = list(CLUSTERERS).index(candidate.algorithm), candidate.series, candidate.parameters[candidate.parameter]
-        worth = -evaluation.support.value, -evaluation.merit, -evaluation.disco
+        worth = -evaluation.support.value, -evaluation.disco
         return not evaluation.eligible, not evaluation.n_clusters, *worth, evaluation.min_points, *order
 
 
@@ -60,7 +60,7 @@ class CandidateRanking:
 
     def __init__(self, sample: DensitySample, n_rows: int, request: Mapping[str, Any]) -> None:
         self._sample, self._request, self._sketched = sample, request, sketched_rows(n_rows)
-        self.chance_prominence, self._peaks = chance_prominence(sample), sure_peaks(sample)
+        self.chance_prominence = chance_prominence(sample)
         self._lock = threading.Lock()
         self._evaluations: dict[tuple[int, int], Evaluation] = {}
         self._entries: dict[Any, Entry] = {}  # by standing, since a task may be tried again
@@ -91,7 +91,7 @@ class CandidateRanking:
             summary["score"],
             merit(sizes, scores, blocks.metric, blocks.dimensions),
             summary["separation"],
-            weigh(tree, self._sample, self._peaks, labels, sizes, scores),
+            weigh(tree, self._sample, labels, sizes, scores),
             summary["n_clusters"],
             summary["noise_share"],
             summary["largest_cluster_share"],
