@@ -73,7 +73,7 @@ def project(
     open_runner: Callable[[], AbstractContextManager[Runner]],
 ) -> tuple[Array, dict[str, Any]]:
     """A float32 pair per input row, NaN where omitted, and the description that docs/results.md specifies."""
-    with open_runner() as runner, progress.phase(TITLE):
+    with open_runner() as runner, progress.stage(TITLE):
         view, description = _choose_view(blocks, _sample_blocks(blocks, runner), columns)
         positions = NOWHERE.repeat(n_rows, axis=0)
         # In rounds, so that the tasks' results are never a second copy of the whole.
@@ -89,7 +89,7 @@ def spread(
 ) -> tuple[Callable[[int], Array], dict[str, Any]]:
     """Like `project`, but the positions stay in `records`, from which any task can fetch those of a span."""
     shuffle = Shuffle(records, f"{WORK}/positions", ("rows", "positions"), len(blocks.numbers))
-    with progress.phase(TITLE):
+    with progress.stage(TITLE):
         view, description = _choose_view(blocks, _sample_blocks(blocks, runner), columns)
         runner.map(
             TITLE, _send_positions, (view, pieces, shuffle), blocks.numbers, light_bytes=task_bytes(pieces.n_rows)

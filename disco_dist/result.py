@@ -18,10 +18,9 @@ from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.options import whole_number
 from disco_dist.scoring.scores import PARTS
 from disco_dist.scoring.stored_scores import Projector
-from disco_dist.storage import result_reader, result_store
+from disco_dist.storage import result_store
 from disco_dist.storage.location import Location
-from disco_dist.storage.result_reader import StoredResult
-from disco_dist.storage.result_store import PROJECTION
+from disco_dist.storage.result_store import PROJECTION, StoredResult
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,7 +122,7 @@ class Result:
     def _index(self) -> Any:
         if self._given_index is not None:
             return self._given_index
-        return result_reader.from_table(self._table(result_store.INDEX))
+        return result_store.index_from_table(self._table(result_store.INDEX))
 
     def to_numbered_frame(self, rows: slice | Array = slice(None)) -> "pd.DataFrame":
         """Like `to_frame`, but always indexed by row number."""
@@ -255,7 +254,7 @@ def store_result(
     tables: Mapping[str, result_store.Columns],
     index: Any,
 ) -> Result:
-    indexes = {} if index is None else {result_store.INDEX: result_reader.to_table(index)}
+    indexes = {} if index is None else {result_store.INDEX: result_store.index_to_table(index)}
     stored = result_store.write(location, fill, {**tables, **indexes}, attributes)
     return _reading(stored, index)  # not opened anew: the lock is gone, and another run may have replaced it
 

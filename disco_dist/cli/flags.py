@@ -1,28 +1,21 @@
 """Flags that several commands share, and the way from them to the options of `build_tree`."""
 
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar, cast
+from functools import partial, reduce
+from typing import Any, cast
 
 import click
 
-from disco_dist.execution import progress
-from disco_dist.options import OPTIONS, Option
+from disco_dist.options import OPTIONS, Option, TableOptions
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+def _together(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
 def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
@@ -44,7 +37,7 @@ class _Choice(click.Choice[str]):
         self.choices, self.case_sensitive = cast(Any, choices), True
 
 
-def flag(name: str, option: Option) -> Callable[[Any], Any]:
+def flag(name: str, option: Option) -> Decorator:
     by_kind: dict[Any, dict[str, Any]] = {
         int: {"type": int},
         float: {"type": float},
@@ -60,24 +53,21 @@ def flag(name: str, option: Option) -> Callable[[Any], Any]:
     )
 
 
-def tree_options(*left_out: str) -> Callable[[Command], Command]:
-    """The memory limit is among the options of the cluster."""
-    names = sorted(OPTIONS, key="min_points".__ne__)
-    return _together(
-        *(flag(name, OPTIONS[name]) for name in names if name not in (*left_out, "client", "memory_limit"))
-    )
+def tree_options(*left_out: str) -> Decorator:
+    """The flags of a tree's options, `min_points` first. The memory limit is among `cluster_options`."""
+    names = [name for name in OPTIONS if name not in (*left_out, "client", "memory_limit")]
+    return _together(*(flag(name, OPTIONS[name]) for name in sorted(names, key="min_points".__ne__)))
 
 
-def table_options(columns_help: str) -> Callable[[Command], Command]:
-    columns = flag("columns", replace(OPTIONS["columns"], help=columns_help))
-    return _together(
-        columns, *(flag(name, OPTIONS[name]) for name in ("encoding", "file_order", "allow_missing_chunks"))
-    )
+def table_options(columns_help: str) -> Decorator:
+    options = OPTIONS | {"columns": replace(OPTIONS["columns"], help=columns_help)}
+    return _together(*(flag(name, options[name]) for name in TableOptions.__annotations__))
 
 
+noise_option = click.option("--noise-label", default="-1", show_default=True, help="The label that means noise.")
 label_options = _together(
     click.option("--label-column", metavar="NAME", help="The column with the labels, in LABELS or else in POINTS."),
-    click.option("--noise-label", default="-1", show_default=True, help="The label that means noise."),
+    noise_option,
 )
 cluster_options = _together(
     click.option("--workers", type=click.IntRange(min=1), help="Start a local cluster.  [default: threads]"),
@@ -90,7 +80,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 @contextmanager
 def connected(flags: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yields the flags with those of `cluster_options` turned into a client."""
+    """Yield the flags with those of `cluster_options` turned into a client."""
     options = dict(flags)
     where = {name: options.pop(name) for name in ("workers", "scheduler", "cluster")}
     if all(choice is None for choice in where.values()):
@@ -101,12 +91,3 @@ def connected(flags: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
     with connect(memory_limit=options["memory_limit"], **where) as client:
         yield options | {"client": client}
-
-
-def print_json(document: Mapping[str, Any]) -> None:
-    print_text(json.dumps(document, allow_nan=False))
-
-
-def print_text(text: str) -> None:
-    progress.end_bars()
-    click.echo(text)

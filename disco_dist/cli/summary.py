@@ -1,7 +1,7 @@
-"""Plans, results and comparisons as a few lines for a person."""
+"""Plans, results, comparisons and tunings as a few lines for a terminal."""
 
-from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Container, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
@@ -11,14 +11,18 @@ from disco_dist.report import text
 from disco_dist.result import Result
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from disco_dist.tuning.tuner import Tuning
 
 CLUSTERS_SHOWN = 5
 LONGEST_LABEL = 20
 LONGEST_NAME = 48
 
-_COMPARED = {
+# By a row's key: the heading and the format.
+_COLUMNS = {
     "rank": ("Rank", "d"),
+    "name": ("Labelling", "s"),
+    "call": ("Candidate", "s"),
+    "support": ("Support", ".3f"),
     "disco": ("DISCO", "+.4f"),
     "merit": ("Merit", "+.3f"),
     "separated": ("Separated", ""),
@@ -71,10 +75,9 @@ def of_result(result: Result) -> str:
     if count > 2 * CLUSTERS_SHOWN:
         listings[f"The {CLUSTERS_SHOWN} largest of {count:,} clusters:"] = text.largest(result, CLUSTERS_SHOWN)
         listings[f"The {CLUSTERS_SHOWN} weakest:"] = result.weakest(CLUSTERS_SHOWN)
-    headings = text.CLUSTER_HEADINGS._replace(max_core_distance="Max core")
     for title, positions in listings.items():
         rows = text.cluster_rows(result, positions, LONGEST_LABEL)
-        lines += ["", title, *_aligned([headings, *rows], left=(0, 5))]
+        lines += ["", title, *_aligned([list(rows[0]), *(list(row.values()) for row in rows)], left=(0, 5))]
     if listings:
         lines.append(f"Distances are {unit}.")
     if result.audit:
@@ -82,31 +85,46 @@ def of_result(result: Result) -> str:
     return "\n".join(lines)
 
 
-def of_comparison(frame: "pd.DataFrame") -> str:
-    shown = [column for column in frame if column in _COMPARED]
-    if "silhouette_se" in frame and not frame["silhouette_se"].any():
-        shown.remove("silhouette_se")
-    frame = frame.astype(object).where(frame.notna(), None)
-    if "separated" in frame:
-        frame["separated"] = ["yes" if separated else "no" for separated in frame["separated"]]
-    names = [text.printable(name, LONGEST_NAME) for name in frame.index]
-    columns = [
-        [_COMPARED[name][0], *(text.number(value, _COMPARED[name][1]) for value in frame[name])] for name in shown
-    ]
-    columns.insert(1, ["Labelling", *names])
-    facts = frame.attrs
-    method = f" ({facts['method']})" if "method" in facts else ""
-    order = f"ranked by {_COMPARED[facts['ranked_by']][0]}" if frame["rank"].notna().any() else "no winner"
-    lines = [f"{facts['n_points']:,} points, {order}{method}", ""]
-    lines += _aligned(list(zip(*columns, strict=True)), left=(1,))
-    if "notes" in frame:
+def of_comparison(comparison: Mapping[str, Any]) -> str:
+    """A comparison, in the form that --json prints, as a table with notes."""
+    rows = [row | {"name": text.printable(row["name"], LONGEST_NAME)} for row in comparison["labellings"]]
+    keys = list(dict.fromkeys(["rank", *(key for key in rows[0] if key in _COLUMNS)]))
+    if "silhouette_se" in keys and not any(row["silhouette_se"] for row in rows):
+        keys.remove("silhouette_se")
+    method = f" ({comparison['method']})" if "method" in comparison else ""
+    order = f"ranked by {_COLUMNS[comparison['ranked_by']][0]}" if rows[0]["rank"] else "no winner"
+    lines = [f"{comparison['n_points']:,} points, {order}{method}", "", *_table(rows, keys)]
+    if "notes" in rows[0]:
         lines += ["", "Only DISCO judges the noise."]
-        lines += [f"{name}: {note}" for name, note in zip(names, frame["notes"], strict=True) if note]
+        lines += [f"{row['name']}: {row['notes']}" for row in rows if row["notes"]]
     return "\n".join(lines)
 
 
+def of_tuning(tuning: "Tuning", candidates: Sequence[dict[str, Any]], top: int) -> str:
+    """The winner, and the `top` candidates that are no mere variants of a better one."""
+    from disco_dist.tuning.tuner import as_call, no_structure
+
+    ending = ", min_points={min_points}" if len({row["min_points"] for row in candidates}) > 1 else ""
+    best = [row for row in candidates if row["eligible"] and row["similar_to"] == row["rank"]][:top]
+    rows = [row | {"call": as_call(row["algorithm"], row["parameters"]) + ending.format_map(row)} for row in best]
+    lines = [] if tuning.has_structure else [no_structure(tuning.result)]
+    lines.append(f"Best of {len(candidates)} candidates: {as_call(tuning.algorithm, tuning.parameters)}")
+    table = _table(rows, ["rank", "support", "disco", "n_clusters", "noise_share", "call"])
+    lines += [of_result(tuning.result), "", *table, "", f"Nearest in scikit-learn: {tuning.sklearn_call}"]
+    return "\n".join(lines)
+
+
+def _table(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> list[str]:
+    def cell(value: Any, form: str) -> str:
+        return ("yes" if value else "no") if isinstance(value, bool) else text.number(value, form)
+
+    cells = [[cell(row[key], _COLUMNS[key][1]) for key in keys] for row in rows]
+    left = [position for position, key in enumerate(keys) if _COLUMNS[key][1] == "s"]
+    return _aligned([[_COLUMNS[key][0] for key in keys], *cells], left)
+
+
 def _aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
-    """Padded by the cells that a terminal gives each character. Lines are never wrapped or cut."""
+    """The lines of a table, padded by the width that a terminal gives each character, and never wrapped or cut."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(position: int, cell: str) -> str:

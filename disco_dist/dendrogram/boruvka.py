@@ -44,7 +44,7 @@ class _Links(NamedTuple):
 
 def join_fragments(search: Search, runner: Runner) -> Edges:
     """Edges that contain the rest of the spanning tree."""
-    with progress.phase(TITLE):
+    with progress.stage(TITLE):
         if runner.client is None or not (search.exact.has_short_borders and _has_few_fragments(search.blocks)):
             return _run_rounds(search, runner)
         runner.map(TITLE, _run_rounds_alone, search, [JOINING])

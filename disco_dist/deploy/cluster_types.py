@@ -1,50 +1,128 @@
-"""One constructor call for each type of cluster, with safe defaults: TLS, and loopback where that will do."""
+"""Starting or joining each type of cluster, with safe defaults: TLS, and loopback where that will do.
 
-import importlib
+This module imports `distributed`, so import it on first use.
+"""
+
 import inspect
 import ipaddress
 import logging
+import math
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
 import dask.config
 from dask.system import CPU_COUNT
-from distributed import LocalCluster, Nanny, Security, Worker
+from dask.utils import format_bytes, parse_bytes, parse_timedelta
+from distributed import Client, LocalCluster, Nanny, Security, Worker
 from distributed.comm.addressing import get_address_host, parse_address
+from distributed.core import Status
+from tornado.ioloop import PeriodicCallback
 
 from disco_dist.deploy import tls_errors
-from disco_dist.deploy.cluster_config import Certificates, ClusterConfig
+from disco_dist.deploy.cluster_config import Certificates, ClusterConfig, worker_memory
 from disco_dist.deploy.yaml_settings import refuse_unknown_keys
-from disco_dist.errors import InputError
-from disco_dist.execution.resources import machine_memory, worker_memory
+from disco_dist.errors import InputError, RunError
+from disco_dist.execution.resources import WorkerSize, machine_memory, worker_sizes
 
 LOOPBACK = "127.0.0.1"
 # A dashboard has no login, and Dask serves HTTP even with the dashboard off.
 PRIVATE_DASHBOARD = f"{LOOPBACK}:0"
 # A task's error reaches the user through its future, and Dask's own log would repeat it with a traceback.
 QUIET = {"silence_logs": logging.CRITICAL}
-LAUNCHERS = {
-    "slurm": ("dask_jobqueue", "SLURMCluster", "jobqueue"),
-    "pbs": ("dask_jobqueue", "PBSCluster", "jobqueue"),
-    "kubernetes": ("dask_kubernetes.operator", "KubeCluster", "kubernetes"),
-}
+
+
+def open_client(config: ClusterConfig, started: ExitStack) -> Client:
+    """Join or start a cluster. `started` closes the client, and a cluster that was started for it."""
+    if config.address is not None:
+        security = scheduler_security(config)
+        try:
+            client: Client = started.enter_context(Client(config.address, security=security, **config.options))
+            return client
+        except (OSError, RuntimeError) as error:
+            raise RunError(
+                f"Cannot reach a Dask scheduler at {config.address} ({error.__cause__ or error}). "
+                "Check that it is running, the address, and that both sides use the same TLS authority."
+            ) from error
+    try:
+        started.callback(_close, cluster := create_cluster(config))
+        client = started.enter_context(Client(cluster))
+        if config.type != "kubernetes":  # the operator has created those workers already
+            cluster.sync(_scale, cluster, config.workers)
+    except (TypeError, ValueError):  # bad options
+        raise
+    except Exception as error:  # each launcher fails in its own way: no sbatch, a refused job, no kubeconfig
+        raise RunError(f"The {config.type} cluster did not start: {error.__cause__ or error}") from error
+    return client
 
 
 def create_cluster(config: ClusterConfig) -> Any:
     """A cluster with its scheduler running. Workers come later, so that an interrupt has a cluster to close."""
-    if config.type == "local":
-        return _local_cluster(config)
     if config.type == "kubernetes":
-        return launcher(config)(**{"n_workers": config.workers, "quiet": True, **config.options})
-    return launcher(config)(**jobqueue_options(config))
+        return config.dask_class()(**{"n_workers": config.workers, "quiet": True, **config.options})
+    if config.type != "local":
+        return config.dask_class()(**jobqueue_options(config))
+    with _children_ignore_ctrl_c():
+        return LocalCluster(
+            n_workers=0,
+            processes=True,
+            host=LOOPBACK,
+            dashboard_address=PRIVATE_DASHBOARD,
+            security=_own_security(config),  # other users of the machine can reach loopback too
+            **_local_options(config),
+        )
 
 
-def local_options(config: ClusterConfig) -> dict[str, Any]:
+async def _scale(cluster: Any, workers: int) -> None:
+    cluster.scale(workers)
+    await cluster  # raises if a process or a job cannot be started, which scale() alone only logs
+    # Dask forgets a job that was pre-empted or ran out of time, but submits another only when asked to scale.
+    seconds = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+    replace_lost = PeriodicCallback(lambda: cluster.scale(workers), 1000 * seconds)
+    cluster.periodic_callbacks["replace-lost-workers"] = replace_lost  # the cluster stops these when it closes
+    replace_lost.start()
+
+
+def _close(cluster: Any) -> None:
+    try:
+        cluster.close()
+    except AssertionError:
+        # dask-jobqueue never marks a job closed. Dask trips over that last, with jobs and scheduler already gone.
+        cluster.status = Status.closed
+        cluster.close()
+
+
+def expected_workers(config: ClusterConfig) -> list[WorkerSize]:
+    """The workers that a cluster would have, found without starting or submitting anything."""
+    if config.type == "scheduler":
+        with ExitStack() as joined:
+            if workers := worker_sizes(open_client(config, joined)):
+                return workers
+        raise RunError(f"The scheduler at {config.address} has no worker to plan for, and a dry run asks for none.")
+    if config.type == "local":
+        options = _local_options(config)
+        memory = min(options["memory_limit"], machine_memory())
+        return [WorkerSize(options["threads_per_worker"], memory)] * config.workers
+    if config.type == "kubernetes":
+        resources = dask.config.get("kubernetes.resources", override_with=config.options.get("resources"))
+        limits = (resources or {}).get("limits", {})
+        if not {"cpu", "memory"} <= limits.keys():
+            raise InputError("A dry run cannot know the pods' size; give cpu and memory in options.resources.limits.")
+        cores = math.ceil(float(str(limits["cpu"]).replace("m", "e-3")))
+        return [WorkerSize(cores, parse_bytes(limits["memory"]))] * config.workers
+    cores, memory = _jobqueue_setting(config, "cores"), _jobqueue_setting(config, "memory")
+    if not (cores and memory):
+        raise ValueError("give the cores and the memory of a job")
+    processes = jobqueue_options(config)["processes"]
+    rounded = parse_bytes(format_bytes(parse_bytes(memory) // processes))  # as the job script has it
+    return [WorkerSize(cores // processes, rounded)] * (math.ceil(config.workers / processes) * processes)
+
+
+def _local_options(config: ClusterConfig) -> dict[str, Any]:
     """The arguments of LocalCluster that a cluster file may set."""
     # Left to Dask, a misspelt option would surface as a traceback from each worker.
     known = {name for taker in (LocalCluster, Nanny, Worker) for name in inspect.signature(taker).parameters}
@@ -54,28 +132,16 @@ def local_options(config: ClusterConfig) -> dict[str, Any]:
     return options
 
 
-def _local_cluster(config: ClusterConfig) -> LocalCluster:
-    with _children_ignore_ctrl_c():
-        return LocalCluster(
-            n_workers=0,
-            processes=True,
-            host=LOOPBACK,
-            dashboard_address=PRIVATE_DASHBOARD,
-            security=_own_security(config),  # other users of the machine can reach loopback too
-            **local_options(config),
-        )
-
-
 @contextmanager
 def _children_ignore_ctrl_c() -> Iterator[None]:
-    """A terminal sends Ctrl-C to the workers too, which would each print a traceback and be restarted.
+    """Block Ctrl-C in the threads that the block starts, and so in every worker that they ever spawn.
 
-    The cluster's thread inherits the signal mask set here, and so does every worker that it ever spawns.
+    A terminal sends it to the workers too, which would each print a traceback and be restarted.
     """
     if sys.platform == "win32":
         yield
         return
-    resource_tracker.ensure_running()  # Starting it clears the mask, so that must happen first.
+    resource_tracker.ensure_running()  # first, since starting it clears the mask
     previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
@@ -87,8 +153,8 @@ def jobqueue_options(config: ClusterConfig) -> dict[str, Any]:
     """The arguments of SLURMCluster or PBSCluster."""
     options: dict[str, Any] = QUIET | config.options
     # dask-jobqueue would pass over the site's values once we give ours.
-    scheduler_options = jobqueue_setting(config, "scheduler_options") or {}
-    arguments = jobqueue_setting(config, "worker_extra_args") or jobqueue_setting(config, "extra") or []
+    scheduler_options = _jobqueue_setting(config, "scheduler_options") or {}
+    arguments = _jobqueue_setting(config, "worker_extra_args") or _jobqueue_setting(config, "extra") or []
     options["scheduler_options"] = {"dashboard_address": PRIVATE_DASHBOARD, **scheduler_options}
     preloads = ["--preload", tls_errors.__name__, "--preload-nanny", tls_errors.__name__]
     options["worker_extra_args"] = [*preloads, "--dashboard-address", PRIVATE_DASHBOARD, *arguments]
@@ -98,14 +164,14 @@ def jobqueue_options(config: ClusterConfig) -> dict[str, Any]:
     return options
 
 
-def jobqueue_setting(config: ClusterConfig, name: str) -> Any:
-    """From `options`, or else from Dask's configuration, such as a site's jobqueue.yaml."""
+def _jobqueue_setting(config: ClusterConfig, name: str) -> Any:
+    """A setting from `options`, or else from Dask's configuration, such as a site's jobqueue.yaml."""
     section = config.options.get("config_name") or config.type
     return dask.config.get(f"jobqueue.{section}.{name}", None, override_with=config.options.get(name))
 
 
 def _own_security(config: ClusterConfig) -> Security | None:
-    """For a cluster that we start. By default a key is made for this run alone."""
+    """The TLS of a cluster that we start. By default a key is made for this run alone."""
     if config.tls is False:
         return None
     return _security(config.tls) if config.tls else Security.temporary()
@@ -150,12 +216,3 @@ def _security(certificates: Certificates) -> Security:
     for role in ("client", "scheduler", "worker"):
         files |= {f"tls_{role}_cert": certificates.cert, f"tls_{role}_key": key}
     return Security(**files)
-
-
-def launcher(config: ClusterConfig) -> Any:
-    """The class that starts a type of cluster in LAUNCHERS."""
-    module, name, extra = LAUNCHERS[config.type]
-    try:
-        return getattr(importlib.import_module(module), name)
-    except ImportError as error:
-        raise InputError(f"{name} is not installed ({error}); install disco-dist with its [{extra}] extra.") from None

@@ -1,6 +1,8 @@
 """A job's history, with a line of JSON for each labelling of each run, and judging a run against its thresholds."""
 
+import logging
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, PositiveInt, ValidationError
 
@@ -8,19 +10,23 @@ from disco_dist.deploy.job_file import Thresholds
 from disco_dist.errors import InputError
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
-from disco_dist.storage.lock import in_turn
+from disco_dist.storage.lock import Lease
 
-# By the name in the thresholds' keys: what messages call it, and its format.
+SAME_SETTINGS = ("metric", "min_points", "standardize", "pca")  # without which two scores cannot be compared
+# By the name in the thresholds' keys: the attribute of a record, what messages call it, and its format.
 MEASURES = {
-    "score": ("score", ".6f"),
-    "rows": ("the number of rows", ",d"),
-    "clusters": ("the number of clusters", ",d"),
-    "noise": ("the share of noise", ".4f"),
+    "score": ("score", "score", ".6f"),
+    "rows": ("n_points", "the number of rows", ",d"),
+    "clusters": ("n_clusters", "the number of clusters", ",d"),
+    "noise": ("noise_share", "the share of noise", ".4f"),
 }
+
+logger = logging.getLogger(__name__)
 
 
 class Record(BaseModel):
-    # Fields that a later version adds survive when this one rewrites the file.
+    """A line of the history. Fields that a later release adds survive when this one rewrites the file."""
+
     model_config = ConfigDict(extra="allow", frozen=True, allow_inf_nan=False)
 
     time: AwareDatetime
@@ -36,49 +42,58 @@ class Record(BaseModel):
     n_clusters: int
     n_noise: int
 
+    @property
+    def noise_share(self) -> float:
+        return self.n_noise / self.n_points
+
 
 def read_history(location: Location) -> list[Record]:
     try:
-        lines = location.fs.cat_file(location.path).splitlines()
+        lines = location.read_bytes().splitlines()
     except FileNotFoundError:
         return []
     except IsADirectoryError:
         raise InputError(f"The history {location} is a folder; name a file, such as history.jsonl.") from None
     records = []
     for number, line in enumerate(lines, start=1):
-        if not line.strip():
-            continue
         try:
-            records.append(Record.model_validate_json(line))
-        except ValidationError:
-            # Skipping it could let a drop pass unseen.
+            if line.strip():
+                records.append(Record.model_validate_json(line))
+        except ValidationError:  # skipping it could let a drop pass unseen
             raise InputError(f"Line {number} of {location} is not a record of a run; repair or delete it.") from None
     return records
 
 
 def append_history(location: Location, records: Sequence[Record]) -> None:
     # Rewritten whole: object stores cannot append, and a full disk would leave half a line.
-    with in_turn(location):
+    with Lease(location, Location(f"{location.url}.lock")).held(wait=True):
+        location.parent.refresh()
         lines = [f"{each.model_dump_json()}\n".encode() for each in [*read_history(location), *records]]
         replace_bytes(location, *lines)
 
 
-def find_baseline(
-    history: Sequence[Record], thresholds: Thresholds, *, labelling: str, **scale: object
-) -> Record | None:
-    """The run that a change is measured from. Only scores with the same settings in `scale` can be compared."""
-    for record in reversed(history):
-        comparable = record.labelling == labelling and all(getattr(record, name) == scale[name] for name in scale)
-        if comparable and (record.passed or not thresholds.skips_failed_runs):
-            return record
-    return None
+def judge(run: Record, thresholds: Thresholds, history: Sequence[Record]) -> dict[str, Any]:
+    """A labelling's verdict as summary.json has it, with changes measured from its baseline in the history."""
+    changes = [key for key in thresholds.model_dump(exclude_none=True) if key.endswith(("_change", "_drop"))]
+    # Where a change counts both ways, the recovery from a broken run would otherwise fail too.
+    kind = thresholds.baseline or ("last_passed" if set(changes) - {"max_drop"} else "previous")
+    baseline = None
+    for earlier in history:
+        is_comparable = all(getattr(earlier, name) == getattr(run, name) for name in ("labelling", *SAME_SETTINGS))
+        if is_comparable and (earlier.passed or kind == "previous"):
+            baseline = earlier
+    if baseline is None and changes:
+        message = "%s has no earlier run with these settings to compare with, so %s is not checked"
+        logger.warning(message, run.labelling, ", ".join(changes))
+    missed = missed_thresholds(run, thresholds, baseline)
+    return {"baseline_score": None if baseline is None else baseline.score, "passed": not missed, "missed": missed}
 
 
 def missed_thresholds(run: Record, thresholds: Thresholds, baseline: Record | None) -> list[str]:
     """A sentence for each threshold that was missed."""
     missed, limits = [], thresholds.model_dump(exclude_none=True)
-    for name, (title, form) in MEASURES.items():
-        value = _measured(run, name)
+    for name, (attribute, title, form) in MEASURES.items():
+        value = getattr(run, attribute)
         stated = f"{title} {value:{form}}" if name == "score" else f"{title}, {value:{form}},"
         if value < limits.get(key := f"min_{name}", value):
             missed.append(f"{stated} is below {key} {limits[key]:g}")
@@ -86,7 +101,7 @@ def missed_thresholds(run: Record, thresholds: Thresholds, baseline: Record | No
             missed.append(f"{stated} is above {key} {limits[key]:g}")
         if baseline is None:
             continue
-        before = _measured(baseline, name)
+        before = getattr(baseline, attribute)
         # Rounded, so that 0.8 to 0.7 is a drop of 0.1, and another order of summation is no drop at all.
         change = round((value - before) / (max(1, before) if isinstance(before, int) else 1), 12)
         sizes = (
@@ -99,9 +114,3 @@ def missed_thresholds(run: Record, thresholds: Thresholds, baseline: Record | No
             if size > limits.get(key, size)
         ]
     return missed
-
-
-def _measured(run: Record, name: str) -> float:
-    return {"score": run.score, "rows": run.n_points, "clusters": run.n_clusters, "noise": run.n_noise / run.n_points}[
-        name
-    ]

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, create_model, model_validator
 
-from disco_dist.deploy.cluster import choose_cluster
-from disco_dist.deploy.yaml_settings import PathOrUrl, Section, read_settings
-from disco_dist.execution.resources import worker_memory
+from disco_dist.deploy.cluster_config import choose_cluster, worker_memory
+from disco_dist.deploy.yaml_settings import PathOrUrl, Section
 from disco_dist.options import OPTIONS, Option, Options, with_defaults
+from disco_dist.storage.location import Location
 from disco_dist.tuning.request import TUNE_OPTIONS
 
 Count = Annotated[StrictInt, Field(ge=1)]
@@ -28,6 +28,8 @@ _TYPES: dict[Any, Any] = {
 
 
 class Thresholds(Section):
+    """The limits that a labelling must keep for its run to pass."""
+
     min_score: float | None = Field(default=None, ge=-1, le=1)
     max_drop: float | None = Field(default=None, ge=0, le=2)
     max_change: float | None = Field(default=None, ge=0, le=2)
@@ -50,17 +52,6 @@ class Thresholds(Section):
                 raise ValueError(f"min_{name} is above max_{name}")
         return self
 
-    @property
-    def changes(self) -> dict[str, float]:
-        """The thresholds that need a baseline."""
-        given = self.model_dump(exclude_none=True)
-        return {name: limit for name, limit in given.items() if name.endswith(("_change", "_drop"))}
-
-    @property
-    def skips_failed_runs(self) -> bool:
-        """By default where a change counts both ways, or the recovery from a broken run would fail too."""
-        return self.baseline == "last_passed" if self.baseline else bool(self.changes.keys() - {"max_drop"})
-
 
 def _keys(name: str, options: Mapping[str, Option]) -> Any:
     """A section with a key for each option. The options check their own values."""
@@ -76,6 +67,8 @@ TuneKeys: Any = _keys("TuneKeys", TUNE_OPTIONS)
 
 
 class Labelling(Section):
+    """Where one labelling comes from, and what it overrides of its job."""
+
     path: PathOrUrl | None = None
     column: str | None = None
     noise_label: StrictInt | str | None = None
@@ -88,10 +81,6 @@ class Labelling(Section):
         if sum(source is not None for source in (self.path or self.column, self.tune, self.predict)) != 1:
             raise ValueError("give a 'path', a 'column' of the points' table, or both; or else 'tune' or 'predict'")
         return self
-
-    @property
-    def is_read(self) -> bool:
-        return self.tune is None and self.predict is None
 
 
 def _path_alone(labelling: Any) -> Any:
@@ -113,6 +102,8 @@ _TreeKeys: Any = _keys("_TreeKeys", _OPTIONS)
 
 
 class JobFile(_TreeKeys):  # type: ignore[misc]
+    """The keys of a job file."""
+
     points: PathOrUrl
     labellings: dict[Name, Annotated[Labelling, BeforeValidator(_path_alone)]] = Field(min_length=1)
     noise_label: StrictInt | str = -1
@@ -150,9 +141,15 @@ class JobFile(_TreeKeys):  # type: ignore[misc]
         return sorted({each.column for each in labellings if each.column and each.path in (None, self.points)})
 
     @property
-    def models(self) -> list[str]:
-        """The stores that its `tune` labellings write for `predict`."""
-        return [each.tune.model for each in self.labellings.values() if each.tune and each.tune.model]
+    def tree_store(self) -> Location:
+        return Location.of(self.tree or Location.of(self.out) / "tree.zarr")
+
+    @property
+    def history_file(self) -> Location:
+        return Location.of(self.history or Location.of(self.out) / "history.jsonl")
+
+    def result_store(self, labelling: str) -> Location:
+        return Location.of(self.out) / "scores" / f"{labelling}.zarr"
 
     def labelling(self, name: str) -> Labelling:
         """A labelling, with what it leaves unsaid taken from the job."""
@@ -164,7 +161,3 @@ class JobFile(_TreeKeys):  # type: ignore[misc]
                 "thresholds": self.thresholds.model_copy(update=own.thresholds.model_dump(exclude_unset=True)),
             }
         )
-
-
-def read_job(path: str | os.PathLike[str]) -> JobFile:
-    return read_settings(path, JobFile)

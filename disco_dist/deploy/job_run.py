@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 
 from disco_dist.api import build
 from disco_dist.arrays import Indices
-from disco_dist.deploy.cluster import check_installed, choose_cluster, connect
-from disco_dist.deploy.history import Record, append_history, find_baseline, missed_thresholds, read_history
+from disco_dist.deploy.cluster import connect
+from disco_dist.deploy.history import SAME_SETTINGS, Record, append_history, judge, read_history
 from disco_dist.deploy.job_file import JobFile
 from disco_dist.errors import InputError
 from disco_dist.execution.budget import tuning_bytes_per_row
@@ -33,45 +34,44 @@ logger = logging.getLogger(__name__)
 
 def run_job(job: JobFile) -> dict[str, Any]:
     """Score every labelling, and return what is written to summary.json. A missed threshold is no error here."""
-    out = Location.of(job.out)
     labellings = check_job(job)
     # Taken before the cluster starts, so that a run that overlaps last night's queues no workers.
-    with exclusive(out):
-        summaries = _score_labellings(job, labellings)
-        now = datetime.now(UTC).replace(microsecond=0)
-        history = read_history(_history_location(job))
-        results = {name: summary | _judge(job, name, summary, history, now) for name, summary in summaries.items()}
-        report = {
-            "format_version": SUMMARY_FORMAT,
-            "time": now.isoformat(),
-            "passed": all(result["passed"] for result in results.values()),
-            "labellings": results,
-        }
+    with exclusive(out := Location.of(job.out)):
+        results = _score_labellings(job, labellings)
+        now, history, records = datetime.now(UTC).replace(microsecond=0), read_history(job.history_file), []
+        settings: dict[str, Any] = {name: value for name, value in job.options().items() if name in SAME_SETTINGS}
+        for name, result in results.items():
+            measured = {key: result[key] for key in ("score", "method", "n_points", "n_clusters", "n_noise")}
+            record = Record(time=now, labelling=name, passed=True, **settings, **measured)
+            result |= judge(record, job.labelling(name).thresholds, history)
+            records.append(record.model_copy(update={"passed": result["passed"]}))
+        passed = all(record.passed for record in records)
+        report = {"format_version": SUMMARY_FORMAT, "time": now.isoformat(), "passed": passed, "labellings": results}
         replace_bytes(out / "summary.json", json.dumps(report, indent=2).encode(), b"\n")
         # Last, so that a run that failed never becomes the baseline of its own rerun.
-        append_history(_history_location(job), [_record(job, name, result, now) for name, result in results.items()])
+        append_history(job.history_file, records)
     return report
 
 
 def check_job(job: JobFile) -> Labellings:
-    """Find what would otherwise fail only after the wait in the queue."""
-    if job.tree is not None and Location.of(job.tree) == Location.of(job.out):
+    """Find what would otherwise fail only after the wait in the queue. Returns the labels that are read from files."""
+    if job.tree_store == Location.of(job.out):
         raise InputError("'tree' and 'out' are the same place; leave 'tree' out to keep it inside 'out'.")
-    if (cluster := choose_cluster(**job.cluster_options)) is not None:
-        check_installed(cluster)
     points = Location.of(job.points)
     if not points.exists() and not points.fs.glob(points.path):
         raise InputError(f"points: {points} does not exist.")
-    read_history(_history_location(job))
-    inputs = [
-        job.points,
-        _tree_location(job),
-        _history_location(job),
-        *(job.labelling(name).path for name in job.labellings),
-    ]
-    check_stores([*(_scores_location(job, name) for name in job.labellings), *job.models], *inputs)
-    for name in job.labellings:
-        _check_clustering(job, name)
+    read_history(job.history_file)
+    models = [Location.of(each.tune.model) for each in job.labellings.values() if each.tune and each.tune.model]
+    written = [*map(job.result_store, job.labellings), *models]
+    check_stores(written, points, job.tree_store, job.history_file, *(each.path for each in job.labellings.values()))
+    for name, labelling in job.labellings.items():
+        with _naming(name):
+            if labelling.tune is not None:
+                checked_request(labelling.tune.model_dump())
+            elif labelling.predict is not None:
+                if (model := Location.of(labelling.predict)) in written:
+                    raise InputError("this job replaces the store that it predicts from; copy that elsewhere first.")
+                read_model(model)
     labellings = Labellings(lambda: _read_labellings(job))
     lengths = {name.partition(".")[2]: len(labels.codes) for name, labels in labellings.items()}
     if len(set(lengths.values())) > 1:
@@ -80,77 +80,45 @@ def check_job(job: JobFile) -> Labellings:
     return labellings
 
 
-def _check_clustering(job: JobFile, name: str) -> None:
-    labelling = job.labelling(name)
+@contextmanager
+def _naming(labelling: str) -> Iterator[None]:
+    """Put a labelling's key in front of an error's message."""
     try:
-        if labelling.tune is not None:
-            checked_request(labelling.tune.model_dump())
-        elif labelling.predict is not None:
-            if Location.of(labelling.predict) in [
-                *map(Location.of, job.models),
-                *(_scores_location(job, other) for other in job.labellings),
-            ]:
-                raise InputError("this job replaces the store that it predicts from; copy that elsewhere first.")
-            read_model(Location.of(labelling.predict))
+        yield
     except InputError as error:
-        raise InputError(f"labellings.{name}: {error}") from error
+        raise InputError(f"labellings.{labelling}: {error}") from error
 
 
 def _read_labellings(job: JobFile) -> Iterator[tuple[str, Labels]]:
     files = file_options(job.options())
     for name in job.labellings:
-        if not (labelling := job.labelling(name)).is_read:
-            continue
-        try:
-            labels = read_labels(
-                labelling.path, column=labelling.column, noise_label=labelling.noise_label, files=files
-            )
-        except InputError as error:
-            raise InputError(f"labellings.{name}: {error}") from error
-        yield f"labellings.{name}", labels
-
-
-def _scores_location(job: JobFile, name: str) -> Location:
-    return Location.of(job.out) / "scores" / f"{name}.zarr"
-
-
-def _tree_location(job: JobFile) -> Location:
-    return Location.of(job.tree or Location.of(job.out) / "tree.zarr")
-
-
-def _history_location(job: JobFile) -> Location:
-    return Location.of(job.history or Location.of(job.out) / "history.jsonl")
+        if (each := job.labelling(name)).tune is None and each.predict is None:
+            with _naming(name):
+                labels = read_labels(each.path, column=each.column, noise_label=each.noise_label, files=files)
+            yield f"labellings.{name}", labels
 
 
 def _score_labellings(job: JobFile, labellings: Labellings) -> dict[str, dict[str, Any]]:
     summaries = {}
     with connect(**job.cluster_options) as client:
         # The points of a recurring job change; while they do not, the tree is reused.
-        options = job.options(store=_tree_location(job), overwrite=True, client=client)
-        tunes = any(labelling.tune is not None for labelling in job.labellings.values())
+        options = job.options(store=job.tree_store, overwrite=True, client=client)
         # Before the tree, since points that the stored clustering cannot take should fail at once.
         predicted = {
             name: _predict(job, each.predict, options) for name, each in job.labellings.items() if each.predict
         }
-        tree, read = (
-            build(
-                Input(
-                    job.points, job.label_columns, labellings, held_per_row=tuning_bytes_per_row(1) if tunes else None
-                ),
-                options,
-            ),
-            iter(labellings),
-        )
+        held = tuning_bytes_per_row(1) if any(each.tune for each in job.labellings.values()) else None
+        tree = build(Input(job.points, job.label_columns, labellings, held_per_row=held), options)
+        read = iter(labellings)
         for name, labelling in job.labellings.items():
-            location, tuning = _scores_location(job, name), {}
+            out = job.result_store(name)
             if labelling.tune is None:
-                result = tree.score(next(read) if labelling.is_read else predicted.pop(name), out=location)
+                result = tree.score(predicted.pop(name) if labelling.predict else next(read), out=out)
             else:
                 shared = job.model_dump(include={"random_state", "block_size", "memory_limit"})
-                result = tune(tree, out=location, **labelling.tune.model_dump(), **shared).result
-                tuning = {"tuning": result.tuning}
+                result = tune(tree, out=out, **labelling.tune.model_dump(), **shared).result
             logger.info("%s scores %.6f", name, result.score)
-            summaries[name] = result.summary | tuning
+            summaries[name] = result.summary | ({"tuning": result.tuning} if labelling.tune else {})
     return summaries
 
 
@@ -159,27 +127,3 @@ def _predict(job: JobFile, store: str, options: Options) -> Indices:
     if model.space.columns:  # they are found by name
         options = with_defaults(options, columns=None, exclude_columns=None)
     return np.concatenate([part.labels for part in model.predict(job.points, True, options)])
-
-
-def _judge(
-    job: JobFile, name: str, summary: dict[str, Any], history: Sequence[Record], time: datetime
-) -> dict[str, Any]:
-    thresholds = job.labelling(name).thresholds
-    baseline = find_baseline(history, thresholds, labelling=name, **_scale(job))
-    if baseline is None and thresholds.changes:
-        unchecked = ", ".join(thresholds.changes)
-        logger.warning(
-            "%s has no earlier run with these settings to compare with, so %s is not checked", name, unchecked
-        )
-    missed = missed_thresholds(_record(job, name, summary | {"passed": True}, time), thresholds, baseline)
-    return {"baseline_score": None if baseline is None else baseline.score, "passed": not missed, "missed": missed}
-
-
-def _scale(job: JobFile) -> dict[str, Any]:
-    options: Mapping[str, Any] = job.options()
-    return {name: options[name] for name in ("metric", "min_points", "standardize", "pca")}
-
-
-def _record(job: JobFile, name: str, result: dict[str, Any], time: datetime) -> Record:
-    measured = {key: result[key] for key in ("score", "passed", "method", "n_points", "n_clusters", "n_noise")}
-    return Record(time=time, labelling=name, **_scale(job), **measured)

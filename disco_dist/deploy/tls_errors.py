@@ -1,4 +1,4 @@
-"""Keeps one broken TLS connection from breaking the others of its thread. Importing it is enough, as by `--preload`.
+"""A guard that keeps one broken TLS connection from breaking others. Importing it, as by `--preload`, installs it.
 
 With OpenSSL 3.4 or later, Python leaves a system error in OpenSSL's queue, and raises it again at the next read that
 would block, on any socket (CPython issue 148594). Dask's own clusters then fail as they start.

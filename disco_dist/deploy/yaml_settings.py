@@ -40,7 +40,7 @@ def refuse_unknown_keys(given: Iterable[object], known: Iterable[str]) -> None:
         raise ValueError("; ".join(problems))
 
 
-def resolve_path(path: str, info: ValidationInfo) -> str:
+def _resolve_path(path: str, info: ValidationInfo) -> str:
     """A URL as it is; a path as seen from the file's folder, since cron and Slurm start elsewhere."""
     if not path:
         raise ValueError("the path is empty")
@@ -50,11 +50,11 @@ def resolve_path(path: str, info: ValidationInfo) -> str:
     return os.path.normpath(folder / Path(path).expanduser())
 
 
-PathOrUrl = Annotated[str, AfterValidator(resolve_path)]
+PathOrUrl = Annotated[str, AfterValidator(_resolve_path)]
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, which would silently drop a labelling or a threshold."""
+    """A loader that refuses a repeated key. PyYAML keeps the last, which would drop a labelling or a threshold."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -67,7 +67,7 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 
 
 def read_settings(path: str | os.PathLike[str], model: type[SectionT]) -> SectionT:
-    """Errors quote neither lines nor values of the file, since a URL there may hold credentials."""
+    """Read and check a file. Errors quote neither its lines nor its values, since a URL may hold credentials."""
     file = Path(path).expanduser()
     try:
         content = yaml.load(file.read_bytes(), _UniqueKeyLoader)

@@ -3,12 +3,14 @@
 The constants are measured; docs/scaling.md has the figures.
 """
 
+import ctypes
+import platform
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from disco_dist.errors import InputError
-from disco_dist.execution.resources import Resources, own_threads, returning_freed_arrays
+from disco_dist.execution.resources import Resources, own_threads
 
 MB = 10**6
 IDLE_PROCESS = 330 * MB
@@ -19,10 +21,12 @@ TREE_BYTES_PER_ROW = 32  # each further dendrogram, with its core distances
 HIERARCHY_BYTES_PER_ROW, CLUSTERER_BYTES_PER_ROW = 29, 15  # what `tune` holds for all candidates, and for each
 BORDER_BYTES_PER_ROW = 64  # without it, where blocks meet at most of their points
 PIECE_BYTES_PER_ROW = 300  # of the size aimed at, which a block's share may double
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's mallopt
+SMALL_ARRAY, LARGEST_REUSED = 1 << 18, 1 << 25  # the latter is where glibc's own threshold ends up
 
 
 class RowCosts(NamedTuple):
-    """Bytes per point."""
+    """The bytes per point that a search needs."""
 
     stored: int
     task: int  # at a task's peak: its own block, another one being decoded, its lists and their copy, and its edges
@@ -31,6 +35,8 @@ class RowCosts(NamedTuple):
 
 
 class TaskBudget(NamedTuple):
+    """The memory that a process has for tasks, and the size of block that fits in it."""
+
     resources: Resources
     costs: RowCosts
 
@@ -40,7 +46,7 @@ class TaskBudget(NamedTuple):
 
     @property
     def least_at_once(self) -> int:
-        """A worker's threads all take tasks. On our own threads, fewer tasks can share the cores."""
+        """The fewest tasks that run at once. A worker's threads all take one, but ours can share a single task."""
         return self.resources.threads if self.resources.workers else 1
 
     @property
@@ -87,7 +93,7 @@ def tuning_bytes_per_row(trees: int) -> int:
 
 
 def pieces_at_once(largest: int, resources: Resources) -> int:
-    """On threads."""
+    """How many pieces of up to `largest` rows this process's threads can score at once."""
     usable = USABLE_SHARE * resources.memory - IDLE_PROCESS
     return int(max(1, min(resources.threads, usable // (largest * PIECE_BYTES_PER_ROW // 2))))
 
@@ -108,9 +114,22 @@ def side_by_side(
     shared, each = (rows * (COORDINATOR_BYTES_PER_ROW + more) for more in (shared_per_row, each_per_row))
     spare = max(0, USABLE_SHARE * resources.coordinator_memory - IDLE_PROCESS - shared)
     at_once = max(1, min(own_threads(), int((1 - CACHE_SHARE) * spare / each)))
-    has_room_for_reuse = spare >= shared + 2 * at_once * each
-    with nullcontext() if has_room_for_reuse else returning_freed_arrays():
+    # glibc keeps each thread's freed arrays for reuse. That is a quarter faster, and takes up to twice the memory.
+    if must_return_memory := spare < shared + 2 * at_once * each:
+        _reuse_freed_arrays(up_to=SMALL_ARRAY)
+    try:
         yield at_once, int(CACHE_SHARE * spare)
+    finally:
+        if must_return_memory:
+            _reuse_freed_arrays(up_to=LARGEST_REUSED)
+
+
+def _reuse_freed_arrays(up_to: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, up_to)
+        libc.mallopt(M_TRIM_THRESHOLD, 2 * up_to)
+        libc.malloc_trim(0)
 
 
 def size(count: float) -> str:

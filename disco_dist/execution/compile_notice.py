@@ -1,4 +1,4 @@
-"""Say so when Numba compiles, since a first run would otherwise look stuck; and let Ctrl-C end the wait."""
+"""A listener to Numba's compilations, which says why a first run is slow and lets Ctrl-C end the wait."""
 
 import gc
 import logging
@@ -22,47 +22,32 @@ def tell(_event: object = None) -> None:
 
 
 class Stopped(BaseException):
-    """Numba would take an ordinary error for a fault of the kernel, and remember it."""
+    """The end of a compilation that was asked to stop. Numba would remember an ordinary error as the kernel's fault."""
 
 
 class _Listener(event.Listener):  # type: ignore[misc]
-    sent = False
+    """Numba calls it only on a miss of the disk cache, and from one thread at a time."""
+
+    depth, collects, sent = 0, True, False
 
     def on_start(self, compilation: Any) -> None:
+        if not self.depth:
+            self.collects = gc.isenabled()
+            gc.disable()  # compiling makes millions of objects that live on, and collecting takes a sixth of its time
+        self.depth += 1  # before any error, since `on_end` is called even then
         if threads.asked_to_stop():
             raise Stopped
-        # The event fires only on a miss of the disk cache.
         module = str(compilation.data["dispatcher"].py_func.__module__)  # None for generated code
-        if not module.startswith(("disco_dist", "pynndescent")):
-            return
-        tell()
-        if not self.sent and (worker := current_worker()):
-            self.sent = True
-            worker.log_event(TOPIC, None)
-
-    def on_end(self, compilation: Any) -> None:
-        pass
-
-
-class _PausedCollector(event.Listener):  # type: ignore[misc]
-    """Compiling makes millions of objects that live on, and looking for garbage among them takes a sixth of its time.
-
-    Numba's lock lets one thread compile at a time.
-    """
-
-    depth, was_enabled = 0, True
-
-    def on_start(self, _compilation: Any) -> None:
-        if not self.depth:
-            self.was_enabled = gc.isenabled()
-            gc.disable()
-        self.depth += 1
+        if module.startswith(("disco_dist", "pynndescent")):
+            tell()
+            if not self.sent and (worker := current_worker()):
+                self.sent = True
+                worker.log_event(TOPIC, None)
 
     def on_end(self, _compilation: Any) -> None:
         self.depth -= 1
-        if not self.depth and self.was_enabled:
+        if not self.depth and self.collects:
             gc.enable()
 
 
-event.register("numba:compile", _PausedCollector())  # first, since its end is called even if another's start raises
 event.register("numba:compile", _Listener())

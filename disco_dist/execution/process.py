@@ -1,6 +1,5 @@
 """Running a task in a process: its retries, and the stop signal, cache and BLAS limit that last as long as its run."""
 
-import asyncio
 import logging
 import sys
 import threading
@@ -25,17 +24,14 @@ from disco_dist.version import __version__
 
 Outcome = TypeVar("Outcome")
 
-LONGEST_WIND_DOWN = 5.0  # a task that takes longer to stop is computing, and will not begin another write
-
-
-PAUSES = (0.1, 1.0, 5.0, 20.0)
+PAUSES = (0.1, 1.0, 5.0, 20.0)  # the seconds before each further try
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class TaskContext:
-    """Sent with each task."""
+    """What a task is told about its run: the id, the threads that it may use, the cache's size and our version."""
 
     run: str
     threads: int
@@ -60,14 +56,14 @@ _blas_limit, _blas_users = ExitStack(), 0
 def execute(
     context: TaskContext, task: Callable[[Any, Any], Outcome], shared: Any, items: list[Any]
 ) -> list[Outcome] | None:
-    """None if there is nothing to tell, which spares the coordinator a fetch."""
+    """Run a task on each item. Returns None if all the results are None, which spares the coordinator a fetch."""
     if context.version != __version__:  # a worker may join after the check at the start
         raise RunError(f"a worker runs disco-dist {__version__}, but this process runs {context.version}.")
     with _lock:
         if context.run in _ended:
             raise CancelledError
         if context.run not in _runs:
-            for other in _runs.values():  # the budget has room for one cache
+            for other in _runs.values():  # the budget counts one cache
                 other.cache.clear()
             _runs[context.run] = _Run(LRUCache(context.cache_bytes, lambda arrays: sum(a.nbytes for a in arrays)))
         run = _runs[context.run]
@@ -92,27 +88,20 @@ def execute(
     return None if all(result is None for result in results) else results
 
 
-def end(run_id: str) -> None:
-    """Free the run's cache, and have its tasks give up, whether they are going or yet to start."""
+def end(run_id: str, patience: float = 0.0) -> None:
+    """Free a run's cache and have its tasks give up, even those yet to start. Wait up to `patience` s for them."""
     with _lock:
         _ended[run_id] = True
         if run := _runs.pop(run_id, None):
             run.stop.set()
             run.cache.clear()
-
-
-async def end_and_wait(run_id: str) -> None:
-    """On a worker. A task that was still writing would bring back scratch data after its removal."""
-    with _lock:
-        run = _runs.get(run_id)
-    end(run_id)
-    deadline = time.monotonic() + LONGEST_WIND_DOWN
+    deadline = time.monotonic() + patience
     while run and run.tasks and time.monotonic() < deadline:
-        await asyncio.sleep(0.01)
+        time.sleep(0.01)
 
 
 def cached(key: Hashable, load: Callable[[], tuple[Array, ...]]) -> tuple[Array, ...]:
-    """For arrays that do not change during a run. Callers must not write to them."""
+    """Load arrays that do not change during a run, through its cache. Callers must not write to them."""
     if (run := _current.get()) is None:
         return load()
     with _lock:
@@ -127,13 +116,13 @@ def cached(key: Hashable, load: Callable[[], tuple[Array, ...]]) -> tuple[Array,
 
 @cache
 def _libraries(_has_scipy: bool) -> ThreadpoolController:
-    """Looked for again once SciPy is loaded, since it brings a BLAS of its own."""
+    """The loaded BLAS libraries. They are looked for again once SciPy is loaded, since it brings its own."""
     return ThreadpoolController()
 
 
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
-    """The limit is process-wide, so the first task sets it and the last one lifts it."""
+    """Limit BLAS to one thread. The limit is process-wide, so the first task sets it and the last one lifts it."""
     global _blas_users
     with _lock:
         if not _blas_users:
@@ -149,6 +138,7 @@ def _one_blas_thread() -> Iterator[None]:
 
 
 def retried(call: Callable[[], Outcome], pause: Callable[[float], object]) -> Outcome:
+    """Call a function, and again after each of PAUSES for as long as it meets a transient error."""
     pauses = iter(PAUSES)
     while True:
         try:

@@ -1,25 +1,28 @@
-"""Progress: log lines always, and a bar per stage when the command line is on a terminal."""
+"""Progress: log lines, or a bar per stage when the command line is on a terminal."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rich.console import Console
     from rich.progress import Progress
-
-logger = logging.getLogger("disco_dist")
 
 SECONDS_BETWEEN_LINES = 30
 
+logger = logging.getLogger("disco_dist")
 
-class _Log:
-    def __init__(self, title: str, total: int = 0) -> None:
-        self.title, self.total, self._done = title, total, 0
-        self._started = self._reported = time.monotonic()
+
+class _Counter:
+    """The tasks of one stage, with a log line now and then."""
+
+    def __init__(self, title: str) -> None:
+        self.title, self.total, self._done = title, 0, 0
+        self.started = self._reported = time.monotonic()
 
     def advance(self) -> None:
         self._done += 1
@@ -27,66 +30,68 @@ class _Log:
             self._reported = time.monotonic()
             logger.info("%s: %d of %d tasks", self.title, self._done, self.total)
 
-    def finish(self) -> None:
-        seconds = time.monotonic() - self._started
-        logger.info("%s: %d task%s in %.1f s", self.title, self.total, "s" * (self.total != 1), seconds)
 
-
-_displays: list["Progress"] = []
-_phase = ContextVar[_Log | None]("phase", default=None)
+_bars: "Progress | None" = None
+_current = ContextVar[_Counter | None]("stage", default=None)
 
 
 @contextmanager
-def bars(console: "Console") -> Iterator[None]:
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+def stage(title: str, total: int = 0) -> Iterator[Callable[[], None]]:
+    """Yield a function to call as each of `total` tasks ends.
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    _displays.append(Progress(*columns, console=console, redirect_stdout=False))
+    Stages of one title share a bar. Those inside a stage of their own title share its log line too.
+    """
+    if _bars is not None and total:
+        _bars.start()
+        if all(bar.description != title for bar in _bars.tasks):
+            _bars.add_task(title, total=0)
+        bar = next(bar for bar in _bars.tasks if bar.description == title)
+        _bars.update(bar.id, total=(bar.total or 0) + total)
+        yield partial(_bars.advance, bar.id)
+        return
+    outer = _current.get()
+    counter = outer if outer is not None and outer.title == title else _Counter(title)
+    counter.total += total
+    before = _current.set(counter)
+    try:
+        yield counter.advance
+    finally:
+        _current.reset(before)
+    if counter is not outer and (total := counter.total):
+        logger.info("%s: %d task%s in %.1f s", title, total, "s" * (total != 1), time.monotonic() - counter.started)
+
+
+@contextmanager
+def on_stderr() -> Iterator[None]:
+    """Show the log and the progress: with bars on a terminal, and as timestamped lines elsewhere."""
+    global _bars
+    handler: logging.Handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.highlighter import NullHighlighter
+        from rich.logging import RichHandler
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        _bars = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+        handler = RichHandler(
+            console=_bars.console, highlighter=NullHighlighter(), show_time=False, show_level=False, show_path=False
+        )
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
         yield
     finally:
         end_bars()
-        _displays.pop()
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def end_bars() -> None:
-    """Leave the bars so far on the screen, so that what is printed next comes below them."""
-    for display in _displays:
-        if display.tasks:
-            display.stop()
-            for task in display.task_ids:
-                display.remove_task(task)
-
-
-@contextmanager
-def stage(title: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yields a function to call as each of `total` steps ends. Stages of one title share a bar."""
-    if _displays:
-        display = _displays[-1]
-        display.start()
-        bar = next((task for task in display.tasks if task.description == title), None)
-        if bar is None:
-            display.add_task(title, total=0)
-            bar = display.tasks[-1]
-        display.update(bar.id, total=(bar.total or 0) + total)
-        yield lambda: display.advance(bar.id)
-        return
-    if (log := _phase.get()) is not None and log.title == title:
-        log.total += total
-        yield log.advance
-        return
-    log = _Log(title, total)
-    yield log.advance
-    log.finish()
-
-
-@contextmanager
-def phase(title: str) -> Iterator[None]:
-    """Stages of this title, of which there may be dozens, are logged as one."""
-    before = _phase.set(log := _Log(title))
-    try:
-        yield
-    finally:
-        _phase.reset(before)
-    if log.total:
-        log.finish()
+    """Leave the bars on the screen as they are, so that what is printed next comes below them."""
+    global _bars
+    if _bars is not None and _bars.tasks:
+        _bars.stop()
+    _bars = None

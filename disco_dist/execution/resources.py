@@ -1,8 +1,6 @@
 """Where a run's tasks go, and the cores and memory that it may count on there."""
 
-import ctypes
 import logging
-import platform
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,18 +26,13 @@ ClientOption: TypeAlias = "Client | Literal[False] | None"
 
 WAIT_FOR_WORKER_SECONDS = 300
 # Dask does not tell how large a cluster may become. Blocks for this many workers cost a single one about a tenth.
-ROOM_TO_GROW = 8
+ADAPTIVE_WORKERS = 8
 # The part of a worker's limit that its libraries use up, however many tasks it runs.
 WORKER_OVERHEAD = 425 * 10**6
-
-_found_empty: "WeakSet[Client]" = WeakSet()
-
-# Below this an idle worker is paused or killed by its nanny, so the cluster would never come up.
-LEAST_WORKER_MEMORY = "200MB"
 # By the controller's name in /proc/self/cgroup, which version 2 of cgroups leaves empty.
 CGROUP_LIMITS = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes", "memory.soft_limit_in_bytes")}
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's mallopt
-SMALL_ARRAY, LARGEST_REUSED = 1 << 18, 1 << 25  # the latter is where glibc's own threshold ends up
+
+_found_empty: "WeakSet[Client]" = WeakSet()
 
 
 class WorkerSize(NamedTuple):
@@ -49,6 +42,8 @@ class WorkerSize(NamedTuple):
 
 @dataclass(frozen=True)
 class Resources:
+    """The processes, threads and bytes of memory that a run may use."""
+
     workers: int  # 0 for threads in this process
     threads: int  # per process
     memory: int  # per process that runs tasks
@@ -57,8 +52,8 @@ class Resources:
 
     @property
     def total_threads(self) -> int:
-        """That the blocks should keep busy. An adaptive cluster grows only while it has more tasks than threads."""
-        return max(ROOM_TO_GROW if self.may_grow else 1, self.workers) * self.threads
+        """The threads to plan blocks for. An adaptive cluster grows only while it has more tasks than threads."""
+        return max(ADAPTIVE_WORKERS if self.may_grow else 1, self.workers) * self.threads
 
 
 def current_worker() -> "Worker | None":
@@ -72,7 +67,7 @@ def current_worker() -> "Worker | None":
 
 
 def active_client(client: ClientOption) -> "Client | None":
-    """None means threads. A task never gets its own cluster, where it may hold the very thread that it waits for."""
+    """The client to run on, or None for threads. A task never gets its own cluster, where it could wait for itself."""
     if client is False or (client is None and "distributed" not in sys.modules):
         return None
     from distributed import Client, default_client
@@ -95,22 +90,27 @@ def own_threads() -> int:
 
 
 def measure(client: "Client | None", memory_limit: str | int | None = None) -> Resources:
-    """An adaptive cluster without workers is asked for one."""
+    """The resources of a cluster, or of this process. An adaptive cluster without workers is asked for one."""
     limit = None if memory_limit is None else parse_limit(memory_limit)
-    if client is None:
-        return _of_this_process(limit)
-    if not (workers := worker_sizes(client)):
-        with holding_a_worker(client):
-            workers = worker_sizes(client)
-    return replace(of_workers(workers, limit), may_grow=client in _found_empty)
+    if client is not None:
+        if not (workers := worker_sizes(client)):
+            with holding_a_worker(client):
+                workers = worker_sizes(client)
+        return replace(of_workers(workers, limit), may_grow=client in _found_empty)
+    if (worker := current_worker()) is None:
+        # By default half of the machine is left to the user's own data and other programs.
+        return Resources(0, CPU_COUNT, limit or machine_memory() // 2, limit or machine_memory())
+    whole = worker.memory_manager.memory_limit or machine_memory() // 2
+    # Each of the worker's threads may be in a call like this one.
+    share = WORKER_OVERHEAD + (whole - WORKER_OVERHEAD) // own_threads()
+    return Resources(0, own_threads(), min(whole, limit or share), min(whole, limit or whole))
 
 
-def of_workers(workers: Sequence[WorkerSize], limit: int | None = None) -> Resources:
-    memory = min(worker.memory or machine_memory() // len(workers) for worker in workers)
+def of_workers(workers: Sequence[WorkerSize], limit: int | None) -> Resources:
+    machine = machine_memory()
+    memory = min(worker.memory or machine // len(workers) for worker in workers)
     threads = max(worker.threads for worker in workers)
-    return Resources(
-        len(workers), threads, min(memory, limit or memory), min(machine_memory(), limit or machine_memory())
-    )
+    return Resources(len(workers), threads, min(memory, limit or memory), min(machine, limit or machine))
 
 
 def worker_sizes(client: "Client") -> list[WorkerSize]:
@@ -120,7 +120,7 @@ def worker_sizes(client: "Client") -> list[WorkerSize]:
 
 @contextmanager
 def asking_for_a_worker(client: "Client") -> Iterator[None]:
-    """An adaptive cluster starts a worker only for a task, and keeps its last one while that holds a result."""
+    """Hold a trivial task's result. An adaptive cluster starts a worker for it, and keeps that worker meanwhile."""
     if not client.nthreads():
         _found_empty.add(client)
     request = client.submit(int, pure=False)
@@ -146,17 +146,6 @@ def holding_a_worker(client: "Client | None") -> Iterator[None]:
         yield
 
 
-def _of_this_process(limit: int | None) -> Resources:
-    worker = current_worker()
-    if worker is None:
-        # By default half of the machine is left to the user's own data and other programs.
-        return Resources(0, CPU_COUNT, limit or machine_memory() // 2, limit or machine_memory())
-    whole = worker.memory_manager.memory_limit or machine_memory() // 2
-    # Each of the worker's threads may be in a call like this one.
-    share = WORKER_OVERHEAD + (whole - WORKER_OVERHEAD) // own_threads()
-    return Resources(0, own_threads(), min(whole, limit or share), min(whole, limit or whole))
-
-
 def parse_limit(limit: str | int) -> int:
     """A memory limit in bytes."""
     try:
@@ -165,16 +154,6 @@ def parse_limit(limit: str | int) -> int:
         raise InputError(f"memory_limit is {limit!r}, which is not a size; write it like 2GB.") from None
     if size < 10**6:
         raise InputError(f"memory_limit is {limit!r}, which is {size:,} bytes; give a unit, as in 2GB.")
-    return size
-
-
-def worker_memory(limit: str | int) -> int:
-    """A worker's memory limit in bytes."""
-    if (size := parse_limit(limit)) < parse_bytes(LEAST_WORKER_MEMORY):
-        raise InputError(
-            f"The memory limit {limit} is less than the {LEAST_WORKER_MEMORY} that a worker needs just to start; "
-            "raise it, for example to 2GB."
-        )
     return size
 
 
@@ -193,7 +172,7 @@ def machine_memory(root: Path = Path("/")) -> int:
 
 
 def _cgroup_limits(root: Path) -> Iterator[int]:
-    """Of this process's groups and all above them. A container may see its own group as the topmost."""
+    """The memory limits of this process's cgroups and all above them. A container may see its own as the topmost."""
     with suppress(OSError):  # not Linux
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controller, path = line.split(":", 2)
@@ -202,23 +181,3 @@ def _cgroup_limits(root: Path) -> Iterator[int]:
                 for folder in (group, *group.parents):
                     with suppress(OSError, ValueError):  # no such file, or "max"
                         yield int((root / "sys/fs/cgroup" / controller / folder / name).read_text())
-
-
-@contextmanager
-def returning_freed_arrays() -> Iterator[None]:
-    """glibc keeps each thread's freed arrays for reuse. That is a quarter faster, and takes up to twice the memory."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-
-    def reuse_up_to(size: int) -> None:
-        libc.mallopt(M_MMAP_THRESHOLD, size)
-        libc.mallopt(M_TRIM_THRESHOLD, 2 * size)
-
-    reuse_up_to(SMALL_ARRAY)
-    libc.malloc_trim(0)
-    try:
-        yield
-    finally:
-        reuse_up_to(LARGEST_REUSED)

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import partial
 from types import NoneType
@@ -29,20 +29,21 @@ Outcome = TypeVar("Outcome")
 
 LIGHT_BYTES_PER_TASK = 16_000_000  # a pass over less is not much longer than the scheduling of a task
 UNPLANNED_THREADS = 4
+POLL_SECONDS = 1.0
+STOPPING_SECONDS = 5.0  # a task that takes longer to stop is computing, and will not begin another write
 NO_WORKERS = "the cluster has lost all its workers, and none came back."
 
 Check = Callable[[], None]  # raises RunError if the run must stop
-
-POLL_SECONDS = 1.0
-
 _required = ContextVar[tuple[Check, ...]]("required", default=())
 
 
 class Runner:
-    """A context manager. Tasks must be safe to run twice, and their arguments and results small."""
+    """A context manager that runs tasks. They must be safe to run twice, and their arguments and results small.
+
+    On threads, `at_once` bounds the tasks in flight, and the cores are shared out among them.
+    """
 
     def __init__(self, client: "Client | None" = None, *, cache_bytes: int = 0, at_once: int | None = None) -> None:
-        """On threads, `at_once` bounds the tasks in flight; the cores are shared out among them."""
         self.client = client
         self._id = uuid.uuid4().hex
         self._cache_bytes = cache_bytes
@@ -51,7 +52,7 @@ class Runner:
 
     @classmethod
     def before_plan(cls, client: "Client | None") -> Self:
-        """Few tasks run at once on threads, since no plan has counted their memory yet."""
+        """A runner that takes few tasks at once on threads, since no plan has counted their memory yet."""
         return cls(client, at_once=None if client else min(own_threads(), UNPLANNED_THREADS))
 
     def __enter__(self) -> Self:
@@ -60,21 +61,19 @@ class Runner:
         return self
 
     def __exit__(self, *_error: object) -> None:
-        if self.client is not None:
-            with suppress(Exception):
-                self.client.unsubscribe_topic(compile_notice.TOPIC)
         self._end_tasks()
 
     def _end_tasks(self) -> None:
-        """Later tasks begin afresh, under another id."""
+        """Stop the tasks so far and free their cache. Later tasks run under another id."""
         ended, self._id = self._id, uuid.uuid4().hex
         process.end(ended)
         if self.client is not None:
+            # It waits, since a task that still wrote would bring back scratch data after its removal.
             with suppress(Exception):  # a cluster that is gone must not hide the run's own error
-                self.client.run(process.end_and_wait, ended, on_error="ignore")
+                self.client.run(off_the_loop, partial(process.end, ended, STOPPING_SECONDS), on_error="ignore")
 
     def all_agree(self, check: Callable[[], bool]) -> bool:
-        """Whether it holds on every worker, such as that a file is there."""
+        """Whether a check, such as that a file is there, holds on every worker."""
         if self.client is None:
             return True
         return all(answer is True for answer in self.client.run(off_the_loop, check, on_error="return").values())
@@ -108,50 +107,58 @@ class Runner:
         share = sum(self._threads) // min(len(bundles), self._at_once)
         context = process.TaskContext(self._id, max(1, min(share, *self._threads)), self._cache_bytes)
         name = f"{task.__name__.strip('_')}-{uuid.uuid4().hex}"
-        calls = {
-            (name, number): partial(process.execute, context, task, shared, bundle)
+        graph = {
+            (name, number): (partial(process.execute, context, task, shared, bundle),)
             for number, bundle in enumerate(bundles)
         }
-        with progress.stage(title, len(calls)) as advance:
-            done = self._on_threads(calls, advance) if self.client is None else self._on_cluster(calls, advance)
+        with progress.stage(title, len(graph)) as advance:
+            done = self._run(graph, advance)
         results: list[Any] = [None] * sum(map(len, bundles))
         for first, bundle_results in enumerate(done):
             if bundle_results is not None:
                 results[first :: len(bundles)] = bundle_results
         return results
 
-    def _on_threads(self, calls: dict[Any, Any], advance: Callable[[], None]) -> list[Any]:
-        with ThreadPoolExecutor(self._at_once) as pool:
+    def _run(self, graph: dict[Any, Any], advance: Callable[[], None]) -> Iterable[Any]:
+        if (client := self.client) is not None:
+            futures = client.get(graph, list(graph), sync=False)
+            with self._supervised(partial(client.cancel, futures), _workers_check(client)):
+                return _collect(client, futures, advance)
+        callbacks = [(None, None, None, lambda *_: advance(), None)]  # Dask calls the fourth after each task
+        # The tasks are stopped inside the pool's block, whose end would wait for them.
+        with ThreadPoolExecutor(self._at_once) as pool, self._supervised(partial(process.end, self._id)):
+            return list(dask.threaded.get(graph, list(graph), pool=pool, callbacks=callbacks))
+
+    @contextmanager
+    def _supervised(self, cancel: Callable[[], object], *further: Check) -> Iterator[None]:
+        """Call `cancel`, which must end the block's tasks, if the block raises or if a check fails meanwhile."""
+        checks, failures = (*_required.get(), *further), list[RunError]()
+
+        def look() -> None:
             try:
-                graph = {key: (call,) for key, call in calls.items()}
-                callbacks = [(None, None, None, lambda *_: advance(), None)]
-                with watching(partial(process.end, self._id)):
-                    return list(dask.threaded.get(graph, list(calls), pool=pool, callbacks=callbacks))
-            except BaseException:
-                self._end_tasks()  # or leaving the pool would wait for whole tasks
-                raise
-
-    def _on_cluster(self, calls: dict[Any, Any], advance: Callable[[], None]) -> list[Any]:
-        client = self.client
-        assert client is not None
-        futures = client.get({key: (call,) for key, call in calls.items()}, list(calls), sync=False)
-
-        def cancel() -> None:
-            with suppress(Exception):
-                client.cancel(futures)
+                for check in checks:
+                    check()
+            except RunError as error:
+                failures.append(error)
+                with suppress(Exception):
+                    cancel()
 
         try:
-            with watching(cancel, _workers_check(client)):
-                return _collect(client, futures, advance)
+            with repeating(look, POLL_SECONDS) if checks else nullcontext():
+                yield
         except BaseException:
-            cancel()
+            with suppress(Exception):
+                cancel()
             self._end_tasks()
             raise
+        finally:
+            if failures:  # the cause, where the block saw only cancelled tasks
+                raise failures[0] from None
 
 
-async def off_the_loop(check: Callable[[], Outcome]) -> Outcome:
-    """A worker whose event loop waited for storage would miss its heartbeats."""
-    return await asyncio.to_thread(check)
+async def off_the_loop(call: Callable[[], Outcome]) -> Outcome:
+    """Call a function in a thread. A worker whose event loop waited for it would miss its heartbeats."""
+    return await asyncio.to_thread(call)
 
 
 def _collect(client: "Client", futures: list[Any], advance: Callable[[], None]) -> list[Any]:
@@ -162,8 +169,8 @@ def _collect(client: "Client", futures: list[Any], advance: Callable[[], None]) 
         results = dict.fromkeys(future.key for future in futures)
         # Fetched and released as they come: Dask would run a finished task again if its result died with a worker.
         for batch in as_completed(futures, loop=client.loop).batches():
-            if telling := [future for future in batch if future.status != "finished" or future.type is not NoneType]:
-                results.update(zip([future.key for future in telling], client.gather(telling), strict=True))
+            if to_fetch := [future for future in batch if future.status != "finished" or future.type is not NoneType]:
+                results.update(zip([future.key for future in to_fetch], client.gather(to_fetch), strict=True))
             for future in batch:
                 future.release()
                 advance()
@@ -177,7 +184,7 @@ def _collect(client: "Client", futures: list[Any], advance: Callable[[], None]) 
 
 
 def _workers_check(client: "Client") -> Check:
-    """A scheduler that we did not start would by default wait for workers for ever."""
+    """A check that workers remain. A scheduler that we did not start would by default wait for them for ever."""
     patience = parse_timedelta(dask.config.get("distributed.scheduler.no-workers-timeout", None) or "1 hour")
     last_seen = time.monotonic()
 
@@ -194,7 +201,7 @@ def _workers_check(client: "Client") -> Check:
 
 @contextmanager
 def requiring(check: Check) -> Iterator[None]:
-    """For all the tasks that this thread starts within the block."""
+    """Make the tasks that this thread starts within the block stop if `check` fails."""
     before = _required.set((*_required.get(), check))
     try:
         yield
@@ -208,26 +215,18 @@ def check_required() -> None:
 
 
 @contextmanager
-def watching(cancel: Callable[[], object], *further: Check) -> Iterator[None]:
-    """If a check fails during the block, call `cancel`, which must end it, and raise the check's error."""
-    checks, finished = (*_required.get(), *further), threading.Event()
-    failures: list[RunError] = []
+def repeating(call: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Call a function at this interval, from a thread that ends with the block."""
+    finished = threading.Event()
 
-    def keep_watch() -> None:
-        try:
-            while not finished.wait(POLL_SECONDS):
-                for check in checks:
-                    check()
-        except RunError as error:
-            failures.append(error)
-            if not finished.is_set():
-                cancel()
+    def repeat() -> None:
+        while not finished.wait(seconds):
+            call()
 
-    if checks:
-        threading.Thread(target=keep_watch, name="run watch", daemon=True).start()
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
     try:
         yield
     finally:
         finished.set()
-        if failures:
-            raise failures[0] from None
+        thread.join()

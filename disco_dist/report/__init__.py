@@ -1,1 +1,1 @@
-"""Explaining a result: the map of its points, plots, the HTML report and exports."""
+"""Explaining a result: sentences, plots, the HTML report and exports."""

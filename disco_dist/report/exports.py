@@ -51,10 +51,10 @@ def export_points(
     table = open_columns(points, "points", replace(files, wanted_names=names))
     if isinstance(table, Bundle) or not isinstance(table := table_if_structured(table), Table):
         raise InputError(f"{table.name} is no table, so it has no columns to carry.")
-    _write(_beside(result, table, [table.position(name) for name in dict.fromkeys(names)]), target)
+    _write(_with_carried_columns(result, table, [table.position(name) for name in dict.fromkeys(names)]), target)
 
 
-def _beside(result: Result, table: Table, positions: list[int]) -> Iterator[Any]:
+def _with_carried_columns(result: Result, table: Table, positions: list[int]) -> Iterator[Any]:
     if table.n_rows is not None:
         result.check_rows(table.n_rows, table.name)
     count = 0
@@ -76,7 +76,7 @@ def export_clusters(result: Result, path: FilePath, *, overwrite: bool = False) 
 
 
 def write_predictions(parts: Iterable[tuple[Array, Array]], target: Location) -> tuple[int, int]:
-    """From labels and strengths. Returns the number of rows, and of those that are noise."""
+    """Write pairs of labels and strengths. Returns the number of rows, and of those that are noise."""
     n_rows = n_noise = 0
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -117,10 +117,11 @@ def _write(tables: Iterator[Any], target: Location) -> None:
 def _for_csv(table: Any) -> Any:
     if nested := [field.name for field in table.schema if pa.types.is_nested(field.type)]:
         raise InputError(f"column {quoted(nested[0])} holds lists or records, which CSV cannot; export to .parquet.")
-    return pa.table(list(map(_defused, table.columns)), _defused(pa.array(table.column_names)).to_pylist())
+    names = _escape_formulas(pa.array(table.column_names)).to_pylist()
+    return pa.table(list(map(_escape_formulas, table.columns)), names)
 
 
-def _defused(column: Any) -> Any:
+def _escape_formulas(column: Any) -> Any:
     column = column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column

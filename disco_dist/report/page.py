@@ -18,9 +18,8 @@ from matplotlib.figure import Figure
 
 from disco_dist.kernels.codes import NOISE
 from disco_dist.options import TableOptions
-from disco_dist.report import plots, style, sweep_plots, text, thinning
+from disco_dist.report import plots, sweep_plots, text, thinning
 from disco_dist.report.profiles import describe_clusters, on_coordinates
-from disco_dist.report.text import findings
 from disco_dist.result import Result
 from disco_dist.storage.atomic import FilePath, checked_target, replacing
 from disco_dist.version import __version__
@@ -40,9 +39,9 @@ _PLOT_STYLE: dict[str, Any] = {
     "svg.fonttype": "none",  # the browser sets the text, and has fonts for scripts that Matplotlib's lacks
     "svg.hashsalt": "disco-dist",
     "font.size": 9.5,
-    "axes.edgecolor": style.FAINT,
-    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), style.INK),
-    **dict.fromkeys(("xtick.color", "ytick.color"), style.FAINT),
+    "axes.edgecolor": plots.FAINT,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), plots.INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), plots.FAINT),
 }
 
 
@@ -65,39 +64,27 @@ def write_report(
     target = checked_target(path, result.location, overwrite, FIRST_LINES.encode())
     if coordinates is not None:
         result = on_coordinates(result, coordinates, **(options | {"columns": None}))
-    page = render(result, title, None if points is None else describe_clusters(result, points, **options))
-    with replacing(target) as file:
-        file.write(page.encode())
-
-
-def render(result: Result, title: str | None = None, profiles: pd.DataFrame | None = None) -> str:
+    profiles = None if points is None else _profiles(result, describe_clusters(result, points, **options))
     if title is None:
         title = "DISCO report" if result.location is None else PurePosixPath(repr(result.location)).name
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("disco_dist.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {function.__name__: function for function in (text.number, text.distance, text.printable)}
-    environment.filters["score_colour"] = _score_colour
-    return FIRST_LINES + environment.get_template("report.html").render(
-        title=text.printable(title, 200),
+    loader = jinja2.PackageLoader("disco_dist.report")
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    templates.filters |= {function.__name__: function for function in (text.number, text.distance, text.printable)}
+    templates.filters["score_colour"] = lambda score: to_hex(tuple(plots.SCORE_COLOURS.to_rgba(score)))
+    page = templates.get_template("report.html").render(
+        title=title,
         version=__version__,
+        text=text,
+        result=result,
         summary=result.summary,
-        settings=result.settings,
-        counts=text.counts(result.summary),
-        audit=result.audit and text.audit(result.summary),
-        findings=findings(result),
         maps=_maps(result),
         clusters=_clusters(result),
-        unit=text.unit(result.settings),
-        profiles=None if profiles is None else _profiles(result, profiles),
-        noise=_noise(result),
-        worst=_worst_points(result),
+        profiles=profiles,
+        worst=text.records(result.to_numbered_frame(result.worst_rows(POINTS_LISTED)).reset_index()),
         sweep=_sweep(result),
     )
+    with replacing(target) as file:
+        file.write((FIRST_LINES + page).encode())
 
 
 def _picture(draw: Callable[[Axes], Axes], width: float, height: float, is_map: bool = False) -> str:
@@ -122,32 +109,28 @@ def _maps(result: Result) -> dict[str, Any]:
     width = FULL_WIDTH if is_wide else HALF_WIDTH
     height = float(np.clip((width - sum(MAP_MARGINS[:2])) * shape + sum(MAP_MARGINS[2:]), 2.5, 5.6))
     return {
-        "kind": result.projection.kind,
         "is_wide": is_wide,
         "labels": _picture(partial(plots.plot_labels, result), width, height, is_map=True),
         "scores": _picture(partial(plots.plot_scores, result), width, height, is_map=True),
     }
 
 
-def _profile_height(result: Result) -> float:
-    return max(4.2, 1.2 + 0.21 * min(result.summary["n_clusters"], CLUSTERS_PLOTTED))
-
-
 def _clusters(result: Result) -> dict[str, Any]:
     listed = text.weakest_and_largest(result, CLUSTERS_LISTED)
     positions = np.append(NOISE, listed) if result.summary["n_noise"] else listed
-    colours = map(to_hex, style.cluster_colours(result, positions).tolist())
+    colours = map(to_hex, plots.cluster_colours(result, positions).tolist())
     means = result.cluster_arrays["mean_score"][positions]
     rows = result.exemplar_rows()
-    exemplars = pd.Series(rows).groupby(result.part("cluster")[rows]).agg(lambda own: ", ".join(map(str, own)))
-    draw = partial(plots.plot_clusters, result, most=CLUSTERS_PLOTTED)
+    central = pd.Series(rows).groupby(result.part("cluster")[rows]).agg(lambda own: ", ".join(map(str, own)))
+    exemplars = [central.get(position, "-") for position in positions]
+    n_plotted, judges_noise = min(len(listed), CLUSTERS_PLOTTED), result.summary["n_noise"] and len(listed)
+    size = HALF_WIDTH if judges_noise else FULL_WIDTH, max(4.2, 1.2 + 0.21 * n_plotted)
     return {
-        "plot": _picture(draw, HALF_WIDTH if _judges_noise(result) else FULL_WIDTH, _profile_height(result)),
-        "n_plotted": min(len(listed), CLUSTERS_PLOTTED),
+        "plot": _picture(partial(plots.plot_clusters, result, most=CLUSTERS_PLOTTED), *size),
+        "noise_plot": _picture(partial(plots.plot_noise, result), *size) if judges_noise else None,
+        "n_plotted": n_plotted,
         "n_listed": len(listed),
-        "headings": text.CLUSTER_HEADINGS,
-        "rows": list(zip(text.cluster_rows(result, positions, 80), colours, means, strict=True)),
-        "exemplars": [exemplars.get(position, "-") for position in positions],
+        "rows": list(zip(text.cluster_rows(result, positions, 80), colours, means, exemplars, strict=True)),
     }
 
 
@@ -160,21 +143,6 @@ def _profiles(result: Result, profiles: pd.DataFrame) -> dict[str, Any]:
         "n_columns": len(names),
         "rows": list(zip(text.cluster_rows(result, positions, 80), figures.tolist(), strict=True)),
     }
-
-
-def _judges_noise(result: Result) -> bool:
-    return bool(result.summary["n_noise"] and result.summary["n_clusters"])
-
-
-def _noise(result: Result) -> str | None:
-    if not _judges_noise(result):
-        return None
-    return _picture(partial(plots.plot_noise, result), HALF_WIDTH, _profile_height(result))
-
-
-def _worst_points(result: Result) -> list[dict[Any, Any]]:
-    frame = result.to_numbered_frame(result.worst_rows(POINTS_LISTED)).reset_index().astype(object)
-    return frame.where(frame.notna(), None).to_dict("records")
 
 
 def _sweep(result: Result) -> dict[str, Any] | None:
@@ -195,7 +163,3 @@ def _sweep(result: Result) -> dict[str, Any] | None:
         "plots": {name: _picture(draw, HALF_WIDTH, 3.3) for name, draw in drawings.items()},
         "best": alternatives[alternatives["rank"] >= 1].nsmallest(CANDIDATES_LISTED, "rank").to_dict("records"),
     }
-
-
-def _score_colour(score: float) -> str:
-    return to_hex(style.SCORE_COLOURS((score + 1) / 2))

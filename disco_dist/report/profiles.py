@@ -43,7 +43,7 @@ def describe_clusters(result: Result, X: Any, **options: Unpack[TableOptions]) -
 
 
 def _names(source: PointSource) -> tuple[str, ...] | None:
-    """None where one name stands for a vector."""
+    """The name of each column, or None where one name stands for a vector."""
     return source.columns if len(source.columns or ()) == source.shape[1] else None
 
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,11 @@ from disco_dist.scoring.merit import next_step
 
 LONGEST_LABEL = 32
 MOST_COLUMNS_NAMED = 12
-
 DOMINANT_SHARE = 0.95
 
 
 def printable(value: object, longest: int = LONGEST_LABEL) -> str:
-    """On one line and short, with control characters spelled out so that they cannot steer a terminal."""
+    """A value as one short line, with control characters spelled out so that they cannot steer a terminal."""
     text = "".join(
         character if character.isprintable() or unicodedata.category(character) == "Zs" else ascii(character)[1:-1]
         for character in str(value)
@@ -31,18 +30,23 @@ def printable(value: object, longest: int = LONGEST_LABEL) -> str:
     return f"{text[: longest - 3 - tail]}...{text[-tail:]}"
 
 
-def in_sentence(label: object) -> str:
+def _in_sentence(label: object) -> str:
     return f'"{printable(label)}"' if isinstance(label, str) else str(label)
 
 
 def number(value: Any, form: str) -> str:
-    """A dash stands for a value that does not apply."""
+    """A formatted number, or a dash for a value that does not apply."""
     return "-" if value is None or value != value else format(value, form)
 
 
 def distance(value: Any) -> str:
-    """Four digits, but 23,470 rather than 2.347e+04."""
+    """A distance to four digits, but 23,470 rather than 2.347e+04."""
     return number(value, ",.0f" if value is not None and 1_000 <= abs(value) < 1e9 else ".4g")
+
+
+def records(frame: Any) -> list[dict[str, Any]]:
+    """The rows of a pandas frame as dictionaries of Python's own values, with None for those that are missing."""
+    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
 def counts(summary: Mapping[str, Any]) -> str:
@@ -67,7 +71,7 @@ def space(summary: Mapping[str, Any]) -> str | None:
 
 
 def unit(settings: Mapping[str, Any]) -> str:
-    """To follow "Distances are"."""
+    """The unit of distances, as the words that follow "Distances are"."""
     of_columns = "in standard deviations" if settings.get("standardize") else "in the units of the columns"
     return METRICS[settings["metric"]].unit or of_columns
 
@@ -87,7 +91,7 @@ def noise_bar(summary: Mapping[str, Any]) -> str | None:
     if not summary["n_noise"] or (bar := summary["noise_bar"]) is None:
         return None
     return (
-        f"Row {bar['row']} of cluster {in_sentence(bar['cluster'])} sets the bar for all noise: "
+        f"Row {bar['row']} of cluster {_in_sentence(bar['cluster'])} sets the bar for all noise: "
         f"a core distance of {distance(bar['core_distance'])}."
     )
 
@@ -106,12 +110,7 @@ def findings(result: Result) -> list[str]:
         return ["Every point is labelled as noise, which scores -1 by definition."]
     if summary["n_clusters"] == 1 and not summary["n_noise"]:
         return ["All points are in one cluster, which scores 0 by definition."]
-    found = [
-        chance(summary, result.settings["metric"]),
-        _of_clusters(result),
-        _of_noise(result),
-        space(summary),
-    ]
+    found = [chance(summary, result.settings["metric"]), _of_clusters(result), _of_noise(result), space(summary)]
     if summary["largest_cluster_share"] >= DOMINANT_SHARE:
         found.append(
             f"One cluster holds {summary['largest_cluster_share']:.1%} of the points. Such a labelling can score "
@@ -131,8 +130,8 @@ def _of_clusters(result: Result) -> str:
     sentence = f"{below_zero.sum():,} of {sizes.sum():,} clustered points score below zero"
     if weak := (means < 0).sum():
         sentence += f", and so does the mean of {counted(weak, 'cluster')}"
-    sentence += f". Cluster {in_sentence(table['label'][most])} has the most such points ({below_zero[most]:,})"
-    return sentence + (f"; its main rival is {in_sentence(table['label'][rival])}." if rival >= 0 else ".")
+    sentence += f". Cluster {_in_sentence(table['label'][most])} has the most such points ({below_zero[most]:,})"
+    return sentence + (f"; its main rival is {_in_sentence(table['label'][rival])}." if rival >= 0 else ".")
 
 
 def _of_noise(result: Result) -> str:
@@ -148,31 +147,19 @@ def _of_noise(result: Result) -> str:
     return sentence
 
 
-class Row(NamedTuple):
-    label: str
-    size: str
-    mean_score: str
-    share_below_zero: str
-    max_core_distance: str
-    main_rival: str
-
-
-CLUSTER_HEADINGS = Row("Cluster", "Size", "Mean score", "Below zero", "Largest core distance", "Main rival")
-
-
-def cluster_rows(result: Result, positions: Iterable[int], longest: int = LONGEST_LABEL) -> list[Row]:
-    """Position -1 is the noise."""
+def cluster_rows(result: Result, positions: Iterable[int], longest: int) -> list[dict[str, str]]:
+    """The cells of these rows of the table of clusters, by their headings. Position -1 is the noise."""
     table = result.cluster_arrays
     labels, rivals = table["label"], table["main_rival"]
     return [
-        Row(
-            "(noise)" if position == -1 else printable(labels[position], longest),
-            f"{table['size'][position]:,}",
-            number(table["mean_score"][position], "+.3f"),
-            number(table["share_below_zero"][position], ".1%"),
-            distance(table["max_core_distance"][position]),
-            printable(labels[rivals[position]], longest) if rivals[position] >= 0 else "-",
-        )
+        {
+            "Cluster": "(noise)" if position == -1 else printable(labels[position], longest),
+            "Size": f"{table['size'][position]:,}",
+            "Mean score": number(table["mean_score"][position], "+.3f"),
+            "Below zero": number(table["share_below_zero"][position], ".1%"),
+            "Max core": distance(table["max_core_distance"][position]),
+            "Main rival": printable(labels[rivals[position]], longest) if rivals[position] >= 0 else "-",
+        }
         for position in positions
     ]
 

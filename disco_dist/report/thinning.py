@@ -1,12 +1,11 @@
 """Reduce any number of points to what a picture can show, reading them a chunk at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
-from disco_dist.kernels.codes import NOISE
 from disco_dist.result import Result
 
 GRID = 600  # cells along each axis
@@ -16,35 +15,38 @@ SCORE_BINS = 1001  # odd, so that a score of 0 is the middle of one
 
 
 class Window(NamedTuple):
+    """The corners of the rectangle that a plot shows."""
+
     low: Floats
     high: Floats
 
 
-class Marks(NamedTuple):
-    """Points to draw. Where they overlap, the lowest `order` shows. `value` decides the colour."""
+def thinned(
+    result: Result,
+    part: str,
+    window: Window,
+    place: Callable[[slice], Floats],
+    priority: Callable[[Array], Floats] = np.negative,
+) -> tuple[Floats, Floats]:
+    """The position and the `part` of one point per cell of a grid, in the order in which to paint them.
 
-    positions: Floats
-    order: Floats
-    value: Array
-
-
-def thinned(chunks: Iterable[Marks], window: Window) -> Marks:
-    """From each cell of a grid, the mark of lowest order; the highest comes first, to be painted over.
-
-    Marks beyond the window are moved to its edge, and those with NaN are dropped.
+    `place` gives the positions of some rows. A cell keeps the point whose part has the highest `priority`, by default
+    the lowest part. Points beyond the window are moved to its edge, and those with NaN are dropped.
     """
-    kept = Marks(np.zeros((GRID**2, 2)), np.full(GRID**2, np.inf), np.zeros(GRID**2))
-    for chunk in chunks:
-        drawn = ~np.isnan(chunk.order) & ~np.isnan(chunk.positions).any(axis=1)
-        positions, order = np.clip(chunk.positions[drawn], *window), chunk.order[drawn]
+    kept_positions, kept_values, highest = np.zeros((GRID**2, 2)), np.zeros(GRID**2), np.full(GRID**2, -np.inf)
+    for rows in result.chunks():
+        positions, values = place(rows), result.part(part)[rows]
+        priorities = priority(values)
+        drawn = np.flatnonzero(~np.isnan(priorities) & ~np.isnan(positions).any(axis=1))
+        positions, priorities = np.clip(positions[drawn], *window), priorities[drawn]
         column, row = np.minimum((positions - window.low) / (window.high - window.low) * GRID, GRID - 1).astype(int).T
         cells = row * GRID + column
-        np.minimum.at(kept.order, cells, order)
-        lowest = np.flatnonzero(order == kept.order[cells])
-        kept.positions[cells[lowest]], kept.value[cells[lowest]] = positions[lowest], chunk.value[drawn][lowest]
-    filled = np.flatnonzero(kept.order < np.inf)
-    filled = filled[np.argsort(-kept.order[filled], kind="stable")]
-    return Marks(*(array[filled] for array in kept))
+        np.maximum.at(highest, cells, priorities)
+        winners = np.flatnonzero(priorities == highest[cells])
+        kept_positions[cells[winners]], kept_values[cells[winners]] = positions[winners], values[drawn[winners]]
+    filled = np.flatnonzero(highest > -np.inf)
+    filled = filled[np.argsort(highest[filled], kind="stable")]
+    return kept_positions[filled], kept_values[filled]
 
 
 def map_window(result: Result) -> tuple[Window, bool]:
@@ -58,9 +60,9 @@ def map_window(result: Result) -> tuple[Window, bool]:
     least, most = np.min(extremes, axis=0), np.max(extremes, axis=0)
     low, high = np.quantile(np.concatenate(samples), [0.01, 0.99], axis=0)
     reach = high - low if result.projection.kind == "line" else np.full(2, (high - low).max())
-    has_room = (reach == 0) | (result.projection.kind == "globe")
-    low = np.where(has_room | (least >= low - FAR_OUT * reach), least, low - reach / 4)
-    high = np.where(has_room | (most <= high + FAR_OUT * reach), most, high + reach / 4)
+    shows_all = (reach == 0) | (result.projection.kind == "globe")
+    low = np.where(shows_all | (least >= low - FAR_OUT * reach), least, low - reach / 4)
+    high = np.where(shows_all | (most <= high + FAR_OUT * reach), most, high + reach / 4)
     # Points that share a coordinate still need an axis of some length.
     padding = np.where(high > low, 0, np.maximum((high - low).max() / 10 or 1, np.abs(high) * 1e-12))
     return Window(low - padding, high + padding), bool((least < low).any() or (most > high).any())
@@ -77,30 +79,3 @@ def score_histograms(result: Result, clusters: Array) -> Array:
         bins = np.minimum((result.samples[chunk][slots >= 0] + 1) / 2 * SCORE_BINS, SCORE_BINS - 1).astype(int)
         counts += np.bincount(slots[slots >= 0] * SCORE_BINS + bins, minlength=len(counts))
     return counts.reshape(len(clusters), SCORE_BINS)
-
-
-def by_label(result: Result, window: Window) -> Marks:
-    """Clusters cover noise. Among them chance decides, so that clusters that overlap look mixed."""
-    rng = np.random.default_rng(0)
-
-    def marks(chunk: slice) -> Marks:
-        cluster = result.part("cluster")[chunk]
-        return Marks(result.projection[chunk], rng.random(len(cluster)) + (cluster == NOISE), cluster)
-
-    return thinned(map(marks, result.chunks()), window)
-
-
-def by_score(result: Result, window: Window) -> Marks:
-    def marks(chunk: slice) -> Marks:
-        scores = result.samples[chunk]
-        return Marks(result.projection[chunk], scores, scores)
-
-    return thinned(map(marks, result.chunks()), window)
-
-
-def noise_parts(result: Result) -> Marks:
-    def marks(chunk: slice) -> Marks:
-        sparse = result.part("sparse")[chunk]
-        return Marks(np.column_stack([sparse, result.part("far")[chunk]]), sparse, sparse)
-
-    return thinned(map(marks, result.chunks()), Window(np.full(2, -1.0), np.full(2, 1.0)))

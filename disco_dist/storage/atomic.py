@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from disco_dist.errors import InputError
-from disco_dist.storage import nfs
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import check_held
 
@@ -22,42 +21,34 @@ def draft_name() -> str:
 
 
 def replace_bytes(target: Location, *parts: bytes | memoryview, durable: bool = True) -> None:
-    """Unless `durable`, a power cut may leave the file damaged, so its reader must be able to tell."""
-    check_held(target)
-    if not target.is_local:  # an object appears whole or not at all
-        target.fs.pipe_file(target.path, b"".join(parts))
-        return
-    with _drafting(target.path, durable) as file:
-        file.writelines(parts)
+    """Replace a file by these parts. Unless `durable`, a power cut may damage it, so its reader must check it."""
+    if target.is_local:
+        with replacing(target, durable) as file:
+            file.writelines(parts)
+    else:
+        check_held(target)
+        target.fs.pipe_file(target.path, b"".join(parts))  # an object appears whole or not at all
 
 
 @contextmanager
-def replacing(target: Location) -> Iterator[IO[bytes]]:
-    """For contents too large to hold."""
+def replacing(target: Location, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Yield an open file, which takes the place of `target` if the block ends without an error."""
     check_held(target)
-    if target.is_local:
-        with _drafting(target.path, durable=True) as file:
-            yield file
-    else:
+    if not target.is_local:
         # Uploaded only once it is whole, since some clients commit an open file even after an error.
         with tempfile.TemporaryDirectory(prefix="disco-dist-") as folder:
             with open(draft := os.path.join(folder, draft_name()), "wb") as file:
                 yield file
             target.fs.put_file(draft, target.path)
-
-
-@contextmanager
-def _drafting(path: str, durable: bool) -> Iterator[IO[bytes]]:
-    folder = os.path.dirname(path)
-    nfs.make_folder(folder)
-    draft = os.path.join(folder, draft_name())
+        return
+    target.parent.make_folder()
     try:
-        with open(draft, "wb") as file:
+        with open(draft := (target.parent / draft_name()).path, "wb") as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(draft, path)
+        os.replace(draft, target.path)
     except BaseException:
         with suppress(OSError):  # it must not hide the first error
             os.unlink(draft)
@@ -65,7 +56,7 @@ def _drafting(path: str, durable: bool) -> Iterator[IO[bytes]]:
 
 
 def checked_target(path: FilePath, store: Location | None, overwrite: bool, own_start: bytes | None = None) -> Location:
-    """A file that begins with `own_start` is an earlier output, which needs no permission to be replaced."""
+    """Refuse an output that would replace a user's file unasked. One that begins with `own_start` is ours."""
     target = Location.of(path)
     if store is not None and store.holds(target):
         raise InputError(f"{target} is inside the result store; write it somewhere else.")

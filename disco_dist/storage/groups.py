@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from disco_dist.errors import DamagedError, StoreError
-from disco_dist.storage import nfs
 from disco_dist.storage.atomic import DRAFT_PREFIX, draft_name, replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import LOCK_NAME, check_held
@@ -35,10 +34,10 @@ def remove(location: Location) -> None:
 
 
 def _remove_local(path: str) -> None:
-    """All that can be removed is, before the first error is raised. What a link leads to is not ours."""
+    """Remove all that can be removed, and then raise the first error. Links are not followed."""
     if os.path.islink(path) or not os.path.isdir(path):
         return os.unlink(path)
-    nfs.refresh(Location(path))  # workers have filled it
+    Location(path).refresh()  # workers have filled it
     errors = []
     for name in os.listdir(path):
         try:
@@ -52,21 +51,20 @@ def _remove_local(path: str) -> None:
     os.rmdir(path)
 
 
-def copy(source: Location, target: Location) -> None:
-    """Copy a folder within one file system. Given two lists, fsspec reads no name as a pattern."""
-    check_held(target)
-    names = source.files()
-    source.fs.copy([(source / name).path for name in names], [(target / name).path for name in names])
-
-
 def read_attributes(location: Location) -> dict[str, Any] | None:
-    """None where there is no Zarr 3 group or array."""
+    """The attributes of a Zarr 3 group or array, or None where there is neither."""
     try:
         return dict(json.loads((location / METADATA).read_bytes()).get("attributes", {}))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (AttributeError, TypeError, ValueError) as error:
         raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.") from error
+
+
+def attributes_if_readable(location: Location) -> dict[str, Any] | None:
+    with suppress(DamagedError):
+        return read_attributes(location)
+    return None
 
 
 def write_attributes(location: Location, attributes: Mapping[str, Any]) -> None:
@@ -82,11 +80,8 @@ def own_attributes(
 
     DamagedError means that the store is ours: its attributes are lost, and its layout has to tell.
     """
-    attributes = None
-    with suppress(DamagedError):
-        attributes = read_attributes(location)
-    if attributes is None:
-        if all(map(is_leftover, location.entries())):
+    if (attributes := attributes_if_readable(location)) is None:
+        if all(name == LOCK_NAME or name.startswith(DRAFT_PREFIX) for name in location.entries()):  # of a killed run
             return None
         if has_own_layout(location):
             raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.")
@@ -100,25 +95,20 @@ def own_attributes(
     return attributes
 
 
-def is_leftover(name: str) -> bool:
-    """Whether a run that was killed may have left this file in a store."""
-    return name == LOCK_NAME or name.startswith(DRAFT_PREFIX)
-
-
 def visible_entries(location: Location) -> set[str]:
-    """Without what a killed run or a file manager leaves."""
-    return {name for name in location.entries() if not is_leftover(name) and not name.startswith(".")}
+    """The names in a store, without the lock and the hidden files that a killed run or a file manager leaves."""
+    return {name for name in location.entries() - {LOCK_NAME} if not name.startswith(".")}
 
 
 def is_barely_begun(location: Location, *temporary: str) -> bool:
-    """Whether there are only these temporary folders, and attributes that a power cut has emptied."""
+    """Whether a store holds only these temporary folders, and attributes that a power cut has emptied."""
     if visible_entries(location) - set(temporary) != {METADATA}:
         return False
     return not (location / METADATA).read_bytes().strip(b"\0")
 
 
 def check_permission(location: Location) -> None:
-    """Find out now, and not after the costly work, that a store cannot be written. Leaves nothing behind."""
+    """Raise StoreError now, and not after the costly work, if a store cannot be written. Leaves nothing behind."""
     try:
         if location.is_local:
             nearest = next(folder for folder in (Path(location.path), *Path(location.path).parents) if folder.exists())
@@ -126,6 +116,6 @@ def check_permission(location: Location) -> None:
         else:
             trial = location / draft_name()
             location.fs.pipe_file(trial.path, b"")
-            location.fs.rm_file(trial.path)
+            trial.unlink()
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
         raise StoreError(f"{location} cannot be written to: {error.strerror or error}.") from error

@@ -1,7 +1,8 @@
-"""A local path or an fsspec URL, in a form that means the same in every process."""
+"""The one type for a place where data is, on a local or shared disk or behind a URL."""
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,6 +19,8 @@ _NO_DATA = re.compile(r"/(\._[^/]*|\.DS_Store|)$")
 
 @dataclass(frozen=True, repr=False)
 class Location:
+    """A local path or an fsspec URL, in a form that means the same in every process."""
+
     url: str
 
     @classmethod
@@ -36,9 +39,7 @@ class Location:
 
     @property
     def fs(self) -> Any:
-        if self.is_local:
-            return fsspec.filesystem("file", auto_mkdir=True)
-        return self._remote()[0]
+        return fsspec.filesystem("file", auto_mkdir=True) if self.is_local else self._remote()[0]
 
     @property
     def path(self) -> str:
@@ -58,6 +59,10 @@ class Location:
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.url}/{name}")
+
+    @property
+    def parent(self) -> "Location":
+        return Location(os.path.dirname(self.url))
 
     def holds(self, other: "Location") -> bool:
         """Whether `other` is this place, or lies inside it."""
@@ -91,10 +96,46 @@ class Location:
         with open(self.url, "rb") as file:  # tasks read thousands of headers, and fsspec would triple their cost
             return file.read(limit)
 
+    def unlink(self) -> None:
+        """Delete this file, if it exists."""
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(self.path)
+
+    def refresh(self) -> None:
+        """Have an NFS client ask its server about this folder, which may itself have seemed absent.
+
+        A client remembers a listing, and names that it did not find, for a minute or until it sees the folder change.
+        """
+        if not self.is_local:
+            return
+        if not os.path.isdir(self.url) and self.parent != self:
+            self.parent.refresh()
+        try:
+            os.utime(self.url)
+        except OSError:  # It may be read-only. Opening it asks the server too, unless it is mounted with `nocto`.
+            with suppress(OSError):
+                os.scandir(self.url).close()
+
+    def make_folder(self) -> None:
+        """Create this folder and its parents. An object store needs none."""
+        try:
+            if self.is_local:
+                os.makedirs(self.url, exist_ok=True)
+        except (FileExistsError, FileNotFoundError):  # another machine has made a part that seems absent here
+            if self.parent == self:
+                raise
+            self.parent.make_folder()
+            try:
+                os.mkdir(self.url)
+            except FileExistsError:
+                self.parent.refresh()
+                if not os.path.isdir(self.url):
+                    raise
+
     def zarr_store(self, *, read_only: bool = False) -> Any:
         if self.is_local:
             return zarr.storage.LocalStore(Path(self.url), read_only=read_only)
-        from disco_dist.storage.remote_store import remote_store
+        from disco_dist.storage.zarr_stores import remote_store
 
         return remote_store(*self._remote(), read_only)
 

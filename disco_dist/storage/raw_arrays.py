@@ -11,18 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from disco_dist.arrays import Array
 from disco_dist.storage.location import Location
 
 MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
 
-_lock = threading.Lock()
-_verified: LRUCache[tuple[Any, ...], bool] = LRUCache(50_000)
-
 
 class Spec(NamedTuple):
+    """An array's type, shape and checksum, and where its bytes begin in a file."""
+
     dtype: str
     shape: list[int]
     checksum: str
@@ -53,13 +52,8 @@ def index_parts(array: Array, sizes: Array) -> Array:
     return index
 
 
-def read(file: Location, spec: Spec) -> Array:
-    """Raises ValueError if the bytes are not those that were written."""
-    _verify(array := read_unchecked(file, spec), spec)
-    return array
-
-
-def read_unchecked(file: Location, spec: Spec) -> Array:
+def read(file: Location, spec: Spec, verify: bool = True) -> Array:
+    """Load an array. Raises ValueError if the bytes are not those that were written."""
     array = np.empty(spec.shape, spec.dtype)
     if array.size and file.is_local:
         with open(file.path, "rb") as opened:
@@ -68,6 +62,8 @@ def read_unchecked(file: Location, spec: Spec) -> Array:
                 raise ValueError("truncated")
     elif array.size:
         as_bytes(array)[:] = file.fs.cat_file(file.path, start=spec.offset, end=spec.offset + array.nbytes)
+    if verify:
+        _verify(array, spec)
     return array
 
 
@@ -82,18 +78,17 @@ def mapped(file: Location, spec: Spec) -> Array:
         status = os.fstat(opened.fileno())
         pages = _map(opened.fileno(), status.st_size)
     array = np.ndarray(spec.shape, spec.dtype, pages, spec.offset)
-    version = (file.path, status.st_ino, status.st_mtime_ns, status.st_ctime_ns, spec.offset, spec.checksum)
-    with _lock:
-        known = _verified.get(version)
-    if not known:
-        _verify(array, spec)
-        with _lock:
-            _verified[version] = True
+    _verify_once(array, spec, (file.path, status.st_ino, status.st_mtime_ns, status.st_ctime_ns))
     return array
 
 
+@cached(LRUCache(50_000), lambda _array, spec, version: (version, spec.offset, spec.checksum), threading.Lock())
+def _verify_once(array: Array, spec: Spec, _file_version: tuple[Any, ...]) -> None:
+    _verify(array, spec)
+
+
 def _map(descriptor: int, size: int) -> mmap.mmap:
-    """Copy-on-write, since Numba would compile every kernel again for read-only arrays."""
+    """Map a file copy-on-write, since Numba would compile every kernel again for read-only arrays."""
     if sys.platform == "win32":
         return mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY)
     if not size:

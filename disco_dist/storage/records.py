@@ -1,10 +1,10 @@
-"""Named bundles of arrays, through which the stages meet. A record is either whole or absent."""
+"""Records: named sets of arrays, by which one stage passes its work to the next. A record is whole or absent."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from disco_dist.errors import DamagedError
 from disco_dist.execution import process
 from disco_dist.kernels import threads
 from disco_dist.lazy import zarr
-from disco_dist.storage import nfs, raw_arrays
+from disco_dist.storage import raw_arrays
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.groups import METADATA, write_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import check_held
 from disco_dist.storage.raw_arrays import Spec
-from disco_dist.storage.scratch import discard_or_warn
+from disco_dist.storage.scratch import discard
 
 WORK = "work"  # checkpoints, which end with the build
 CHECKPOINT = ".arrays"
@@ -29,31 +29,9 @@ ALIGNMENT = 64
 UNREADABLE = (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError)
 
 
-class Records(Protocol):
-    def write(self, name: str, arrays: Mapping[str, Array]) -> None: ...
-
-    def read(self, name: str, *fields: str) -> tuple[Array, ...]: ...
-
-    def view(self, name: str, *fields: str) -> tuple[Array, ...]:
-        """Like `read`, but cheap to repeat. The arrays are shared: do not write to them, or keep many."""
-
-    def write_parts(self, name: str, arrays: Mapping[str, Array], sizes: Array) -> None:
-        """A record whose parts can be read alone. `sizes` has a row per array, with the length of each part."""
-
-    def read_part(self, name: str, part: int, *fields: str) -> tuple[Array, ...]: ...
-
-    def has(self, name: str) -> bool: ...
-
-    def finished(self, folder: str) -> set[str]:
-        """The names, within the folder, of its whole records."""
-
-    def remove(self, folder: str) -> None:
-        """Clean-up, which never raises."""
-
-
 @dataclass(frozen=True)
 class MemoryRecords:
-    """For a run on threads that keeps nothing and fits in memory."""
+    """Records in a dictionary, for a run on threads that fits in memory. The methods are those of StoredRecords."""
 
     held: dict[str, Mapping[str, Array]] = field(default_factory=dict)
 
@@ -86,9 +64,9 @@ class MemoryRecords:
 
 @dataclass(frozen=True, kw_only=True)
 class Overlay(MemoryRecords):
-    """For one task that goes over a few records many times. It keeps all that it reads, and writes only to memory."""
+    """Records in memory on top of others, which it reads once and never writes. For a task that rereads a few."""
 
-    under: Records
+    under: "Records"
     viewed: dict[tuple[str, ...], tuple[Array, ...]] = field(default_factory=dict)
 
     def read(self, name: str, *fields: str) -> tuple[Array, ...]:
@@ -103,14 +81,15 @@ class Overlay(MemoryRecords):
 
 @dataclass(frozen=True)
 class StoredRecords:
-    """A lasting record is a Zarr group of one-chunk arrays, whose attributes are written last.
+    """Records in a folder or under a URL.
 
-    A checkpoint is a single file, since there are many: a header of JSON that lists its arrays, then their bytes.
-    In scratch room, which has no `build`, every record is a checkpoint.
+    A lasting record is a Zarr group of one-chunk arrays, whose attributes are written last. A checkpoint is a single
+    file, since there are many: a header of JSON that lists its arrays, then their bytes. In a scratch folder, which
+    has no `build`, every record is a checkpoint.
     """
 
     root: Location
-    build: str = ""  # on every record, so that a straggler from a killed run cannot pass off its work as ours
+    build: str = ""  # on every record, so that a task of a killed run cannot pass off its work as ours
 
     def _is_checkpoint(self, name: str) -> bool:
         return not self.build or name.startswith(WORK)
@@ -118,18 +97,27 @@ class StoredRecords:
     def write(self, name: str, arrays: Mapping[str, Array]) -> None:
         threads.stop_if_asked()
         if self._is_checkpoint(name):
-            _write_checkpoint(self.root / f"{name}{CHECKPOINT}", arrays, self.build)
+            self._write_checkpoint(name, arrays)
         else:
             self._write_group(name, arrays)
 
+    def _write_checkpoint(self, name: str, arrays: Mapping[str, Array]) -> None:
+        specs, parts, offset = {}, [], HEADER_BYTES
+        for member, array in arrays.items():
+            specs[member], padding = raw_arrays.describe(array, offset)._asdict(), -array.nbytes % ALIGNMENT
+            parts += [raw_arrays.as_bytes(array), memoryview(bytes(padding))]
+            offset += array.nbytes + padding
+        header = json.dumps({"build": self.build, "arrays": specs}).encode().ljust(HEADER_BYTES)
+        replace_bytes(self.root / f"{name}{CHECKPOINT}", header, *parts, durable=False)
+
     def _write_group(self, name: str, arrays: Mapping[str, Array]) -> None:
-        """The task may be running twice, and others reading what its twin wrote, so equal contents are left alone."""
+        """Write a lasting record. An equal one is left alone: the task may run twice, while others read its work."""
         group = self.root / name
         specs = {field: raw_arrays.describe(array)._asdict() for field, array in arrays.items()}
         with suppress(DamagedError, *UNREADABLE):
             if self._specs(name) != specs:  # while its arrays are replaced, it must not pass for whole
                 check_held(group)
-                group.fs.rm_file((group / METADATA).path)
+                (group / METADATA).unlink()
             else:
                 self.read(name, *arrays)  # a power cut may have spared only the attributes
                 return
@@ -144,11 +132,13 @@ class StoredRecords:
         return self._fetch(raw_arrays.read, name, fields)
 
     def view(self, name: str, *fields: str) -> tuple[Array, ...]:
+        """Like `read`, but cheap to repeat. The arrays are shared: do not write to them, or keep many."""
         if self.root.is_local:
             return self._fetch(raw_arrays.mapped, name, fields)
         return process.cached((self, name, fields), lambda: self.read(name, *fields))
 
     def write_parts(self, name: str, arrays: Mapping[str, Array], sizes: Array) -> None:
+        """Write a checkpoint whose parts can be read alone. `sizes` has a row per array, with each part's length."""
         index = [raw_arrays.index_parts(array, own) for array, own in zip(arrays.values(), sizes, strict=True)]
         self.write(name, {**arrays, PART_INDEX: np.stack(index, axis=1)})
 
@@ -157,9 +147,8 @@ class StoredRecords:
             specs = {field: Spec(**spec) for field, spec in self._specs(name).items()}
             file = self.root / f"{name}{CHECKPOINT}"
             # Unchecked, since a wrong entry fails the checksum of the part that it leads to.
-            entries = dict(
-                zip(specs, raw_arrays.read_unchecked(file, specs[PART_INDEX].rows(part, 1))[0].tolist(), strict=False)
-            )
+            (index,) = raw_arrays.read(file, specs[PART_INDEX].rows(part, 1), verify=False).tolist()
+            entries = dict(zip(specs, index, strict=False))
             return tuple(raw_arrays.read(file, specs[field].rows(*entries[field])) for field in fields)
 
     @contextmanager
@@ -180,21 +169,19 @@ class StoredRecords:
         return self.root / name / field / ("c" + "/0" * len(specs[field]["shape"]))
 
     def _specs(self, name: str) -> Any:
+        is_checkpoint = self._is_checkpoint(name)
+        file = self.root / (f"{name}{CHECKPOINT}" if is_checkpoint else f"{name}/{METADATA}")
         try:
-            header = self._header(name)
+            text = file.read_bytes(limit := HEADER_BYTES if is_checkpoint else None)
         except FileNotFoundError:
-            if not self.root.is_local:
+            if not file.is_local:
                 raise
-            nfs.refresh(self.root / (name.rpartition("/")[0] if self._is_checkpoint(name) else name))
-            header = self._header(name)
+            file.parent.refresh()
+            text = file.read_bytes(limit)
+        header = json.loads(text) if is_checkpoint else json.loads(text)["attributes"]
         if header["build"] != self.build:
             raise ValueError("written by another build")
         return header["arrays"]
-
-    def _header(self, name: str) -> Any:
-        if self._is_checkpoint(name):
-            return json.loads((self.root / f"{name}{CHECKPOINT}").read_bytes(HEADER_BYTES))
-        return json.loads((self.root / name / METADATA).read_bytes())["attributes"]
 
     def has(self, name: str) -> bool:
         try:
@@ -204,28 +191,21 @@ class StoredRecords:
         return True
 
     def finished(self, folder: str) -> set[str]:
-        location = self.root / folder
-        nfs.refresh(location)
+        """The names, within the folder, of its whole records."""
+        (location := self.root / folder).refresh()
         if self._is_checkpoint(folder):
             return {name.removesuffix(CHECKPOINT) for name in location.entries() if name.endswith(CHECKPOINT)}
         return {name for name in location.entries() - {METADATA} if self.has(f"{folder}/{name}")}
 
     def remove(self, folder: str) -> None:
-        discard_or_warn(self.root / folder)
+        discard(self.root / folder)
 
 
-def _write_checkpoint(location: Location, arrays: Mapping[str, Array], build: str) -> None:
-    specs, parts, offset = {}, [], HEADER_BYTES
-    for name, array in arrays.items():
-        specs[name], padding = raw_arrays.describe(array, offset)._asdict(), -array.nbytes % ALIGNMENT
-        parts += [raw_arrays.as_bytes(array), memoryview(bytes(padding))]
-        offset += array.nbytes + padding
-    parts.insert(0, memoryview(json.dumps({"build": build, "arrays": specs}).encode().ljust(HEADER_BYTES)))
-    replace_bytes(location, *parts, durable=False)
+Records = MemoryRecords | StoredRecords
 
 
 def _array_metadata(path: str, array: Array) -> bytes:
-    """Made in memory, since Zarr would first delete what is in the store, and read its path as a pattern to do so."""
+    """An array's zarr.json. It is made in memory, since in a store Zarr would first delete by a pattern."""
     files: dict[str, Any] = {}
     chunks = tuple(max(1, size) for size in array.shape)
     place = zarr.storage.StorePath(zarr.storage.MemoryStore(files), path)
@@ -235,13 +215,15 @@ def _array_metadata(path: str, array: Array) -> bytes:
 
 @dataclass(frozen=True)
 class Shuffle:
+    """An all-to-all exchange between tasks: a record per sender, with a part for each receiver."""
+
     records: Records
     folder: str
     fields: tuple[str, ...]
     n_senders: int
 
     def send(self, sender: int, arrays: Sequence[Array], sizes: Array | Sequence[Array]) -> None:
-        """The arrays are sorted by receiver. `sizes` has each receiver's rows: of them all, or for each array."""
+        """Write arrays that are sorted by receiver. `sizes` has each one's rows, for all arrays or for each."""
         per_field = np.broadcast_to(sizes, (len(arrays), np.shape(sizes)[-1]))
         self.records.write_parts(f"{self.folder}/{sender}", dict(zip(self.fields, arrays, strict=True)), per_field)
 

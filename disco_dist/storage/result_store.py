@@ -1,9 +1,10 @@
 """The Zarr group of per-point results. A new result replaces the old one only once it is whole."""
 
+import io
 import os
 import uuid
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
@@ -18,8 +19,8 @@ from disco_dist.lazy import zarr
 from disco_dist.storage.groups import (
     KIND,
     METADATA,
+    attributes_if_readable,
     check_permission,
-    copy,
     is_barely_begun,
     own_attributes,
     read_attributes,
@@ -28,8 +29,7 @@ from disco_dist.storage.groups import (
     write_attributes,
 )
 from disco_dist.storage.location import Location
-from disco_dist.storage.lock import exclusive
-from disco_dist.storage.result_reader import StoredResult
+from disco_dist.storage.lock import check_held, exclusive
 
 FORMAT_VERSION = 1
 CHUNK_ROWS = 1 << 18
@@ -38,21 +38,16 @@ HEADER = {KIND: "result", "format_version": FORMAT_VERSION}
 INDEX, PROJECTION = "pandas_index", "projection"
 MODEL, MODEL_POINTS = "model", "model_points"
 ALWAYS = {"scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "far", "projection", "clusters"}
+FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".npz", ".json", ".html")
 EVERY_CHUNK: Any = {"write_empty_chunks": True}  # so that an absent one is known to be lost
 
 Columns = Mapping[str, Array]
 
-FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".npz", ".json", ".html")
 
-
-def check_writable(location: Location) -> None:
+def _check_replaceable(location: Location) -> None:
     """Refuse a place that holds anything but an earlier result."""
     if foreign := sorted(visible_entries(location) - {METADATA, INCOMING, INDEX, *ALWAYS, *_members(location)}):
         raise StoreError(f"{location} holds {foreign[0]!r}, which is no part of a result; it was left as it is.")
-
-
-def _own_attributes(location: Location) -> dict[str, Any] | None:
-    return own_attributes(location, "result", FORMAT_VERSION, _has_own_layout)
 
 
 def _has_own_layout(location: Location) -> bool:
@@ -60,25 +55,49 @@ def _has_own_layout(location: Location) -> bool:
 
 
 def _members(location: Location) -> list[str]:
-    """What the result there consists of. Raises StoreError if something else is there."""
+    """The arrays and tables of the result in this place. Raises StoreError if something else is there."""
     try:
-        return list((_own_attributes(location) or {}).get("members", []))
+        return list((own_attributes(location, "result", FORMAT_VERSION, _has_own_layout) or {}).get("members", []))
     except DamagedError:
         names = location.entries()
-        return sorted(
-            names & {*ALWAYS, INDEX, *["labels", "candidates", MODEL, MODEL_POINTS] * ("candidates" in names)}
-        )
+        of_tune = {"labels", "candidates", MODEL, MODEL_POINTS} if "candidates" in names else set()
+        return sorted(names & {INDEX, *ALWAYS, *of_tune})
 
 
-def _attributes_if_readable(location: Location) -> dict[str, Any] | None:
-    with suppress(DamagedError):
-        return read_attributes(location)
-    return None
+@dataclass(frozen=True)
+class StoredResult:
+    """A result that is read lazily, from a store in which another may take its place at any time."""
+
+    location: Location
+    attributes: Mapping[str, Any]
+
+    def column(self, name: str) -> Any:
+        with self._opened() as store:
+            return zarr.open_array(store, path=name, mode="r", zarr_format=3)
+
+    def table(self, name: str) -> dict[str, Array]:
+        """The columns of a table, or none if the result lacks it."""
+        if name not in self.attributes["members"]:
+            return {}
+        with self._opened() as store:
+            fields: Any = zarr.open_group(store, path=name, mode="r", zarr_format=3).attrs["columns"]
+            return {field: np.asarray(self.column(f"{name}/{field}")[...]) for field in fields}
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        from disco_dist.storage.zarr_stores import PinnedStore
+
+        try:
+            yield PinnedStore(self.location.zarr_store(read_only=True), repr(self.location), self.attributes)
+        except StoreError:
+            raise
+        except (KeyError, TypeError, ValueError) as error:
+            raise DamagedError(f"{self.location} is damaged: part of it cannot be read; score again.") from error
 
 
 @dataclass(frozen=True)
 class ArrayWriter:
-    """For the arrays of an incoming result, which have a value per input row. Tasks may carry it."""
+    """The writer of an incoming result's arrays, which have a value per input row. It can be sent to tasks."""
 
     incoming: Location
     id: str
@@ -88,10 +107,10 @@ class ArrayWriter:
             _create(self.incoming / name, n_rows, example, chunk_rows)
 
     def is_current(self) -> bool:
-        return (_attributes_if_readable(self.incoming) or {}).get("id") == self.id
+        return (attributes_if_readable(self.incoming) or {}).get("id") == self.id
 
     def write(self, pieces: Iterable[tuple[slice, Columns]]) -> None:
-        """Whole chunks only."""
+        """Write ranges of rows. Each must be whole chunks, since tasks that share a chunk lose each other's rows."""
         opened = cache(lambda name: _open(self.incoming / name))
         for rows, arrays in pieces:
             for name, values in arrays.items():
@@ -107,10 +126,10 @@ def write(
     tables: Mapping[str, Columns],
     attributes: Mapping[str, Any],
 ) -> StoredResult:
-    """`fill` makes the arrays, and returns the description of the map. Tables are small and become subgroups."""
-    check_writable(location)
+    """Store a result. `fill` writes its arrays and returns the description of its map. Tables become subgroups."""
+    _check_replaceable(location)
     with exclusive(location):
-        if _attributes_if_readable(location) is None:
+        if attributes_if_readable(location) is None:
             write_attributes(location, {**HEADER, "complete": False, "members": _members(location)})
         _commit(location)
         incoming = location / INCOMING
@@ -158,24 +177,30 @@ def _count_chunks(location: Location, members: list[str]) -> int:
 def _commit(location: Location) -> None:
     """Move a whole incoming result into place, or drop a partial one. Safe to repeat after a kill at any step."""
     incoming = location / INCOMING
-    if "members" in (new := _attributes_if_readable(incoming) or {}):
+    if "members" in (new := attributes_if_readable(incoming) or {}):
         old_members = (read_attributes(location) or {}).get("members", [])
         write_attributes(location, {**HEADER, "complete": False, "members": [*old_members, *new["members"]]})
         for name in set(old_members) - set(new["members"]):
             remove(location / name)
         for name in incoming.entries() & set(new["members"]):
             remove(location / name)
-            if location.is_local:
-                os.rename((incoming / name).path, (location / name).path)
-            else:
-                copy(incoming / name, location / name)
+            _move(incoming / name, location / name)
         write_attributes(location, new)
         remove(incoming / METADATA)
     remove(incoming)
 
 
+def _move(source: Location, target: Location) -> None:
+    check_held(target)
+    if source.is_local:
+        os.rename(source.path, target.path)
+    else:  # given two lists, fsspec reads no name as a pattern
+        names = source.files()
+        source.fs.copy([(source / name).path for name in names], [(target / name).path for name in names])
+
+
 def open_verified(location: Location) -> StoredResult:
-    attributes = _own_attributes(location)
+    attributes = own_attributes(location, "result", FORMAT_VERSION, _has_own_layout)
     if attributes is None:
         raise StoreError(f"there is no result at {location}.")
     if not attributes.get("complete") and (location / INCOMING / METADATA).exists():
@@ -189,6 +214,30 @@ def open_verified(location: Location) -> StoredResult:
     return StoredResult(location, attributes)
 
 
+def index_to_table(index: Any) -> Columns:
+    """A pandas index as the bytes of a Parquet file, with a column per level."""
+    import pyarrow as pa
+
+    levels = index.to_frame(index=False, name=list(map(str, range(index.nlevels))) if index.nlevels > 1 else "0")
+    for level in levels:
+        try:
+            pa.array(levels[level])
+        except (pa.ArrowException, OverflowError):  # objects of mixed or unknown types
+            levels[level] = levels[level].map(str)
+    levels.attrs["names"] = [name if isinstance(name, str | int | None) else str(name) for name in index.names]
+    return {"parquet": np.frombuffer(levels.to_parquet(index=False), np.uint8)}
+
+
+def index_from_table(table: Columns) -> Any:
+    """The pandas index in a table of `index_to_table`, or None for an empty table."""
+    if not table:
+        return None
+    import pandas as pd
+
+    levels = pd.read_parquet(io.BytesIO(table["parquet"].data))
+    return levels.set_index(list(levels)).index.set_names(levels.attrs["names"])
+
+
 def check_out(out: str | os.PathLike[str] | Location, *inputs: Any) -> None:
     """Refuse an output that would replace anything but an earlier result, or that holds one of the inputs."""
     location = Location.of(out)
@@ -200,7 +249,7 @@ def check_out(out: str | os.PathLike[str] | Location, *inputs: Any) -> None:
     for given in inputs:
         if isinstance(given, str | os.PathLike | Location) and location.holds(Location.of(given)):
             raise InputError(f"{location} holds an input of this run; write the result somewhere else.")
-    check_writable(location)
+    _check_replaceable(location)
     check_permission(location)
 
 

@@ -1,9 +1,8 @@
-"""The layout of a stored tree, and the manifest that says what it was built from and whether it is whole."""
+"""The layout of a stored tree, and reading and writing its manifest."""
 
 import json
 import re
 from dataclasses import asdict, dataclass, field, replace
-from itertools import starmap
 from typing import Any
 
 import xxhash
@@ -23,15 +22,18 @@ MAP = "map"
 REDUCTION = "reduction"
 NEIGHBOURS = "neighbours"  # followed by -EFFORT
 
-_TELLING_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows|columns|lengths)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
+# The files by which a tree without a manifest is recognised, and all those that a build writes.
+_DISTINCTIVE_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows|columns|lengths)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
 _OWN_FILE = re.compile(
-    rf"{_TELLING_FILE.pattern}|({CELLS}|{MAP}|{REDUCTION}|{PIECES}|{ROUTES}|{NEIGHBOURS}-\d+)/\d+/.+|{STAGING}/[0-9a-f]+/.+"
-    rf"|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
+    rf"{_DISTINCTIVE_FILE.pattern}|({CELLS}|{MAP}|{REDUCTION}|{PIECES}|{ROUTES}|{NEIGHBOURS}-\d+)/\d+/.+"
+    rf"|{STAGING}/[0-9a-f]+/.+|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
 )
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """What a tree was built from, how it is laid out, and whether it is whole."""
+
     settings: dict[str, Any] = field(default_factory=dict)  # with the method that really ran
     fingerprint: str = ""
     shape: list[int] = field(default_factory=list)
@@ -59,7 +61,7 @@ class Manifest:
 
 
 def read_manifest(location: Location) -> Manifest | None:
-    """Raises DamagedError only for a store that is ours."""
+    """The manifest of a tree, or None if the place is free. Raises DamagedError only for a store that is ours."""
     if (attributes := own_attributes(location, "tree", FORMAT_VERSION, _has_own_layout)) is None:
         return None
     try:
@@ -86,12 +88,12 @@ def _has_own_layout(location: Location) -> bool:
     folders = [*_lasting_folders(location), WORK, STAGING]
     files = [f"{name}/{path}" for name in folders for path in (location / name).files() if "/." not in f"/{path}"]
     return all(map(_OWN_FILE.fullmatch, files)) and (
-        any(map(_TELLING_FILE.fullmatch, files)) or is_barely_begun(location, WORK, STAGING)
+        any(map(_DISTINCTIVE_FILE.fullmatch, files)) or is_barely_begun(location, WORK, STAGING)
     )
 
 
 def was_finished(location: Location) -> bool:
-    """As far as can be told without the manifest."""
+    """Whether a tree was finished, as far as can be told without its manifest."""
     return any(part.exists() for part in (location / DENDROGRAM, location / ROUTES / METADATA))
 
 
@@ -105,16 +107,16 @@ def _lasting_folders(location: Location) -> list[str]:
 
 def _stored_bytes(location: Location) -> dict[str, int]:
     """Per folder, the size of its chunks plus 1 for each metadata file. Others, such as a file manager's, may come."""
-
-    def counted(path: str, size: int) -> int:
-        name = path.rsplit("/", 1)[-1]
-        return size if name.isdigit() else name == METADATA
-
-    return {name: sum(starmap(counted, (location / name).files().items())) for name in _lasting_folders(location)}
+    totals = dict.fromkeys(_lasting_folders(location), 0)
+    for folder in totals:
+        for path, size in (location / folder).files().items():
+            name = path.rpartition("/")[2]
+            totals[folder] += size if name.isdigit() else name == METADATA
+    return totals
 
 
 def restart(location: Location, manifest: Manifest) -> None:
-    """Begin anew. Until the old contents are gone, the manifest matches no data, so nothing resumes from them."""
+    """Empty a tree. Until the old contents are gone, the manifest matches no data, so nothing resumes from them."""
     write_manifest(location, Manifest())
     for name in [*_lasting_folders(location), WORK]:
         remove(location / name)
@@ -131,7 +133,7 @@ def seal(location: Location, manifest: Manifest) -> Manifest:
 
 
 def verified_manifest(location: Location) -> Manifest:
-    """Lost and truncated chunks show here; changed bytes show when their record is read."""
+    """The manifest of a finished tree with no lost or truncated chunk. Changed bytes show when a record is read."""
     manifest = read_manifest(location)
     if manifest is None:
         raise StoreError(f"there is no tree at {location}.")

@@ -8,10 +8,9 @@ import dask.config
 import pytest
 import yaml
 
-from disco_dist.deploy.cluster import connect
+from disco_dist.deploy.cluster import connect, expected_resources
 from disco_dist.deploy.cluster_config import ClusterConfig
 from disco_dist.deploy.cluster_types import create_cluster, jobqueue_options, scheduler_security
-from disco_dist.deploy.dry_run import expected_resources
 from disco_dist.deploy.yaml_settings import read_settings
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution.resources import measure

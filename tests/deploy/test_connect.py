@@ -8,8 +8,7 @@ import psutil
 import pytest
 from dask.system import CPU_COUNT
 
-from disco_dist.deploy.cluster import connect
-from disco_dist.deploy.dry_run import expected_resources
+from disco_dist.deploy.cluster import connect, expected_resources
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution.resources import measure
 from tests.support.processes import (

@@ -2,13 +2,18 @@ from datetime import UTC, datetime
 
 import pytest
 
-from disco_dist.deploy.history import Record, append_history, find_baseline, missed_thresholds, read_history
-from disco_dist.deploy.job_file import Thresholds, read_job
+from disco_dist.deploy.history import Record, append_history, judge, missed_thresholds, read_history
+from disco_dist.deploy.job_file import JobFile, Thresholds
+from disco_dist.deploy.yaml_settings import read_settings
 from disco_dist.errors import InputError
 from disco_dist.storage.location import Location
 from tests.support.processes import write_yaml
 
 LEAST = {"points": "points.zarr", "labellings": {"a": "a.zarr"}, "out": "results"}
+
+
+def read_job(path):
+    return read_settings(path, JobFile)
 
 
 def record(score, **fields):
@@ -87,8 +92,7 @@ def test_a_threshold_is_missed_only_beyond_its_value(score, previous, missed):
 def test_the_baseline_is_the_latest_comparable_run(baseline, expected):
     history = [record(0.1), record(0.2), record(0.3, passed=False)]
     history += [record(0.4, labelling="b"), record(0.5, metric="cosine"), record(0.6, min_points=9)]
-    found = find_baseline(history, Thresholds(baseline=baseline), labelling="a", metric="euclidean", min_points=5)
-    assert found.score == expected
+    assert judge(record(0.7), Thresholds(baseline=baseline), history)["baseline_score"] == expected
 
 
 def test_the_history_grows_and_a_damaged_line_is_named(tmp_path):

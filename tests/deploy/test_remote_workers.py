@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 import disco_dist
-from disco_dist.deploy.cluster import connect
-from disco_dist.deploy.dry_run import expected_resources
+from disco_dist.deploy.cluster import connect, expected_resources
 from disco_dist.errors import RunError
 from tests.support.processes import background, environment, free_port, run
 

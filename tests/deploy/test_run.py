@@ -149,7 +149,7 @@ def test_a_job_that_overlaps_the_last_one_is_refused(job, tmp_path):
 
 def test_the_command_loads_no_numeric_library_until_it_runs():
     assert (
-        run(sys.executable, "-c", "import sys, disco_dist.cli.job_commands; print('numpy' in sys.modules)").stdout
+        run(sys.executable, "-c", "import sys, disco_dist.cli.commands; print('numpy' in sys.modules)").stdout
         == "False\n"
     )
 

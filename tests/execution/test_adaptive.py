@@ -4,8 +4,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from disco_dist.api import build_tree
-from disco_dist.deploy.cluster import connect
-from disco_dist.deploy.dry_run import expected_resources
+from disco_dist.deploy.cluster import connect, expected_resources
 from disco_dist.errors import RunError
 from disco_dist.execution import resources
 from disco_dist.execution.resources import measure

@@ -13,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from disco_dist.api import build_tree, open_tree
 from disco_dist.report.exports import export_points
-from disco_dist.storage import lease
+from disco_dist.storage import lock
 from disco_dist.workloads import blobs
 from tests.support.processes import environment, run
 from tests.support.scoring import LABELS, POINTS
@@ -55,7 +55,7 @@ def exfat(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("exfat")
 @pytest.mark.parametrize("flags", [[], ["--method", "approximate"]])
 def test_macos_companion_files_are_neither_claims_nor_records(scoring, flags, monkeypatch):
-    monkeypatch.setattr(lease, "count", lambda: range(20))  # so that a fault ends the test
+    monkeypatch.setattr(lock, "count", lambda: range(20))  # so that a fault ends the test
     scoring.invoke("--min-points", 4, *flags)
     assert list(Path(scoring.tree).rglob("._*"))
     assert "Reusing" not in scoring.invoke("--overwrite", *flags).stderr

@@ -19,10 +19,9 @@ from disco_dist.errors import RunError, StoreError
 from disco_dist.execution import runner
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
-from disco_dist.storage import lease
-from disco_dist.storage.lease import Claim
+from disco_dist.storage import lock
 from disco_dist.storage.location import Location
-from disco_dist.storage.lock import LOCK_NAME, exclusive
+from disco_dist.storage.lock import LOCK_NAME, Claim, Lease, exclusive
 from tests.support.processes import PATIENCE, background, wait_until
 from tests.support.scoring import LABELS, POINTS, uninterrupted_scores
 
@@ -44,7 +43,7 @@ def store(request, tmp_path):
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(lock, "HEARTBEAT_SECONDS", 0.05)
     monkeypatch.setattr(runner, "POLL_SECONDS", 0.02)
 
 
@@ -110,15 +109,15 @@ def test_a_missing_bucket_is_an_error_and_no_endless_wait(bucket):
 def test_a_living_run_elsewhere_keeps_its_store_whatever_its_clock_says(store, monkeypatch):
     claim_from_another_machine(store)
     beats = itertools.count(1)
-    monkeypatch.setattr(lease.time, "sleep", lambda _: claim_from_another_machine(store, next(beats)))
+    monkeypatch.setattr(lock.time, "sleep", lambda _: claim_from_another_machine(store, next(beats)))
     with pytest.raises(StoreError, match="process 1 on node7"), exclusive(store):
         pass
 
 
 def test_the_store_of_a_run_killed_elsewhere_is_taken_over(store, monkeypatch):
     theirs = claim_from_another_machine(store, time.time_ns() * 2)
-    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.2)
-    lease.Lease(store, store / LOCK_NAME).acquire(wait=False)
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.2)
+    Lease(store, store / LOCK_NAME).acquire(wait=False)
     assert len(claims(store) - {theirs}) == len(claims(store)) == 1
 
 
@@ -131,16 +130,16 @@ def test_the_lock_file_of_release_0_1_does_not_block(tmp_path):
 def test_of_two_runs_that_both_find_the_store_free_one_wins(store, monkeypatch, lapsed_claim):
     if lapsed_claim:
         store.fs.pipe_file((store / LOCK_NAME / Claim.new("abc")._replace(made_ns=0).name).path, b"")
-    both_have_looked, stakes, stake = threading.Barrier(2), itertools.count(), lease.Lease._stake
+    both_have_looked, writes, write_claim = threading.Barrier(2), itertools.count(), Lease._write_claim
 
-    def stake_together(self, *tries):
-        if next(stakes) < 2:
+    def claim_together(self, *tries):
+        if next(writes) < 2:
             both_have_looked.wait(PATIENCE)
-        return stake(self, *tries)
+        return write_claim(self, *tries)
 
-    monkeypatch.setattr(lease.Lease, "_stake", stake_together)
+    monkeypatch.setattr(Lease, "_write_claim", claim_together)
     with ThreadPoolExecutor(2) as pool:
-        attempts = [pool.submit(lease.Lease(store, store / LOCK_NAME).acquire, wait=False) for _ in range(2)]
+        attempts = [pool.submit(Lease(store, store / LOCK_NAME).acquire, wait=False) for _ in range(2)]
     assert {type(attempt.exception()) for attempt in attempts} == {type(None), StoreError}
 
 
@@ -169,7 +168,7 @@ def test_a_run_that_wakes_to_a_lost_lease_changes_nothing_more(store, monkeypatc
         monkeypatch.setattr(time, "time_ns", lambda: later)
         write_dendrogram(*arguments)
 
-    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", PATIENCE)
+    monkeypatch.setattr(lock, "HEARTBEAT_SECONDS", PATIENCE)
     monkeypatch.setattr(Piece, "write", after_a_long_sleep)
     with ThreadPoolExecutor(1) as off_the_main_thread, pytest.raises(RunError, match="Lost the lease"):
         off_the_main_thread.submit(build_tree, POINTS, store=store).result()
