@@ -29,6 +29,7 @@ def invoke(*arguments):
     return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_score_on_a_local_cluster_stores_scores_in_input_order():
     flags = ["--workers", "2", "--block-size", "200", "--out", "out.zarr", "--json"]
     run = subprocess.run([*COMMAND, "score", "points.zarr", "labels.npy", *flags], capture_output=True, check=True)

@@ -40,6 +40,7 @@ def unwritable_install(folder, home, *packages):
     return inherited | {"PYTHONPATH": str(folder), "HOME": str(home)}
 
 
+@pytest.mark.slow
 def test_workers_of_a_read_only_install_compile_once(tmp_path):
     environment = unwritable_install(tmp_path / "site", tmp_path / "home", "disco_dist")
     command = [*COMMAND, "score", "points.npy", "labels.npy", "--json", "--workers", "1", "--block-size", "200"]
@@ -76,6 +77,7 @@ def test_a_job_on_threads_does_not_import_distributed():
     assert "distributed" not in {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
 
 
+@pytest.mark.slow
 def test_the_first_compilation_is_announced(tmp_path):
     np.save("bad.npy", POINTS * np.nan)  # ends the run after its first kernel
     cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
@@ -99,6 +101,7 @@ def test_an_interrupt_ends_a_compilation_and_spoils_no_later_one():
     assert outer() == 8
 
 
+@pytest.mark.slow
 def test_warmup_reaches_rare_kernels_and_needs_a_cache(tmp_path):
     """All the ways take minutes to compile, so one is run here."""
     warming._exact(tmp_path)

@@ -132,6 +132,7 @@ def test_the_manifest_fits_the_operators_schema():
     assert [error.message for error in jsonschema.Draft7Validator(schema).iter_errors(MANIFEST["spec"])] == []
 
 
+@pytest.mark.slow
 def test_the_manifests_commands_form_a_cluster_that_the_kubernetes_file_joins(checkout, certificates):
     port = free_port()
     on_loopback = {

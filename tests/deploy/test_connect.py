@@ -69,6 +69,7 @@ def test_the_local_config_starts_processes_on_loopback_and_ends_them():
     assert not any(process.is_running() for process in processes)
 
 
+@pytest.mark.slow
 def test_ctrl_c_closes_a_local_cluster_quietly():
     with background(sys.executable, "-c", BUSY_CLUSTER) as process:
         assert process.stdout.readline() == "up\n"
@@ -77,6 +78,7 @@ def test_ctrl_c_closes_a_local_cluster_quietly():
     assert (result.stdout, result.stderr) == ("interrupted\n", "")
 
 
+@pytest.mark.slow
 def test_workers_end_with_a_killed_coordinator():
     with background(sys.executable, "-c", BUSY_CLUSTER) as process:
         assert process.stdout.readline() == "up\n"
@@ -143,6 +145,7 @@ def test_a_scheduler_without_workers_is_reported_and_left_running(tmp_path):
         assert theirs.scheduler.status.name == "running"
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_dies_mid_run_is_named(tmp_path):
     port = free_port()
     quiet = {"cwd": tmp_path, "stderr": subprocess.DEVNULL}

@@ -12,6 +12,8 @@ from disco_dist.deploy.cluster import connect, expected_resources
 from disco_dist.errors import RunError
 from tests.support.processes import background, environment, free_port, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tls(certificates):

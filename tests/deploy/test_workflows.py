@@ -140,6 +140,7 @@ def test_cells(workflows, tmp_path, monkeypatch, capsys):
     np.testing.assert_allclose(pd.read_csv("cells.csv")["score"], disco_samples(points, labels, pca=10), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_broken_nights_fail_and_the_healthy_ones_after_them_pass(workflows):
     job = on_threads(workflows / "nightly.yaml")
     for night, fault in enumerate([None, "zeroed", None, "repeated", None]):
@@ -154,6 +155,7 @@ def test_million_and_nightly_are_valid_where_there_is_no_slurm(workflows):
         assert "is valid" in invoke("run", workflows / f"{example}.yaml", "--check").stderr
 
 
+@pytest.mark.slow
 def test_million_on_slurm(workflows, with_slurm, tmp_path, expected):
     make_data(workflows, "million")
     with_slurm("disco-dist", "run", workflows / "million.yaml")
@@ -163,10 +165,12 @@ def test_million_on_slurm(workflows, with_slurm, tmp_path, expected):
     assert not list(tmp_path.glob(".dask-jobqueue*")), "the run's key was left behind"
 
 
+@pytest.mark.slow
 def test_slurm_replaces_a_cancelled_worker_and_ends_with_an_empty_queue(checkout, with_slurm):
     assert with_slurm(sys.executable, "-c", CANCEL_A_WORKER, checkout / "cluster_configs/slurm.yaml").stdout == "2 3\n"
 
 
+@pytest.mark.slow
 def test_the_cron_line_submits_the_nightly_job_and_reports_worse_labels(checkout, workflows, with_slurm):
     (checkout / ".venv").symlink_to(BIN.parent)
     (entry,) = [line for line in (workflows / "nightly.crontab").read_text().splitlines() if not line.startswith("#")]

@@ -24,6 +24,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.slow
 def test_a_run_gets_a_worker_leaves_room_for_more_and_outlasts_a_scale_down(cluster):
     with Client(cluster, set_as_default=False) as client:
         tree = build_tree(POINTS, client=client)

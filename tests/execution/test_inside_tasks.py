@@ -55,6 +55,7 @@ def test_a_task_does_not_wait_for_its_own_cluster(active, task):
     assert active.submit(task).result(PATIENCE) == pytest.approx(EXPECTED)
 
 
+@pytest.mark.slow
 def test_a_search_under_joblibs_dask_backend():
     radii = [0.3, 1.0]
     search = GridSearchCV(DBSCAN(), {"eps": radii}, scoring=DiscoScorer(), cv=WholeData(), n_jobs=-1)
@@ -80,6 +81,7 @@ def test_what_is_no_client_is_refused(client):
         disco_score(POINTS, LABELS, client=client)
 
 
+@pytest.mark.slow
 def test_a_task_plans_for_its_share_of_the_workers_memory():
     with (
         LocalCluster(n_workers=1, threads_per_worker=3, memory_limit="1925MB", **ON_LOOPBACK) as cluster,

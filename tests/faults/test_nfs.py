@@ -12,7 +12,7 @@ from disco_dist.dendrogram import assembly
 from tests.support import nfs_client
 from tests.support.scoring import BLOCK_SIZE, LABELS, POINTS, uninterrupted_scores
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in for NFS reads /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the stand-in for NFS reads /proc")]
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_a_stopped_run_is_continued(shared, client, caplog):
     assert "damaged" not in caplog.text
 
 
-def test_runs_in_scratch_room_are_right_and_leave_nothing(shared, client):
+def test_runs_in_a_scratch_folder_are_right_and_leave_nothing(shared, client):
     options = {"scratch": shared, "client": client, "block_size": BLOCK_SIZE}
     np.testing.assert_allclose(disco_samples(POINTS, LABELS, **options), uninterrupted_scores(), atol=1e-12)
     table = compare(POINTS, {"a": LABELS, "b": LABELS // 2}, **options)

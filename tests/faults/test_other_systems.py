@@ -65,6 +65,7 @@ def test_macos_companion_files_are_neither_claims_nor_records(scoring, flags, mo
     assert not list(Path(scoring.root).glob("*/run.lock"))
 
 
+@pytest.mark.slow
 def test_many_threads_on_small_blocks_open_few_files(tmp_path):
     program = """
 import resource, sys, dask.system
@@ -78,6 +79,7 @@ print(disco_score(*workloads.blobs(200_000, 2), store=sys.argv[1], block_size=50
     assert found == pytest.approx(build_tree(points).score(labels).score, abs=1e-12)
 
 
+@pytest.mark.slow
 def test_labels_that_the_output_cannot_encode_are_spelt_out(tmp_path):
     names = np.array(["γδ T", "é", "noise"])[LABELS.clip(max=1)]
     pd.DataFrame({"x": POINTS[:, 0], "y": POINTS[:, 1], "type": names}).to_csv(

@@ -15,6 +15,8 @@ from disco_dist.result import open_result
 from tests.support.processes import finish, run
 from tests.support.scoring import LABELS, Scoring
 
+pytestmark = pytest.mark.slow
+
 # Per stage: what is being written when the fault strikes, and for which time in that run.
 STAGES = {
     "cutting": ("work/partition/cuts", 1),

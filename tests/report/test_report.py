@@ -86,6 +86,7 @@ def test_the_summary_names_the_halves_the_weakest_cluster_and_the_noise_bar():
     assert printed.splitlines()[-4].split()[0] == str(weakest)
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_clusters_stay_short(tmp_path):
     result = build_tree(np.random.default_rng(0).random((200_000, 1))).score(np.arange(200_000) // 2)
     assert len(of_result(result).splitlines()) < 25

@@ -38,6 +38,7 @@ def contents(url):
     return {path: folder.fs.cat_file(path) for path in folder.fs.find(folder.path)}
 
 
+@pytest.mark.parametrize("root", [pytest.param("s3", marks=pytest.mark.slow), "memory", "local"], indirect=True)
 def test_a_run_leaves_alone_the_neighbour_that_its_path_matches_as_a_pattern(root):
     build_tree(POINTS[::-1], store=f"{root}/run1/t.zarr").score(LABELS, out=f"{root}/run1/out.zarr")
     before, odd = contents(f"{root}/run1"), f"{root}/r?n[1]*"
@@ -63,6 +64,7 @@ def test_deletions_take_a_name_literally(root, name):
     assert (contents(odd), contents(f"{root}/run1")) == ({}, before)
 
 
+@pytest.mark.slow
 def test_a_folder_made_in_the_s3_console_is_free_but_an_object_is_not(bucket):
     fs = fsspec.filesystem("s3")
     for key in ("tree/", "out/", "object"):

@@ -79,6 +79,7 @@ def can_lock(store):
         return False
 
 
+@pytest.mark.slow
 def test_a_store_is_held_until_its_holder_is_killed(store):
     with background(sys.executable, "-c", HOLD, store.url) as holder:
         assert holder.stdout.readline() == "held\n"

@@ -19,6 +19,7 @@ def assert_no_secret(bucket, *logs):
     assert SECRET not in "".join(logs)
 
 
+@pytest.mark.slow
 def test_a_cluster_run_on_s3_is_killed_and_resumed(bucket, tripwire):
     scoring = Scoring.prepared(bucket)
     flags = ["--workers", 1, "--block-size", 2000]
