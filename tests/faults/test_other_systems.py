@@ -13,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from disco_dist.api import build_tree, open_tree
 from disco_dist.report.exports import export_points
-from disco_dist.storage import lease
+from disco_dist.storage import lock
 from disco_dist.workloads import blobs
 from tests.support.processes import environment, run
 from tests.support.scoring import LABELS, POINTS
@@ -55,7 +55,7 @@ def exfat(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("exfat")
 @pytest.mark.parametrize("flags", [[], ["--method", "approximate"]])
 def test_macos_companion_files_are_neither_claims_nor_records(scoring, flags, monkeypatch):
-    monkeypatch.setattr(lease, "count", lambda: range(20))  # so that a fault ends the test
+    monkeypatch.setattr(lock, "count", lambda: range(20))  # so that a fault ends the test
     scoring.invoke("--min-points", 4, *flags)
     assert list(Path(scoring.tree).rglob("._*"))
     assert "Reusing" not in scoring.invoke("--overwrite", *flags).stderr
@@ -65,6 +65,7 @@ def test_macos_companion_files_are_neither_claims_nor_records(scoring, flags, mo
     assert not list(Path(scoring.root).glob("*/run.lock"))
 
 
+@pytest.mark.slow
 def test_many_threads_on_small_blocks_open_few_files(tmp_path):
     program = """
 import resource, sys, dask.system
@@ -78,6 +79,7 @@ print(disco_score(*workloads.blobs(200_000, 2), store=sys.argv[1], block_size=50
     assert found == pytest.approx(build_tree(points).score(labels).score, abs=1e-12)
 
 
+@pytest.mark.slow
 def test_labels_that_the_output_cannot_encode_are_spelt_out(tmp_path):
     names = np.array(["γδ T", "é", "noise"])[LABELS.clip(max=1)]
     pd.DataFrame({"x": POINTS[:, 0], "y": POINTS[:, 1], "type": names}).to_csv(
