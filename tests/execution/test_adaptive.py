@@ -4,8 +4,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from disco_dist.api import build_tree
-from disco_dist.deploy.cluster import connect
-from disco_dist.deploy.dry_run import expected_resources
+from disco_dist.deploy.cluster import connect, expected_resources
 from disco_dist.errors import RunError
 from disco_dist.execution import resources
 from disco_dist.execution.resources import measure
@@ -25,6 +24,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.slow
 def test_a_run_gets_a_worker_leaves_room_for_more_and_outlasts_a_scale_down(cluster):
     with Client(cluster, set_as_default=False) as client:
         tree = build_tree(POINTS, client=client)
