@@ -26,7 +26,7 @@ from .result import open_result as open_result
 from .scorer import DiscoScorer as DiscoScorer
 from .scorer import WholeData as WholeData
 from .tree import Tree as Tree
+from .tuning.outcome import Tuning as Tuning
 from .tuning.predicting import predict as predict
-from .tuning.tuner import Tuning as Tuning
 from .tuning.tuner import tune as tune
 from .version import __version__ as __version__

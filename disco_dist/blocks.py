@@ -33,6 +33,7 @@ class Blocks:
     starts: tuple[int, ...] = (0,)  # each block's first position, then the number of points
     audit_pass: int = 0  # of an approximate neighbour search; each has lists of its own
     in_pieces: bool = False  # the dendrogram
+    folder: str = BLOCKS
 
     @property
     def numbers(self) -> range:
@@ -58,7 +59,7 @@ class Blocks:
     @property
     def row_values(self) -> int:
         """About how many numbers a point takes."""
-        return self.metric.row_values(self.dimensions, lambda field: self.records.view(f"{BLOCKS}/0", field)[0])
+        return self.metric.row_values(self.dimensions, lambda field: self.records.view(f"{self.folder}/0", field)[0])
 
     def span(self, block: int) -> slice:
         return slice(self.starts[block], self.starts[block + 1])
@@ -71,7 +72,7 @@ class Blocks:
 
     def points(self, block: int) -> Array:
         """The block's points in working coordinates: an array, or SparseRows."""
-        arrays = self.records.view(f"{BLOCKS}/{block}", *self.metric.fields)
+        arrays = self.records.view(f"{self.folder}/{block}", *self.metric.fields)
         points: Array = self.metric.points_from(arrays, self.dimensions)
         return points
 
@@ -83,7 +84,7 @@ class Blocks:
 
     def rows(self, block: int) -> Indices:
         """The input rows that the block's points came from."""
-        return self.records.read(f"{BLOCKS}/{block}", "rows")[0]
+        return self.records.read(f"{self.folder}/{block}", "rows")[0]
 
     def all_rows(self) -> Indices:
         return np.concatenate([self.rows(block) for block in self.numbers])
@@ -93,6 +94,9 @@ class Blocks:
 
     def distances(self, block: int) -> Floats:
         return self.records.view(f"{self.lists_folder}/{block}", "distances")[0]
+
+    def neighbours(self, block: int) -> Indices:
+        return self.records.view(f"{self.lists_folder}/{block}", "neighbours")[0]
 
     def lists(self, block: int) -> Lists:
         return Lists(*self.records.view(f"{self.lists_folder}/{block}", "distances", "neighbours"))

@@ -47,6 +47,7 @@ class DiscoClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         metric: str = "euclidean",
         standardize: bool = False,
         pca: int | None = None,
+        smooth: bool | None = None,
         algorithms: Iterable[str] | None = None,
         min_clusters: int | None = None,
         max_clusters: int | None = None,
@@ -59,6 +60,7 @@ class DiscoClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.metric = metric
         self.standardize = standardize
         self.pca = pca
+        self.smooth = smooth
         self.algorithms = algorithms
         self.min_clusters = min_clusters
         self.max_clusters = max_clusters

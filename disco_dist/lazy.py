@@ -1,4 +1,4 @@
-"""Zarr, imported on first use. It would be a sixth of a small run, which may neither read nor write a store.
+"""Values that are made on first use, and Zarr, whose import would be a sixth of a small run that has no store.
 
 A module that needs its submodules is itself imported on first use, and begins with `import zarr`: two threads that
 began with different submodules would meet in a cycle of imports.
@@ -8,7 +8,9 @@ import threading
 from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from disco_dist.errors import DamagedError
 
 Value = TypeVar("Value")
 
@@ -34,3 +36,22 @@ class computed_once(cached_property[Value]):
     def __get__(self, instance: Any, owner: type[Any] | None = None) -> Any:
         with self._turn:
             return super().__get__(instance, owner)
+
+
+class Lazy(Generic[Value]):
+    """A value that is read from a tree when it is first needed, after which it lets go of the tree."""
+
+    def __init__(self, read: Callable[[], Value], if_gone: Callable[[], Value]) -> None:
+        self._read, self._if_gone = read, if_gone
+
+    @cached_property
+    def _value(self) -> Value:
+        try:
+            value = self._read()
+        except DamagedError:
+            return self._if_gone()
+        del self._read
+        return value
+
+    def __call__(self) -> Value:
+        return self._value

@@ -220,7 +220,7 @@ class Haversine(_Unscaled):
             raise InputError(f"metric {self.name!r} needs 2 columns, latitude and longitude, but got {shape[1]}.")
         if is_reduced:
             raise InputError(
-                f"metric {self.name!r} takes positions on the globe, which standardize and pca would move."
+                f"metric {self.name!r} takes positions on the globe, which standardize, pca and smooth would move."
             )
 
     def problems(self, rows: Any, magnitude: Floats) -> Iterator[tuple[Mask, str]]:
@@ -276,7 +276,7 @@ class _Measured(_Unscaled):
         if method == "approximate":
             raise InputError(f"metric {self.name!r} has only the exact method.")
         if is_reduced:
-            raise InputError(f"metric {self.name!r} takes no coordinates, so standardize and pca do not apply.")
+            raise InputError(f"metric {self.name!r} takes no coordinates, so standardize, pca and smooth do not apply.")
 
     def of_working(self) -> Metric:
         return self

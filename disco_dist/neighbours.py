@@ -63,7 +63,8 @@ def search_among(
     """
     metric = metric.of_working()
     given = {"method": "exact", **options, "client": options.get("client") or False}
-    asked = with_defaults(given, min_points=(n_neighbours or 0) + 1, metric=metric.name, standardize=False, pca=None)
+    given |= {"standardize": False, "pca": None, "smooth": False}
+    asked = with_defaults(given, min_points=(n_neighbours or 0) + 1, metric=metric.name)
     prepared = prepare_working(WorkingPoints.of(points, left_out), metric, asked)
     with Scratch.inside(asked["scratch"]) as scratch:
         yield pipeline.run(prepared, asked, scratch, last="partition" if n_neighbours is None else "neighbours").search

@@ -36,10 +36,11 @@ class Settings:
     tolerance: float = 0.001  # trees of release 0.1 state none
     standardize: bool = False
     pca: int | None = None
+    smooth: bool = False
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Settings":
-        return cls(**{name: options[name] for name in cls.__annotations__})
+        return cls(**{name: options[name] for name in cls.__annotations__ if name in options})
 
     @property
     def is_reduced(self) -> bool:
@@ -145,6 +146,9 @@ class TreeOptions(TypedDict, total=False):
         int | None,
         Option(None, "Score on this many principal components, after standardize.", int, limits=(1, MOST_PCA_COLUMNS)),
     ]
+    smooth: Annotated[
+        bool, Option(False, "Move each point towards its neighbours, which opens gaps in embeddings.", bool)
+    ]
     random_state: Annotated[int, Option(0, "The seed of the approximate method.", int, limits=(0, 2**32 - 1))]
     columns: Annotated[
         Sequence[str] | None,
@@ -232,7 +236,7 @@ def takes_options(function: Callable[Arguments, Returned], **more: Option) -> Ca
     signature = inspect.signature(function)
     *own, options = signature.parameters.values()
     (kinds,) = get_args(options.annotation) or (TreeOptions,)
-    added = more | {name: OPTIONS[name] for name in kinds.__annotations__ if name not in signature.parameters}
+    added = more | {name: OPTIONS[name] for name in kinds.__annotations__ if name not in {*signature.parameters, *more}}
     keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=added[name].default) for name in added]
     known = [parameter.name for parameter in own + keywords]
 

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.blocks import Blocks
 from disco_dist.dendrogram.pieces import Pieces, task_bytes
-from disco_dist.errors import DamagedError, InputError
+from disco_dist.errors import InputError
 from disco_dist.execution import progress
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
@@ -22,11 +22,14 @@ from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.records import WORK, Records, Shuffle
 from disco_dist.storage.tree_store import MAP
 
+Map = tuple[Array, dict[str, Any]]  # a position per row, and their description
+
 TITLE = "Mapping points"
 NOWHERE = np.full((1, 2), np.nan, np.float32)
 FEWEST_DIMENSIONS_TO_STORE = 11
 SAMPLE_ROWS = 20_000
 SAMPLE_VALUES = 2_000_000
+LANDMARKS, PERPLEXITY = 1200, 15
 VALUES_PER_STEP = 1 << 20
 ROWS_PER_ROUND = 1 << 23
 LARGEST_POSITION = float(np.finfo(np.float32).max)
@@ -41,28 +44,14 @@ class _View:
     basis: Floats
     scale: float
     columns: Array | None = None  # of sparse rows: those that the basis has
+    landmarks: tuple[Floats, Floats] | None = None  # some points and their places. The nearest is a point's centre.
 
 
-class LazyMap:
-    """A map that is projected when it is first needed, and then lets go of the tree."""
-
-    def __init__(self, project: Callable[[], tuple[Array, dict[str, Any]]]) -> None:
-        self._project = project
-
-    @cached_property
-    def _projected(self) -> tuple[Array, dict[str, Any]]:
-        try:
-            projected = self._project()
-        except DamagedError as error:
-            raise InputError(
-                "the points of this result are gone, since its tree was removed, rebuilt or damaged; "
-                "score with out= to keep the map."
-            ) from error
-        del self._project
-        return projected
-
-    def __call__(self) -> tuple[Array, dict[str, Any]]:
-        return self._projected
+def lost_map() -> NoReturn:
+    raise InputError(
+        "the points of this result are gone, since its tree was removed, rebuilt or damaged; "
+        "score with out= to keep the map."
+    )
 
 
 def project(
@@ -70,7 +59,7 @@ def project(
     n_rows: int,
     columns: Sequence[str] | None,
     open_runner: Callable[[], AbstractContextManager[Runner]],
-) -> tuple[Array, dict[str, Any]]:
+) -> Map:
     """A float32 pair per input row, NaN where omitted, and the description that docs/results.md specifies."""
     with open_runner() as runner, progress.stage(TITLE):
         view, description = _choose_view(blocks, columns, runner)
@@ -131,7 +120,7 @@ def stored_span(records: Records, span: int) -> Array:
     return records.read(f"{MAP}/{span}", "positions")[0]
 
 
-def stored_map(records: Records, pieces: Pieces | None, description: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
+def stored_map(records: Records, pieces: Pieces | None, description: dict[str, Any]) -> Map:
     return np.concatenate(
         [stored_span(records, span) for span in range(len(pieces.spans) if pieces else 1)]
     ), description
@@ -152,9 +141,15 @@ def _place(view: _View, block: int) -> tuple[Indices, Array]:
         exact = (points.on_columns(view.columns) @ view.basis - view.centre) / view.scale
         return rows, np.clip(exact, -LARGEST_POSITION, LARGEST_POSITION).astype(np.float32)
     placed = np.empty((len(points), 2), np.float32)
-    for step in threads.slices(len(points), max(1, VALUES_PER_STEP // blocks.dimensions)):
+    for step in threads.slices(
+        len(points), max(1, VALUES_PER_STEP // (LANDMARKS if view.landmarks else blocks.dimensions))
+    ):
         with np.errstate(over="ignore"):
-            exact = (blocks.metric.to_map(points[step]) - view.centre) @ view.basis / view.scale
+            some, centre, origin = blocks.metric.to_map(points[step]), view.centre, np.zeros(2)
+            if view.landmarks:
+                nearest = (np.square(view.landmarks[0]).sum(axis=1) / 2 - some @ view.landmarks[0].T).argmin(axis=1)
+                centre, origin = view.landmarks[0][nearest], view.landmarks[1][nearest]
+            exact = origin + (some - centre) @ view.basis / view.scale
         placed[step] = np.clip(exact, -LARGEST_POSITION, LARGEST_POSITION)
     if blocks.dimensions == 1:
         placed[:, 1] = rows
@@ -166,8 +161,13 @@ def _choose_view(blocks: Blocks, columns: Sequence[str] | None, runner: Runner) 
     sample: Any = np.concatenate(runner.map(TITLE, _sample, blocks, blocks.numbers, light_bytes=light_bytes))
     if isinstance(sample, SparseRows):
         return _choose_sparse_view(blocks, sample)
-    width = sample.shape[1]
-    columns = columns if len(columns or ()) == width else None  # or they name vectors
+    if (
+        (width := sample.shape[1]) > 2
+        and blocks.settings.smooth
+        and len(distinct := np.unique(sample, axis=0)) > PERPLEXITY
+    ):
+        return _choose_layout(blocks, distinct[blocks.rng().permutation(len(distinct))[:LANDMARKS]])
+    columns = columns if len(columns or ()) == width and not blocks.settings.smooth else None  # or they name vectors
     centre = np.median(sample, axis=0)
     names = list(columns or (f"column {number}" for number in range(width)))
     if blocks.settings.pca:
@@ -196,6 +196,19 @@ def _choose_view(blocks: Blocks, columns: Sequence[str] | None, runner: Runner) 
         "origin": origin.tolist(),
         "scale": scales,
     }
+
+
+def _choose_layout(blocks: Blocks, landmarks: Floats) -> tuple[_View, dict[str, Any]]:
+    """t-SNE of some points, with each other one beside its nearest. No plane shows dozens of clusters apart."""
+    from sklearn.manifold import TSNE
+    from sklearn.neighbors import NearestNeighbors
+
+    scaled = landmarks / (size := np.abs(landmarks).max())
+    places = TSNE(perplexity=PERPLEXITY, max_iter=400, random_state=0).fit_transform(scaled).astype(np.float64)
+    apart, on_map = (NearestNeighbors(n_neighbors=1).fit(some).kneighbors()[0].mean() for some in (scaled, places))
+    # A plane holds only part of a step in many dimensions, so it is drawn longer.
+    view = _View(blocks, np.zeros(0), _principal_axes(scaled)[0], size * apart / on_map / 3, None, (landmarks, places))
+    return view, {"kind": "layout", "axes": ["t-SNE 1", "t-SNE 2"], "origin": [0.0, 0.0], "scale": [1.0, 1.0]}
 
 
 def _choose_sparse_view(blocks: Blocks, sample: Any) -> tuple[_View, dict[str, Any]]:

@@ -69,8 +69,8 @@ class Result:
         # A copy, since a result without an id knows its store by its summary.
         self.summary: dict[str, Any] = deepcopy(attributes["summary"])
         # Format 1 need not have these.
-        absent = {"error": 0.0 if self.method == "exact" else None, "standardize": False}
-        for name in ("error", "n_columns", "standardize", "pca", "pca_variance", "separated", "separation"):
+        absent = {"error": 0.0 if self.method == "exact" else None, "standardize": False, "smooth": False}
+        for name in ("error", "n_columns", "standardize", "pca", "pca_variance", "smooth", "separated", "separation"):
             self.summary.setdefault(name, absent.get(name))
         self.settings: dict[str, Any] = attributes["settings"]
         self.tuning: dict[str, Any] | None = attributes.get("tuning")
@@ -146,17 +146,61 @@ class Result:
         """The rows of `to_frame` with the lowest scores, lowest first. Of equal ones, the earlier row comes first."""
         return self.to_frame(self.worst_rows(count))
 
-    def worst_rows(self, count: int = 20) -> Array:
-        """The row numbers of `worst_points`."""
+    def worst_rows(self, count: int = 20, *, noise: bool | None = None) -> Array:
+        """The row numbers of `worst_points`; with `noise`, of only the noise or only the clustered points."""
         count = whole_number("count", count, 0)
         rows, scores = np.empty(0, np.int64), np.empty(0)
         for chunk in self.chunks():
             chunk_scores = self.samples[chunk]
+            if noise is not None:
+                chunk_scores = np.where((self._part("cluster")[chunk] == NOISE) == noise, chunk_scores, np.nan)
             entering = np.flatnonzero(chunk_scores < (scores[-1] if 0 < count == len(scores) else np.inf))
             rows, scores = np.append(rows, entering + chunk.start), np.append(scores, chunk_scores[entering])
             kept = np.argsort(scores, kind="stable")[:count]
             rows, scores = rows[kept], scores[kept]
         return rows
+
+    def doubtful(self, count: int = 20) -> "pd.DataFrame":
+        """Clustered points that may be mislabelled, the most doubtful first, indexed as by `to_frame`.
+
+        The columns are `label`, the label `suggested` by most of a point's neighbours, the share of them in
+        `agreement` with its own, and its `score`. Only points that score no more than 0 are listed.
+        """
+        frame = self.numbered_doubtful(count)
+        return frame if self._index is None else frame.set_axis(self._index[frame.index])
+
+    def numbered_doubtful(self, count: int = 20) -> "pd.DataFrame":
+        """Like `doubtful`, but always indexed by row number."""
+        count = whole_number("count", count, 0)
+        if table := self._table(result_store.DOUBTFUL):
+            frame = self.to_numbered_frame(table["row"][:count])
+            suggested = self._names.take(table["suggested"][:count] % len(self._names))
+            frame = frame.assign(suggested=suggested, agreement=table["agreement"][:count])
+        else:  # no neighbours are at hand
+            frame = self.to_numbered_frame(self.worst_rows(count, noise=False)).query("score < 0")
+            frame = frame.assign(suggested=frame["rival"], agreement=np.nan)
+        return frame[["label", "suggested", "agreement", "score"]]
+
+    @property
+    def joined(self) -> "pd.DataFrame":
+        """The clusters that join two groups, the largest first, indexed by label.
+
+        The columns are `size`, the `gap` between the groups, and the smaller one's `group_size` and first `rows`.
+        """
+        import pandas as pd
+
+        columns = ["label", "size", "gap", "group_size", "rows"]
+        return pd.DataFrame(self.joined_records, columns=columns).set_index("label")
+
+    @cached_property
+    def joined_records(self) -> list[dict[str, Any]]:
+        """The rows of `joined` as dictionaries, which need no pandas."""
+        if not (table := self._table(result_store.JOINED)):
+            return []
+        own = {name: self.cluster_arrays[name][table["cluster"]].tolist() for name in ("label", "size")}
+        own |= {name: table[name].tolist() for name in ("gap", "group_size")}
+        own["rows"] = [rows[rows >= 0].tolist() for rows in table["rows"]]
+        return [dict(zip(own, values, strict=True)) for values in zip(*own.values(), strict=True)]
 
     def exemplars(self, count: int = 3) -> "pd.DataFrame":
         """The rows of `to_frame` for each cluster's most central points: those with the least `a`."""
@@ -193,6 +237,11 @@ class Result:
     def candidate_arrays(self) -> Mapping[str, Array]:
         """The columns of the table of candidates, which only a result of `tune` has."""
         return self._table("candidates")
+
+    @property
+    def nesting_arrays(self) -> Mapping[str, Array]:
+        """The columns of the table of how the layers nest, which only a result of `tune` has."""
+        return self._table("nesting")
 
     @cached_property
     def _names(self) -> Any:

@@ -24,18 +24,20 @@ from disco_dist.execution.runner import Runner
 from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels
 from disco_dist.inputs.labels.label_readers import is_informative
 from disco_dist.kernels import threads
-from disco_dist.lazy import computed_once
+from disco_dist.lazy import Lazy, computed_once
 from disco_dist.metrics import Metric
 from disco_dist.options import Options, Settings, with_defaults
-from disco_dist.projection import LazyMap, project, stored_map
+from disco_dist.projection import Map, lost_map, project, stored_map
 from disco_dist.result import Result, store_result
 from disco_dist.scoring.piecewise import ScoredPieces, find_scratch
-from disco_dist.scoring.scores import Scored, score_whole
+from disco_dist.scoring.review import doubtful_points
+from disco_dist.scoring.scores import Scored, ScoredWhole, score_whole
 from disco_dist.scoring.stored_scores import write_held, write_streamed
+from disco_dist.space.smoothing import Smoothing
 from disco_dist.space.space import Space
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import MemoryRecords, StoredRecords
-from disco_dist.storage.result_store import check_out
+from disco_dist.storage.result_store import DOUBTFUL, JOINED, check_out
 from disco_dist.storage.tree_store import REDUCTION
 from disco_dist.version import __version__
 
@@ -45,7 +47,7 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str] | Location
 
 # The map that a tree's results share, for as long as one of them lives.
-_maps: "WeakValueDictionary[Tree, LazyMap]" = WeakValueDictionary()
+_maps: "WeakValueDictionary[Tree, Lazy[Map]]" = WeakValueDictionary()
 _gathering = threading.Lock()
 
 
@@ -93,9 +95,13 @@ class Tree:
 
     @property
     def space(self) -> Space:
-        """The map from the user's rows to the working coordinates of `blocks`."""
+        """The map from the user's rows to the working coordinates of `blocks`, or to those that `smoothing` takes."""
         read, manifest = partial(self.blocks.records.read, f"{REDUCTION}/0"), vars(self._built.manifest)
         return Space.load(self.settings, self.shape[1], manifest, lambda field: read(field)[0])
+
+    @property
+    def smoothing(self) -> Smoothing | None:
+        return self._built.smoothing
 
     @property
     def n_blocks(self) -> int:
@@ -254,6 +260,7 @@ class Tree:
             "n_columns": self.shape[1],
             "standardize": self.settings.standardize,
             "pca": self.settings.pca,
+            "smooth": self.settings.smooth,
             "pca_variance": manifest.explained,
             "error": self._built.search.score_error(manifest.errors, scored.spread),
         }
@@ -267,6 +274,10 @@ class Tree:
             "version": __version__,
         } | dict(attributes or {})
         index = next(filter(is_informative, (scored.labels.index, self._index)), None)
+        makers: dict[str, Callable[[], Mapping[str, Array]]] = {"clusters": scored.table}
+        if isinstance(scored, ScoredWhole):
+            voting = self.blocks, scored.part("cluster"), scored.part("scores")
+            makers |= {DOUBTFUL: Lazy[Any](partial(doubtful_points, *voting), dict), JOINED: scored.joined}
         if out is not None:
             fill = partial(write_held, scored, projector, arrays or {})
             with ExitStack() as stack:
@@ -274,13 +285,19 @@ class Tree:
                     fill = partial(write_streamed, scored, self.blocks, manifest)
                     stack.callback(scored.scratch.clear)
                 return store_result(
-                    Location.of(out), fill, described, {"clusters": scored.table(), **(tables or {})}, index
+                    Location.of(out),
+                    fill,
+                    described,
+                    {name: make() for name, make in makers.items()} | dict(tables or {}),
+                    index,
                 )
 
         def table(name: str) -> Mapping[str, Array]:
-            return scored.table() if name == "clusters" else (tables or {}).get(name, {})
+            return makers[name]() if name in makers else (tables or {}).get(name, {})
 
-        return Result(described, partial(_unshared, scored), table, _maps.setdefault(self, LazyMap(projector)), index)
+        return Result(
+            described, partial(_unshared, scored), table, _maps.setdefault(self, Lazy(projector, lost_map)), index
+        )
 
     def close(self) -> None:
         """Remove scratch data, once results that are still in use have their map. A stored tree is left as it is."""

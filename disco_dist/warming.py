@@ -74,6 +74,7 @@ def _exact(folder: Path) -> None:
 def _many_dimensions(folder: Path) -> None:
     for dtype in DTYPES:
         _use(folder, *_data(WIDE, dtype))
+        _use(folder, *_data(WIDE, dtype), smooth=True)
         _score(folder, *_data(WIDE, dtype), metric="manhattan")
         _score(folder, *_data(WIDE, dtype), metric="cosine", method="approximate")
         tune(points := _data(WIDE, dtype)[0], algorithms="hdbscan").predict(points.repeat(MANY_BATCHES, axis=0))

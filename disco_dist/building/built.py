@@ -1,7 +1,7 @@
 """A tree as far as it is built, and opening and checking a stored one."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from disco_dist.blocks import Blocks
@@ -10,14 +10,26 @@ from disco_dist.dendrogram.pieces import Piece, Pieces
 from disco_dist.errors import DamagedError
 from disco_dist.execution.runner import Runner
 from disco_dist.lazy import zarr
+from disco_dist.metrics import Euclidean
 from disco_dist.options import Settings
 from disco_dist.search.interface import Search
+from disco_dist.space.smoothing import Smoothing
 from disco_dist.space.space import stored_metric
 from disco_dist.storage import tree_store
 from disco_dist.storage.groups import read_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import WORK, Records, StoredRecords
-from disco_dist.storage.tree_store import BLOCKS, DENDROGRAM, MAP, PIECES, REDUCTION, ROUTES, Manifest
+from disco_dist.storage.tree_store import (
+    BLOCKS,
+    DENDROGRAM,
+    MAP,
+    PIECES,
+    REDUCTION,
+    ROUTES,
+    SMOOTHING_POINTS,
+    SMOOTHING_VALUES,
+    Manifest,
+)
 
 logger = logging.getLogger("disco_dist")
 
@@ -36,6 +48,16 @@ class Built:
     def pieces(self) -> Pieces | None:
         return None if self.manifest.pieces is None else Pieces(**self.manifest.pieces)
 
+    @property
+    def smoothing(self) -> Smoothing | None:
+        if (described := self.manifest.smoothing) is None:
+            return None
+        before = _blocks(
+            self.blocks.records, replace(self.manifest, smoothing=None, block_sizes=described["block_sizes"])
+        )
+        values = replace(before, metric=Euclidean(), dimensions=described["width"], folder=SMOOTHING_VALUES)
+        return Smoothing(replace(before, folder=SMOOTHING_POINTS), values, self.blocks.metric)
+
     @classmethod
     def begun(cls, records: Records, manifest: Manifest, plan: Plan) -> "Built":
         return cls(plan.search.with_blocks(**vars(_blocks(records, manifest))), manifest)
@@ -51,9 +73,11 @@ def open_stored(location: Location) -> Built:
 
 def _blocks(records: Records, manifest: Manifest) -> Blocks:
     settings = Settings(**manifest.settings)
-    metric, starts = stored_metric(settings, manifest.exponent, manifest.sparse), (0, *accumulate(manifest.block_sizes))
+    metric, width = stored_metric(settings, manifest.exponent, manifest.sparse), settings.pca or manifest.shape[1]
+    if manifest.smoothing:
+        metric, width = Euclidean(manifest.smoothing["exponent"]), manifest.smoothing["width"]
     return Blocks(
-        records, settings, metric, metric.dimensions(settings.pca or manifest.shape[1]), starts, manifest.effort
+        records, settings, metric, metric.dimensions(width), (0, *accumulate(manifest.block_sizes)), manifest.effort
     )
 
 
@@ -71,6 +95,8 @@ def check_stored(built: Built, location: Location, runner: Runner) -> None:
         counts[MAP] = counts.get(ROUTES, 1)
     if blocks.settings.is_reduced:
         counts[REDUCTION] = 1
+    if built.smoothing:
+        counts |= dict.fromkeys((SMOOTHING_POINTS, SMOOTHING_VALUES), len(built.smoothing.points.numbers))
     for folder in counts:
         read_attributes(location / folder)
     names = [f"{folder}/{number}" for folder, count in counts.items() for number in range(count)]

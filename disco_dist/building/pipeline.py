@@ -2,11 +2,12 @@
 
 import logging
 import uuid
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Literal
 
-from disco_dist.building import partition, preflight, resume
+from disco_dist.building import partition, preflight, resume, smoothing_stage
 from disco_dist.building.built import Built
 from disco_dist.building.plan import Layout
 from disco_dist.building.prepare import Prepared, prepare
@@ -15,7 +16,7 @@ from disco_dist.dendrogram import assembly, cutting, forests
 from disco_dist.errors import DamagedError
 from disco_dist.execution.resources import active_client, holding_a_worker
 from disco_dist.execution.runner import Runner
-from disco_dist.options import Options
+from disco_dist.options import Options, Settings
 from disco_dist.reading import Input
 from disco_dist.search.interface import run_per_block
 from disco_dist.storage.location import Location
@@ -57,24 +58,34 @@ def run(
         if prepared.client is not None and isinstance(records, StoredRecords):
             preflight.check_access(prepared.client, records, prepared.source)
         try:
-            built = _run_stages(prepared, destination, runner, last)
+            built = _run_stages(prepared, options, destination, runner, last)
         except DamagedError as damage:
             destination.start_over(damage)
-            built = _run_stages(prepared, destination, runner, last)
+            built = _run_stages(prepared, options, destination, runner, last)
     if last == "dendrogram":
         records.remove(WORK)
     return built
 
 
-def _run_stages(prepared: Prepared, destination: Destination, runner: Runner, last: LastStage) -> Built:
+def _run_stages(
+    prepared: Prepared, options: Options, destination: Destination, runner: Runner, last: LastStage
+) -> Built:
     """Run the stages, each of which does only what an earlier run has left undone."""
     scanned = scan(prepared, runner)
-    begun = destination.begin(_describe(prepared, scanned), prepared.plan, runner)
+    begun = destination.begin(_describe(prepared, scanned, options), prepared.plan, runner)
     if begun.manifest.complete:
         return begun
 
     if arrays := scanned.space.arrays():
         begun.blocks.records.write(f"{REDUCTION}/0", arrays)
+    if options["smooth"]:
+        prepared, scanned, begun = smoothing_stage.smooth(prepared, scanned, begun, options, runner)
+    with prepared.runner() if options["smooth"] else nullcontext(runner) as runner:
+        built = _search_and_join(prepared, scanned, begun, runner, last)
+        return destination.finish(built, runner) if last == "dendrogram" else built
+
+
+def _search_and_join(prepared: Prepared, scanned: Scan, begun: Built, runner: Runner, last: LastStage) -> Built:
     layout, n_rows = Layout(**begun.manifest.build["layout"]), prepared.source.shape[0]
     starts = partition.partition(begun.search.exact, prepared.source, scanned, layout, runner)
     search = begun.search.with_blocks(starts=starts, in_pieces=layout.piece_size > 0 and len(starts) > 2)
@@ -98,13 +109,13 @@ def _run_stages(prepared: Prepared, destination: Destination, runner: Runner, la
     manifest = replace(
         begun.manifest, block_sizes=sizes, effort=blocks.audit_pass, pieces=pieces, audit=audit, errors=errors
     )
-    return destination.finish(Built(search, manifest, whole), runner)
+    return Built(search, manifest, whole)
 
 
-def _describe(prepared: Prepared, scanned: Scan) -> Manifest:
+def _describe(prepared: Prepared, scanned: Scan, options: Options) -> Manifest:
     source, reduction = prepared.source, scanned.space.reduction
     return Manifest(
-        settings=asdict(prepared.plan.search.blocks.settings),
+        settings=asdict(replace(Settings.of(options), method=prepared.plan.search.method)),
         fingerprint=scanned.fingerprint,
         shape=list(source.shape),
         row_order=None if source.row_order is None else list(source.row_order),

@@ -31,11 +31,14 @@ from disco_dist.search.interface import Search
 from disco_dist.search.kd.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
 from disco_dist.search.kd.kd_search import KdTreeSearch
 from disco_dist.search.products.product_search import ProductSearch
+from disco_dist.space.smoothing import COMPONENTS, neighbour_count
 from disco_dist.space.space import Space
 from disco_dist.storage.records import MemoryRecords
 
 AFFORDABLE_WORK = 2e13  # rows² * (columns + 32)
 MANHATTAN_SLOWDOWN = 12  # it has no matrix product
+
+SMOOTHING_TOLERANCE = 30  # times that of the score, since a mean hardly depends on which of the farthest are in it
 
 SMALLEST_BLOCK = 2_000  # unless the user asks for less
 MOST_BLOCKS = 4096
@@ -123,10 +126,18 @@ def make_plan(
     rows, block_size = source.shape[0], options["block_size"]
     if rows < options["min_points"]:
         raise InputError(f"points has {rows:,} rows, fewer than min_points={options['min_points']}.")
-    search = choose_search(source, space, Settings.of(options), resources.threads)
+    settings = Settings.of(options)
+    if settings.smooth:  # then this is the plan of the search for the neighbours that are averaged
+        settings = replace(
+            settings, min_points=neighbour_count(rows), tolerance=SMOOTHING_TOLERANCE * settings.tolerance
+        )
+    search = choose_search(source, space, settings, resources.threads)
     row_values = space.metric.row_values(space.dimensions, lambda _lengths: np.array(source.values_per_row))
     value_bytes = space.metric.working_dtype(space.dtype_of(source), not search.proves_bounds).itemsize
     costs = search.row_costs(1 if is_borrowed else row_values, value_bytes)
+    if settings.smooth:  # a step holds three sets of values, and the tree's own search needs scratch space too
+        values = 8 * min(COMPONENTS, space.width)
+        costs = costs._replace(task=max(costs.task, costs.stored + 4 * values), scratch=2 * costs.scratch + 4 * values)
     budget = TaskBudget(resources, costs)
 
     fitting, asked = budget.largest_block, block_size is not None

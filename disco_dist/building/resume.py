@@ -122,7 +122,7 @@ def _difference(earlier: Manifest, wanted: Manifest, asked_method: str) -> str:
     if earlier.fingerprint != wanted.fingerprint:
         return "from other points"
     # The scan has already applied nan_policy, and an exact tree has no seed.
-    names = ["min_points", "metric", "standardize", "pca"]
+    names = ["min_points", "metric", "standardize", "pca", "smooth"]
     is_as_asked = earlier.complete and earlier.settings["method"] == asked_method.replace("auto", "exact")
     names += [] if is_as_asked else ["method"]
     names += ["random_state"] if earlier.settings["method"] == "approximate" else []

@@ -165,7 +165,8 @@ class _TuneCommand(click.Command):
 @click.option("--top", type=click.IntRange(min=1), default=5, show_default=True, help="How many clusterings to list.")
 @shared.flag("min_points", Option(None, "Sizes of a core neighbourhood, by default 5", int, grid="5,15,50"))
 @click.option("--label-column", metavar="NAME", help="A column of POINTS to leave out. Its labels are never read.")
-@shared.tree_options("min_points")
+@click.option("--smooth/--no-smooth", default=None, help="Smooth the points.  [default: if only that shows structure]")
+@shared.tree_options("min_points", "smooth")
 @shared.cluster_options
 def tune(points: str, as_json: bool, top: int, **flags: Any) -> None:
     """Find the best clustering of POINTS among DBSCAN, HDBSCAN, MDCUT, k-means and density peaks.
@@ -215,7 +216,9 @@ def predict(store: str, points: str, out: str, no_noise: bool, overwrite: bool, 
 @click.option("--overwrite", is_flag=True, help="Replace a FILE that is not an earlier report.")
 @click.option("--points", metavar="FILE", help="The rows that were scored, for each cluster's medians and ranges.")
 @click.option("--coordinates", metavar="FILE", help="Two columns to draw the maps on, such as a UMAP's.")
-@shared.table_options("The columns of --points to describe.  [default: those that were scored]")
+@shared.table_options(
+    "The columns of --points to describe, or to quote if they hold text.  [default: those that were scored]"
+)
 def report(store: str, html: str | None, **options: Any) -> None:
     """Explain the result that --out wrote to STORE. Without --html, print its summary."""
     from disco_dist.cli import summary

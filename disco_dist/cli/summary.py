@@ -11,7 +11,7 @@ from disco_dist.report import text
 from disco_dist.result import Result
 
 if TYPE_CHECKING:
-    from disco_dist.tuning.tuner import Tuning
+    from disco_dist.tuning.outcome import Tuning
 
 CLUSTERS_SHOWN = 5
 LONGEST_LABEL = 20
@@ -60,7 +60,7 @@ def of_result(result: Result) -> str:
     lines = [
         f"DISCO {result.score:.10f} ({result.method})",
         text.counts(summary),
-        *filter(None, [text.columns(summary), text.space(summary), text.chance(summary, result.settings["metric"])]),
+        *filter(None, [text.columns(summary), text.space(summary), text.chance(result)]),
         "",
     ]
     halves = [
@@ -70,6 +70,7 @@ def of_result(result: Result) -> str:
     lines += _aligned([(name, text.number(mean, "+.3f"), f"{share:.1%} of the points") for name, mean, share in halves])
     if bar := text.noise_bar(summary):
         lines.append(bar)
+    lines += text.joined(result, {})
     count, unit = summary["n_clusters"], text.unit(result.settings)
     listings = {"Weakest first:": result.weakest(count)} if 0 < count <= 2 * CLUSTERS_SHOWN else {}
     if count > 2 * CLUSTERS_SHOWN:
@@ -102,7 +103,7 @@ def of_comparison(comparison: Mapping[str, Any]) -> str:
 
 def of_tuning(tuning: "Tuning", candidates: Sequence[dict[str, Any]], top: int) -> str:
     """The winner, and the `top` candidates that are no mere variants of a better one."""
-    from disco_dist.tuning.tuner import as_call, no_structure
+    from disco_dist.tuning.outcome import as_call, no_structure
 
     ending = ", min_points={min_points}" if len({row["min_points"] for row in candidates}) > 1 else ""
     best = [row for row in candidates if row["eligible"] and row["similar_to"] == row["rank"]][:top]
@@ -111,7 +112,7 @@ def of_tuning(tuning: "Tuning", candidates: Sequence[dict[str, Any]], top: int) 
     lines.append(f"Best of {len(candidates)} candidates: {as_call(tuning.algorithm, tuning.parameters)}")
     table = _table(rows, ["rank", "support", "disco", "n_clusters", "noise_share", "call"])
     lines += [of_result(tuning.result), "", *table, "", f"Nearest in scikit-learn: {tuning.sklearn_call}"]
-    return "\n".join(lines)
+    return "\n".join(lines + text.of_search(tuning.summary))
 
 
 def _table(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> list[str]:

@@ -65,6 +65,7 @@ class Clusterer(NamedTuple):
     sweep: Callable[[Sweep], None]  # enters its candidates
     sklearn_call: Callable[[Candidate, int, Metric, str], str]  # given min_points, and an expression for the points
     is_in_sklearn: bool = True  # otherwise the call of the most similar candidate stands in, if there is one
+    swept: str = ""  # the grid whose values lie along a series, if a wider one could do better
     needs_coordinates: str = ""  # what messages call it, if it takes only dense ones
 
 

@@ -148,4 +148,4 @@ def sklearn_call(candidate: Candidate, min_points: int, metric: Metric, points: 
     return call_with_metric("DBSCAN", f"eps={eps!r}, min_samples={given['min_samples']}", metric, points)
 
 
-CLUSTERER = Clusterer("dbscan", {"eps": EPS}, _sweep, sklearn_call)
+CLUSTERER = Clusterer("dbscan", {"eps": EPS}, _sweep, sklearn_call, swept="eps")

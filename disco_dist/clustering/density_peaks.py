@@ -78,5 +78,10 @@ def _sweep(sweep: Sweep) -> None:
 
 
 CLUSTERER = Clusterer(
-    "density_peaks", {"peak_k": PEAK_K, "prominence": PROMINENCE}, _sweep, hdbscan.sklearn_call, is_in_sklearn=False
+    "density_peaks",
+    {"peak_k": PEAK_K, "prominence": PROMINENCE},
+    _sweep,
+    hdbscan.sklearn_call,
+    is_in_sklearn=False,
+    swept="prominence",
 )

@@ -44,6 +44,7 @@ class DensitySample:
             rows, points = draw(tree, runner, size, random_state)
         firsts, self.weights = distinct(points)
         self.rows: Indices = rows[firsts]
+        self.is_smoothed = tree.settings.smooth
         self._tree, self._points = tree, tree.metric.against(points[firsts], firsts)
         # Wider neighbourhoods than a quarter of the points would blur any two clusters.
         self.scales = [k for k in SCALES if 4 * k <= len(firsts)] or [self._possible(SCALES[0])]

@@ -142,4 +142,10 @@ def sklearn_call(candidate: Candidate, min_points: int, metric: Metric, points: 
     )
 
 
-CLUSTERER = Clusterer("hdbscan", {"min_cluster_size": MIN_CLUSTER_SIZE, "selection": SELECTION}, _sweep, sklearn_call)
+CLUSTERER = Clusterer(
+    "hdbscan",
+    {"min_cluster_size": MIN_CLUSTER_SIZE, "selection": SELECTION},
+    _sweep,
+    sklearn_call,
+    swept="min_cluster_size",
+)

@@ -37,7 +37,7 @@ class KMeansFit:
     labels : ndarray of int32
         Per input row: a cluster from 0, or -2 for an omitted row.
     centres : ndarray
-        A row per cluster. For the metrics on a sphere, in the space of the points' unit vectors.
+        A row per cluster. For the metrics on a sphere, among the points' unit vectors; with `smooth`, in that space.
     sse : float
         The sum, over all the points, of the squared Euclidean distance to the nearest centre.
     """
@@ -107,7 +107,8 @@ def assign(tree: Tree, runner: Runner, centres: Floats) -> KMeansFit:
     used = np.flatnonzero(numbers >= 0)
     with np.errstate(over="ignore"):
         sse = blocks.metric.unscaled(blocks.metric.unscaled(np.sum(errors)))  # twice, since it is a square
-    return KMeansFit(labels, tree.space.to_user(centres[used[np.argsort(numbers[used])]]), float(sse))
+    to_user = tree.metric.unscaled if tree.smoothing else tree.space.to_user
+    return KMeansFit(labels, to_user(centres[used[np.argsort(numbers[used])]]), float(sse))
 
 
 def _assign_block(shared: tuple[Blocks, Floats], block: int) -> tuple[Indices, float]:
@@ -160,4 +161,4 @@ def _sklearn_call(candidate: Candidate, _min_points: int, metric: Metric, points
 
 
 _GRIDS = {"kmeans_clusters": Option(None, "Numbers of clusters for k-means", int, grid="2,3,4")}
-CLUSTERER = Clusterer("kmeans", _GRIDS, _sweep, _sklearn_call, needs_coordinates="k-means")
+CLUSTERER = Clusterer("kmeans", _GRIDS, _sweep, _sklearn_call, swept="kmeans_clusters", needs_coordinates="k-means")

@@ -16,10 +16,13 @@ from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource, read_labels, without_rows
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.metrics import Metric
 from disco_dist.neighbours import search_among
 from disco_dist.options import MemoryOptions, Options, memory_options, takes_options
 from disco_dist.reading import open_new_points
 from disco_dist.search.interface import ExactSearch
+from disco_dist.space.kernels.averaging import neighbour_means
+from disco_dist.space.smoothing import Smoothing, after_last_step, neighbour_count
 from disco_dist.space.space import Space
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.records import WORK
@@ -28,7 +31,8 @@ from disco_dist.tree import Tree
 
 NO_PREDICTION = "a clustering of precomputed distances keeps no points, so it cannot label new ones."
 TITLE = "Labelling points"
-LABELS = f"{WORK}/labels"
+LABELS, PLACES, VALUES = (f"{WORK}/{name}" for name in ("labels", "places", "values"))
+VALUE_ROWS = 1 << 17
 FENCE = 3  # as in Tukey's outer fence
 SPAN_ROWS, SPAN_VALUES, TASKS_AT_ONCE = 1 << 19, 1 << 23, 64
 
@@ -67,6 +71,7 @@ class Model:
     points: Any  # in working coordinates, sliced like an array
     labels: Indices  # of each of them
     reach: Reach
+    smoothing: Smoothing | None
 
     @classmethod
     def of(cls, tree: Tree, labels: Indices) -> "Model":
@@ -75,10 +80,16 @@ class Model:
         own, heights = labels[rows], np.append(dendrogram.height, 0)[dendrogram.row_slot[rows] >> 1]
         sizes, totals = (np.bincount(own + 1, weights, n_clusters + 1)[1:] for weights in (None, heights))
         reach = Reach(totals / sizes.clip(1), core_limits(own, heights))
-        return cls(tree.space, tree.settings.min_points, tree.blocks, own, reach)
+        return cls(tree.space, tree.settings.min_points, tree.blocks, own, reach, tree.smoothing)
+
+    @property
+    def metric(self) -> Metric:
+        """The metric of `points`."""
+        return self.smoothing.metric if self.smoothing else self.space.metric
 
     def in_memory(self) -> "Model":
-        return replace(self, points=self.points[: None if self.space.metric.keeps_points else 1])
+        smoothing = self.smoothing and Smoothing(self.smoothing.points[:], self.smoothing.values[:], self.metric)
+        return replace(self, points=self.points[: None if self.metric.keeps_points else 1], smoothing=smoothing)
 
     @property
     def is_in_memory(self) -> bool:
@@ -94,28 +105,60 @@ class Model:
             stack.enter_context(holding_a_worker(client))
             source = open_new_points(X, self.space, options, staging, for_workers=client is not None)
             labeller = stack.enter_context(self.labeller(allow_noise, client, memory_options(options)))
+            smoother = stack.enter_context(self._smoother(client, memory_options(options)))
             runner = stack.enter_context(Runner.before_plan(client))
             lengths = np.array(source.values_per_row or source.shape[1])
             row_values = self.space.metric.row_values(source.shape[1], lambda _field: lengths)
             rows = min(SPAN_ROWS, max(1, SPAN_VALUES // row_values))
             spans = threads.slices(source.shape[0], max(1, rows // source.chunk_rows) * source.chunk_rows)
             for some in threads.slices(len(spans), TASKS_AT_ONCE):
-                yield from runner.map(TITLE, _label_span, (labeller, source), spans[some])
+                yield from runner.map(
+                    TITLE, _label_span, (self.space.for_tasks(), smoother, labeller, source), spans[some]
+                )
 
     @contextmanager
     def labeller(self, allow_noise: bool, client: ClientOption, memory: MemoryOptions) -> Iterator["_Labeller"]:
         allow_noise = allow_noise or not len(self.reach.typical)
         left_out = None if allow_noise else self.labels < 0
-        with search_among(self.points, self.space.metric, None, {**memory, "client": client}, left_out) as search:
+        with search_among(self.points, self.metric, None, {**memory, "client": client}, left_out) as search:
             labels = self.labels[search.blocks.all_rows()]
             search.blocks.records.write(LABELS, {"labels": labels, **self.reach._asdict()})
-            yield _Labeller(search.exact, self.space.for_tasks(), self.min_points, allow_noise)
+            yield _Labeller(search.exact, self.metric, self.min_points, allow_noise)
+
+    @contextmanager
+    def _smoother(self, client: ClientOption, memory: MemoryOptions) -> Iterator["_Smoother | None"]:
+        if self.smoothing is None:
+            yield None
+            return
+        with search_among(self.smoothing.points, self.space.metric, None, {**memory, "client": client}) as search:
+            records, values = search.blocks.records, self.smoothing.values
+            records.write(PLACES, {"places": search.blocks.all_rows()})
+            for run in threads.slices(values.shape[0], VALUE_ROWS):
+                records.write(f"{VALUES}/{run.start}", {"values": values[run]})
+            yield _Smoother(search.exact, self.space.metric, self.metric, values.shape[1])
+
+
+@dataclass(frozen=True)
+class _Smoother:
+    """The map of new points from the working coordinates of the user's metric to those of the smoothed points."""
+
+    search: ExactSearch
+    before: Metric
+    after: Metric
+    width: int
+
+    def __call__(self, working: Array) -> Array:
+        records, n_points = self.search.blocks.records, self.search.blocks.n_points
+        found = self.search.nearest(working, neighbour_count(n_points)).neighbours
+        runs = ((first, records.view(f"{VALUES}/{first}", "values")[0]) for first in range(0, n_points, VALUE_ROWS))
+        means = neighbour_means(records.view(PLACES, "places")[0][found], self.width, runs)
+        return np.asarray(self.after.to_working(after_last_step(means, self.before)))
 
 
 @dataclass(frozen=True)
 class _Labeller:
     search: ExactSearch
-    space: Space
+    metric: Metric
     min_points: int
     allow_noise: bool
 
@@ -125,7 +168,7 @@ class _Labeller:
         labels = np.where(lists.neighbours[:, 0] >= 0, known[lists.neighbours[:, 0]], np.int32(NOISE))
         # The core distance that it would have in the tree, where it counts itself.
         is_new, before_last = lists.distances[:, 0] > 0, max(0, lists.distances.shape[1] - 2)
-        core = self.space.metric.to_distance(np.where(is_new, lists.distances[:, before_last], lists.distances[:, -1]))
+        core = self.metric.to_distance(np.where(is_new, lists.distances[:, before_last], lists.distances[:, -1]))
         if self.allow_noise:
             labels[is_new & (core > np.append(limit, 0)[labels])] = NOISE
         return Prediction(labels, strengths(Reach(typical, limit), labels, core))
@@ -136,12 +179,14 @@ def strengths(reach: Reach, labels: Indices, core: Floats) -> Floats:
     return np.asarray(np.divide(usual, core, out=np.where(labels == OMITTED, np.nan, labels >= 0), where=core > usual))
 
 
-def _label_span(shared: tuple[_Labeller, PointSource], span: slice) -> Prediction:
-    labeller, source = shared
-    working, is_usable, _ = labeller.space.map(source, span)
+def _label_span(shared: tuple[Space, _Smoother | None, _Labeller, PointSource], span: slice) -> Prediction:
+    space, smoother, labeller, source = shared
+    working, is_usable, _ = space.map(source, span)
+    if smoother and len(working):
+        working = smoother(working)
     if is_usable.all():
         return labeller(working)
-    if not labeller.space.omits_rows:
+    if not space.omits_rows:
         row = span.start + int(is_usable.argmin())
         raise InputError(f"points has NaN or inf in row {row:,}; fix it, or tune with nan_policy='omit'.")
     whole = Prediction(np.full(len(is_usable), OMITTED, np.int32), np.full(len(is_usable), np.nan))

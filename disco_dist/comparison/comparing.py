@@ -81,10 +81,10 @@ def compare(
     Returns
     -------
     DataFrame
-        A row per labelling, the best first: by DISCO, with those that beat chance before the others, or without it
-        by the first index. The columns are `rank`, which is missing if none beats chance, one per index, `n_clusters`,
-        `n_noise`, `noise_share` and `largest_cluster_share`; and, where they apply, `merit`, `separated`,
-        `silhouette_se`, `ari`, and `notes`, which says what was left out and why a value is NaN.
+        A row per labelling, the best first: by merit, with those that beat chance before the others, or without
+        DISCO by the first index. The columns are `rank`, which is missing if none beats chance, one per index,
+        `n_clusters`, `n_noise`, `noise_share` and `largest_cluster_share`; and, where they apply, `merit`,
+        `separated`, `silhouette_se`, `ari`, and `notes`, which says what was left out and why a value is NaN.
 
     Examples
     --------
@@ -155,8 +155,7 @@ def compare(
     if scoring_tree is not None:
         frame.attrs |= {"method": scoring_tree.method, "min_points": scoring_tree.settings.min_points}
         if not frame["separated"].any():
-            settings = scoring_tree.settings
-            advice = next_step(settings.metric, settings.pca or scoring_tree.shape[1], settings.standardize)
+            advice = next_step(vars(scoring_tree.settings), scoring_tree.shape[1])
             logger.warning("No labelling is separated by gaps in density better than chance, so none wins. %s", advice)
     return frame
 
@@ -209,9 +208,9 @@ def _score(shared: tuple[Tree | None, list[Labels]], labels: Labels) -> dict[str
         row = ranked_table.counts(labels)
     else:
         scored, blocks = tree.evaluate(labels, keeps_parts=False), tree.blocks
-        summary, (size, total, *_) = scored.summary(), scored.tally
+        summary = scored.summary()
         row = {name: summary[name] for name in (*ranked_table.COUNTS, "separated")} | {"disco": summary["score"]}
-        row["merit"] = merit(size, total / size.clip(1), blocks.metric, blocks.dimensions)
+        row["merit"] = merit(scored.tally, blocks.metric, blocks.dimensions)
     for truth in true_labels:
         kept = np.asarray(labels.codes) != OMITTED
         row["ari"] = adjusted_rand_index(np.asarray(truth.codes)[kept], labels.codes[kept])

@@ -48,7 +48,7 @@ def classic_columns(found: Mapping[str, Value], n_noise: int) -> dict[str, Any]:
 
 def ranked(names: Sequence[str], rows: Sequence[Mapping[str, Any]], indices: Sequence[str]) -> pd.DataFrame:
     frame = pd.DataFrame(rows, index=pd.Index(names, name="labelling"))
-    measure = "disco" if "disco" in indices else indices[0]
+    measure = "merit" if "disco" in indices else indices[0]
     badness = frame[measure] if measure == "davies_bouldin" else -frame[measure]
     if "separated" in frame:
         badness = badness.rank(method="min") + len(frame) * ~frame["separated"]

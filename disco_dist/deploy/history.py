@@ -12,7 +12,7 @@ from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import Lease
 
-SAME_SETTINGS = ("metric", "min_points", "standardize", "pca")  # without which two scores cannot be compared
+SAME_SETTINGS = ("metric", "min_points", "standardize", "pca", "smooth")  # without which two scores cannot be compared
 # By the name in the thresholds' keys: the attribute of a record, what messages call it, and its format.
 MEASURES = {
     "score": ("score", "score", ".6f"),
@@ -37,6 +37,7 @@ class Record(BaseModel):
     min_points: int
     standardize: bool = False
     pca: int | None = None
+    smooth: bool = False
     method: str
     n_points: PositiveInt
     n_clusters: int

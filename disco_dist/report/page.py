@@ -16,10 +16,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from disco_dist.arrays import Array
+from disco_dist.inputs.tables.table import as_names
 from disco_dist.kernels.codes import NOISE
 from disco_dist.options import TableOptions
 from disco_dist.report import plots, sweep_plots, text, thinning
 from disco_dist.report.profiles import describe_clusters, on_coordinates
+from disco_dist.report.row_texts import read_texts
 from disco_dist.result import Result
 from disco_dist.storage.atomic import FilePath, checked_target, replacing
 from disco_dist.version import __version__
@@ -55,16 +58,28 @@ def write_report(
     coordinates: Any = None,
     **options: Unpack[TableOptions],
 ) -> None:
-    """Write a page that explains the result: maps, scores per cluster, the noise, and the worst points.
+    """Write a page that explains the result: maps, scores per cluster, the noise, and the points to review.
 
     With `points`, the rows that were scored, it also shows each cluster's medians and ranges; `options` are those of
-    `describe_clusters`. With `coordinates`, two per row such as a UMAP's, the maps are drawn on those.
+    `describe_clusters`. Any of `columns` that hold text are shown for the central and the doubtful points instead.
+    With `coordinates`, two per row such as a UMAP's, the maps are drawn on those.
     An earlier report at `path` is replaced, and any other file only with `overwrite`.
     """
     target = checked_target(path, result.location, overwrite, FIRST_LINES.encode())
     if coordinates is not None:
         result = on_coordinates(result, coordinates, **(options | {"columns": None}))
-    profiles = None if points is None else _profiles(result, describe_clusters(result, points, **options))
+    doubtful, exemplars = result.numbered_doubtful(POINTS_LISTED), result.exemplar_rows()
+    noise = result.to_numbered_frame(result.worst_rows(POINTS_LISTED, noise=True))
+    profiles, texts = None, dict[int, str]()
+    if points is not None:
+        joined = [row for cluster in result.joined_records for row in cluster["rows"]]
+        rows, named = (
+            np.r_[doubtful.index, noise.index, exemplars, joined].astype(int),
+            as_names(options.get("columns")),
+        )
+        of_text, texts = read_texts(result, points, named or [], rows, options)
+        if (numbers := named and [name for name in named if name not in of_text]) or not of_text:
+            profiles = _profiles(result, describe_clusters(result, points, **(options | {"columns": numbers})))
     if title is None:
         title = "DISCO report" if result.location is None else PurePosixPath(repr(result.location)).name
     loader = jinja2.PackageLoader("disco_dist.report")
@@ -78,9 +93,11 @@ def write_report(
         result=result,
         summary=result.summary,
         maps=_maps(result),
-        clusters=_clusters(result),
+        clusters=_clusters(result, exemplars),
+        texts=texts,
         profiles=profiles,
-        worst=text.records(result.to_numbered_frame(result.worst_rows(POINTS_LISTED)).reset_index()),
+        doubtful=text.records(doubtful.reset_index()),
+        noise=text.records(noise.reset_index()),
         sweep=_sweep(result),
     )
     with replacing(target) as file:
@@ -115,14 +132,13 @@ def _maps(result: Result) -> dict[str, Any]:
     }
 
 
-def _clusters(result: Result) -> dict[str, Any]:
+def _clusters(result: Result, rows: Array) -> dict[str, Any]:
     listed = text.weakest_and_largest(result, CLUSTERS_LISTED)
     positions = np.append(NOISE, listed) if result.summary["n_noise"] else listed
     colours = map(to_hex, plots.cluster_colours(result, positions).tolist())
     means = result.cluster_arrays["mean_score"][positions]
-    rows = result.exemplar_rows()
-    central = pd.Series(rows).groupby(result.part("cluster")[rows]).agg(lambda own: ", ".join(map(str, own)))
-    exemplars = [central.get(position, "-") for position in positions]
+    central = pd.Series(rows).groupby(result.part("cluster")[rows]).agg(list)
+    exemplars = [central.get(position, []) for position in positions]
     n_plotted, judges_noise = min(len(listed), CLUSTERS_PLOTTED), result.summary["n_noise"] and len(listed)
     size = HALF_WIDTH if judges_noise else FULL_WIDTH, max(4.2, 1.2 + 0.21 * n_plotted)
     return {
@@ -145,6 +161,19 @@ def _profiles(result: Result, profiles: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def _layers(nesting: pd.DataFrame, candidates: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Per layer its candidate, and how it divides the largest clusters of the layer before. None if there is one."""
+    layers = []
+    for rank, clusters in nesting.groupby("rank", sort=False) if len(nesting) else ():
+        within = np.average(clusters["share_in_parent"], weights=clusters["size"])
+        parts = clusters[clusters["parent"] >= 0].sort_values("size", ascending=False).groupby("parent", sort=False)
+        divided = {parent: own["cluster"].tolist() for parent, own in parts if len(own) > 1}
+        layers.append(
+            candidates.set_index("rank").loc[rank].to_dict() | {"rank": rank, "within": within, "divided": divided}
+        )
+    return layers if len(layers) > 1 else []
+
+
 def _sweep(result: Result) -> dict[str, Any] | None:
     if not (table := result.candidate_arrays):
         return None
@@ -159,6 +188,7 @@ def _sweep(result: Result) -> dict[str, Any] | None:
     return {
         "count": len(candidates),
         "measure": sweep_plots.measure_of(candidates),
+        "layers": _layers(pd.DataFrame(dict(result.nesting_arrays)), candidates),
         "verdict": result.tuning or {},
         "plots": {name: _picture(draw, HALF_WIDTH, 3.3) for name, draw in drawings.items()},
         "best": alternatives[alternatives["rank"] >= 1].nsmallest(CANDIDATES_LISTED, "rank").to_dict("records"),

@@ -15,6 +15,7 @@ from disco_dist.scoring.merit import next_step
 LONGEST_LABEL = 32
 MOST_COLUMNS_NAMED = 12
 DOMINANT_SHARE = 0.95
+JOINED_NAMED = 3
 
 
 def printable(value: object, longest: int = LONGEST_LABEL) -> str:
@@ -63,28 +64,55 @@ def columns(summary: Mapping[str, Any]) -> str | None:
 
 
 def space(summary: Mapping[str, Any]) -> str | None:
-    if summary["pca"] is None:
-        return "Scored on standardized columns." if summary["standardize"] else None
-    of = " of the standardized columns" * summary["standardize"]
-    components = counted(summary["pca"], "principal component")
-    return f"Scored on {components}{of}, with {summary['pca_variance']:.1%} of the variance."
+    sentences = ["Scored on standardized columns."] * summary["standardize"]
+    if summary["pca"] is not None:
+        of, components = (
+            " of the standardized columns" * summary["standardize"],
+            counted(summary["pca"], "principal component"),
+        )
+        sentences = [f"Scored on {components}{of}, with {summary['pca_variance']:.1%} of the variance."]
+    return (
+        " ".join(sentences + ["The points were smoothed: each has moved towards its neighbours."] * summary["smooth"])
+        or None
+    )
 
 
 def unit(settings: Mapping[str, Any]) -> str:
     """The unit of distances, as the words that follow "Distances are"."""
+    if settings.get("smooth"):
+        return "between the smoothed points"
     of_columns = "in standard deviations" if settings.get("standardize") else "in the units of the columns"
     return METRICS[settings["metric"]].unit or of_columns
 
 
-def chance(summary: Mapping[str, Any], metric: str) -> str | None:
+def chance(result: Result) -> str | None:
+    summary = result.summary
     if summary["separated"] is not False or summary["n_clusters"] + bool(summary["n_noise"]) < 2:
         return None
     verdict = "This labelling does no better than chance: gaps in density do not separate its clusters."
-    return f"{verdict} {advice(summary, metric)}"
+    return f"{verdict} {next_step(result.settings, summary['n_columns'])}"
 
 
-def advice(summary: Mapping[str, Any], metric: str, may_tune: bool = True) -> str:
-    return next_step(metric, summary["pca"] or summary["n_columns"], summary["standardize"], may_tune)
+def joined(result: Result, texts: Mapping[int, str]) -> list[str]:
+    """A sentence for each of the largest clusters that join two groups. `texts` has the user's words for rows."""
+    return [
+        f"Cluster {_in_sentence(cluster['label'])} joins two groups that are {distance(cluster['gap'])} apart. "
+        f"The smaller has {cluster['group_size']:,} of its {cluster['size']:,} points: "
+        + ", ".join(_in_sentence(texts[row]) if row in texts else f"row {row}" for row in cluster["rows"])
+        + (", and others." if cluster["group_size"] > len(cluster["rows"]) else ".")
+        for cluster in result.joined_records[:JOINED_NAMED]
+    ]
+
+
+def of_search(tuning: Mapping[str, Any]) -> list[str]:
+    """What a user of the winner should know, from the summary of `tune`."""
+    found = []
+    if grid := tuning.get("edge"):
+        flag = grid.replace("_", "-")
+        found.append(f"The winner lies at the edge of its grid; a wider --{flag} ({grid}=) may find a better one.")
+    if (agreement := tuning.get("sklearn_agreement")) is not None and agreement < 1:
+        found.append(f"The scikit-learn call agrees with the winner to an adjusted Rand index of {agreement:.2f}.")
+    return found
 
 
 def noise_bar(summary: Mapping[str, Any]) -> str | None:
@@ -104,13 +132,13 @@ def audit(summary: Mapping[str, Any]) -> str:
     ) + ("" if error is None else f" The score is likely within {error:.5f} of the exact one.")
 
 
-def findings(result: Result) -> list[str]:
+def findings(result: Result, texts: Mapping[int, str]) -> list[str]:
     summary = result.summary
     if not summary["n_clusters"]:
         return ["Every point is labelled as noise, which scores -1 by definition."]
     if summary["n_clusters"] == 1 and not summary["n_noise"]:
         return ["All points are in one cluster, which scores 0 by definition."]
-    found = [chance(summary, result.settings["metric"]), _of_clusters(result), _of_noise(result), space(summary)]
+    found = [chance(result), _of_clusters(result), *joined(result, texts), _of_noise(result), space(summary)]
     if summary["largest_cluster_share"] >= DOMINANT_SHARE:
         found.append(
             f"One cluster holds {summary['largest_cluster_share']:.1%} of the points. Such a labelling can score "

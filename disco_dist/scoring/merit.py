@@ -1,6 +1,8 @@
 """The merit of a labelling, and how it stands against chance. docs/tuning.md and docs/results.md give the reasons."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -16,18 +18,19 @@ STANDARD_ERRORS, LEAST_SEPARATION = 3, 0.01
 AMPLE_DIMENSIONS = 10  # in more, gaps in density are rare
 
 
-def merit(sizes: Array, mean_scores: Floats, metric: Metric, dimensions: int) -> float:
-    """The merit of a labelling, from each cluster's size and mean DISCO score, with noise last.
+def merit(tally: Tally, metric: Metric, dimensions: int) -> float:
+    """The measure by which `compare` ranks. The metric and the dimensions are those of the working coordinates.
 
     A point's score counts by the information in its label, so a cluster that holds nearly everything earns nearly
-    nothing for lying far from a few outliers.
+    nothing for lying far from a few outliers. A wrong label earns 0, however wrong, as it does in the Rand index.
     """
+    sizes = tally.size
     if not sizes[:-1].any():
         return -1.0
-    scores, mass = np.nan_to_num(mean_scores), sizes / sizes.sum()
     # On a line no path leads round a chance gap, so any number of pieces scores well, and only the excess counts.
     chance = 1 - (1 - CHANCE_ON_A_LINE) ** metric.power if dimensions - metric.on_sphere <= 1 else 0
-    return float(mass * _weights(sizes) @ (scores - chance)) * explained(sizes, scores) ** EXPLAINED_POWER
+    earned = float(_weights(sizes) @ (tally.positive - chance * sizes) / sizes.sum())
+    return earned * explained(sizes, tally.total / sizes.clip(1)) ** EXPLAINED_POWER
 
 
 def explained(sizes: Array, mean_scores: Floats) -> float:
@@ -54,15 +57,21 @@ def against_chance(tally: Tally) -> tuple[float, bool]:
     return separation, separation > max(LEAST_SEPARATION, STANDARD_ERRORS * math.sqrt(variance))
 
 
-def next_step(metric: str, dimensions: int, is_standardized: bool, may_tune: bool = True) -> str:
-    """What to try for a labelling that is not separated."""
-    dimensions, has_one_unit = (
-        1 if METRICS[metric].measure else dimensions,
-        is_standardized or METRICS[metric].on_sphere,
-    )
-    fewer = AMPLE_DIMENSIONS if dimensions > AMPLE_DIMENSIONS else 2
-    steps = [f"fewer dimensions, with --pca {fewer} (pca={fewer})"] * (dimensions > 2)
-    steps += ["--standardize, if the columns' units differ"] * (dimensions > 1 and not has_one_unit)
+def can_be_smoothed(metric: str, dimensions: int) -> bool:
+    """Whether `smooth` is worth a try, for points that have this many columns."""
+    return dimensions > AMPLE_DIMENSIONS and not METRICS[metric].measure
+
+
+def next_step(settings: Mapping[str, Any], n_columns: int, may_tune: bool = True) -> str:
+    """What to try for a labelling that is not separated on a tree of these settings."""
+    metric, dimensions = METRICS[settings["metric"]], settings.get("pca") or n_columns
+    steps = []
+    if not (settings.get("smooth") or metric.measure):
+        is_wide = can_be_smoothed(metric.name, n_columns)
+        steps += ["--smooth (smooth=True), which opens gaps in embeddings"] * is_wide
+        steps += ["fewer dimensions, with --pca 2 (pca=2)"] * (dimensions > 2 and not is_wide)
+        has_one_unit = settings.get("standardize") or metric.on_sphere
+        steps += ["--standardize, if the columns' units differ"] * (dimensions > 1 and not has_one_unit)
     steps += ["tune, which searches for a labelling that is separated"] * may_tune
     return f"Try {'; or '.join(steps)}." if steps else ""
 

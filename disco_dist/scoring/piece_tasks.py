@@ -12,7 +12,7 @@ from disco_dist.kernels.codes import NOISE, OMITTED, group_by, look_up
 from disco_dist.scoring.across_pieces import ClusterCounts, Entries, RangeSummary, cluster_ranges, survey
 from disco_dist.scoring.kernels import point_scores
 from disco_dist.scoring.kernels.cluster_distances import Elsewhere
-from disco_dist.scoring.kernels.point_scores import Votes
+from disco_dist.scoring.kernels.point_scores import Tally, Votes
 from disco_dist.scoring.scores import Outside, PieceScores, is_judged, sparsest_clustered
 from disco_dist.search.interface import Cores
 from disco_dist.storage.records import WORK, Records, Shuffle
@@ -50,7 +50,7 @@ class PieceScoring:
 
     @property
     def tallies(self) -> Shuffle:
-        return self._from_pieces("tallies", ("counted", "total", "below_zero", "squares", *Votes._fields))
+        return self._from_pieces("tallies", ("counted", *Tally._fields[1:], *Votes._fields))
 
     @property
     def parts(self) -> Shuffle:
@@ -129,7 +129,7 @@ def score_piece(shared: tuple[PieceScoring, Array, bool], asked: tuple[int, Outs
     labelling.tallies.send(
         place,
         [names[counted], *(sums[counted] for sums in scored.tally[1:]), *votes],
-        [labelling.by_range(names[counted])] * 4 + [labelling.by_range(votes.cluster)] * 3,
+        [labelling.by_range(names[counted])] * len(Tally._fields) + [labelling.by_range(votes.cluster)] * 3,
     )
     if keeps_parts:
         names = renumbered(names, labelling.records.view(EMPTY_CLUSTERS, "clusters")[0])
@@ -143,15 +143,15 @@ def score_piece(shared: tuple[PieceScoring, Array, bool], asked: tuple[int, Outs
     return Spread(float(np.abs(scored.scores[:-1]).sum()), rows[watched], scored.scores[watched])
 
 
-def tally_range(labelling: PieceScoring, number: int) -> tuple[Array, Array, Array, Indices]:
+def tally_range(labelling: PieceScoring, number: int) -> tuple[Array, ...]:
     """Per cluster: the fields of a Tally but its size, and the main rival."""
     first, stop = labelling.ranges[number : number + 2].tolist()
     counted, *sums, cluster, rival, count = labelling.tallies.receive(number)
-    total, below_zero, squares = (np.bincount(counted - first, values, stop - first) for values in sums)
+    total, below_zero, *others = (np.bincount(counted - first, values, stop - first) for values in sums)
     order, sizes = group_by(cluster - first, stop - first)
     votes = Votes(cluster[order] - first, rival[order], count[order])
     rivals = point_scores.main_rivals(votes, len(sizes), labelling.n_clusters)
-    return total, below_zero.astype(np.int64), squares, rivals
+    return total, below_zero.astype(np.int64), *others, rivals
 
 
 def parts_of_span(labelling: PieceScoring, span: int, bar: float) -> dict[str, Array]:

@@ -115,8 +115,8 @@ class ScoredPieces(Scored):
                 "Scoring", piece_tasks.score_piece, shared, asked, light_bytes=task_bytes(pieces.n_rows)
             )
             tallies = runner.map("Summing scores", piece_tasks.tally_range, self.labelling, self._ranges)
-        total, below_zero, squares, rivals = (np.concatenate(field)[kept] for field in zip(*tallies, strict=True))
-        self.tally = Tally(summary.size[kept], total, below_zero, squares)
+        *sums, rivals = (np.concatenate(field)[kept] for field in zip(*tallies, strict=True))
+        self.tally = Tally(summary.size[kept], *sums)
         self._rivals = piece_tasks.renumbered(rivals[:-1], empty)
 
     @property

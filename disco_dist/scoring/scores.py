@@ -18,6 +18,7 @@ from disco_dist.scoring.kernels import cluster_distances, point_scores
 from disco_dist.scoring.kernels.cluster_distances import Elsewhere
 from disco_dist.scoring.kernels.point_scores import Tally, Votes
 from disco_dist.scoring.merit import against_chance
+from disco_dist.scoring.review import joined_clusters
 from disco_dist.search.interface import CoreCorrector, Cores
 
 # With an empty array of each.
@@ -62,6 +63,9 @@ class PieceScores:
 
     def votes(self) -> Votes:
         return point_scores.count_votes(*self._members, self.rival)
+
+    def joined(self) -> dict[str, Array]:
+        return joined_clusters(self._piece.dendrogram, *self._members, self._outside.largest_core, self.b)
 
     def far(self, rows: slice = slice(None)) -> Floats:
         judged = is_judged(self._codes[rows], self._outside.bar)
@@ -110,7 +114,7 @@ class Scored(ABC):
 
     def table(self) -> dict[str, Array]:
         """A row per cluster, then one for noise. `main_rival` is a row of this table, or -1."""
-        size, total, below_zero, _ = self.tally
+        size, total, below_zero, *_ = self.tally
         counted = np.where(size > 0, size, np.nan)
         return {
             "label": _with_noise_name(self.labels),
@@ -169,6 +173,9 @@ class ScoredWhole(Scored):
         held: dict[str, Array] = {"cluster": self._codes, "core_distance": self._core, "scores": piece.scores}
         held |= {"a": piece.a, "b": piece.b, "rival": piece.rival}
         return held[name][rows]
+
+    def joined(self) -> dict[str, Array]:
+        return self._piece.joined()
 
     def main_rivals(self) -> Array:
         return point_scores.main_rivals(self._piece.votes(), self.n_clusters, self.n_clusters)

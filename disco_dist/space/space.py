@@ -51,7 +51,7 @@ class Space:
         metric, reduction = METRICS[settings.metric](), None
         if source.values_per_row and (settings.pca is None or metric.measure):
             metric = metric.for_sparse_rows()
-        metric.check_request(source.shape, settings.method, settings.is_reduced)
+        metric.check_request(source.shape, settings.method, settings.is_reduced or settings.smooth)
         if settings.is_reduced:
             reduction = fit_reduction(source, settings, open_runner)
         elif not (metric.measure or metric.on_globe):

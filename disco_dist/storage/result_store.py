@@ -36,7 +36,9 @@ CHUNK_ROWS = 1 << 18
 INCOMING = "incoming"
 HEADER = {KIND: "result", "format_version": FORMAT_VERSION}
 INDEX, PROJECTION = "pandas_index", "projection"
-MODEL, MODEL_POINTS = "model", "model_points"
+MODEL, MODEL_POINTS, MODEL_VALUES, MODEL_SMOOTHED = "model", "model_points", "model_values", "model_smoothed"
+DOUBTFUL, JOINED = "doubtful", "joined"
+OF_TUNE = {"labels", "candidates", "layers", "nesting", MODEL, MODEL_POINTS, MODEL_VALUES, MODEL_SMOOTHED}
 ALWAYS = {"scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "far", "projection", "clusters"}
 FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".npz", ".json", ".html")
 EVERY_CHUNK: Any = {"write_empty_chunks": True}  # so that an absent one is known to be lost
@@ -60,8 +62,7 @@ def _members(location: Location) -> list[str]:
         return list((own_attributes(location, "result", FORMAT_VERSION, _has_own_layout) or {}).get("members", []))
     except DamagedError:
         names = location.entries()
-        of_tune = {"labels", "candidates", MODEL, MODEL_POINTS} if "candidates" in names else set()
-        return sorted(names & {INDEX, *ALWAYS, *of_tune})
+        return sorted(names & {INDEX, DOUBTFUL, JOINED, *ALWAYS, *(OF_TUNE if "candidates" in names else ())})
 
 
 @dataclass(frozen=True)

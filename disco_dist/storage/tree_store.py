@@ -12,7 +12,7 @@ from disco_dist.storage.groups import KIND, METADATA, is_barely_begun, own_attri
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import CHECKPOINT, WORK
 
-FORMAT_VERSION = 3  # 1 had no pieces, and 2 no origins
+FORMAT_VERSION = 3  # 1 had no pieces, and 2 neither origins nor smoothing
 STAGING = "staging"  # input that had to be rewritten as Zarr
 DENDROGRAM = "dendrogram"
 PIECES, ROUTES = "pieces", "routes"  # in its place, in a large tree
@@ -20,13 +20,15 @@ BLOCKS = "blocks"
 CELLS = "cells"
 MAP = "map"
 REDUCTION = "reduction"
+SMOOTHING = "smoothing"
+SMOOTHING_POINTS, SMOOTHING_VALUES = f"{SMOOTHING}-points", f"{SMOOTHING}-values"
 NEIGHBOURS = "neighbours"  # followed by -EFFORT
 
 # The files by which a tree without a manifest is recognised, and all those that a build writes.
 _DISTINCTIVE_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows|columns|lengths)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
 _OWN_FILE = re.compile(
     rf"{_DISTINCTIVE_FILE.pattern}|({CELLS}|{MAP}|{REDUCTION}|{PIECES}|{ROUTES}|{NEIGHBOURS}-\d+)/\d+/.+"
-    rf"|{STAGING}/[0-9a-f]+/.+|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
+    rf"|{SMOOTHING}-\w+/\d+/.+|{STAGING}/[0-9a-f]+/.+|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
 )
 
 
@@ -44,6 +46,7 @@ class Manifest:
     exponent: int = 0
     sparse: bool = False  # its blocks
     explained: float | None = None  # the share of the variance that the principal components keep
+    smoothing: dict[str, Any] | None = None  # the smoothed points' exponent and width, and the first blocks' sizes
     build: dict[str, Any] = field(default_factory=dict)  # what checkpoints depend on
     block_sizes: list[int] = field(default_factory=list)
     effort: int = 0
@@ -101,7 +104,7 @@ def _lasting_folders(location: Location) -> list[str]:
     return sorted(
         name
         for name in location.entries()
-        if name.split("-")[0] in (DENDROGRAM, PIECES, ROUTES, BLOCKS, CELLS, MAP, REDUCTION, NEIGHBOURS)
+        if name.split("-")[0] in (DENDROGRAM, PIECES, ROUTES, BLOCKS, CELLS, MAP, REDUCTION, SMOOTHING, NEIGHBOURS)
     )
 
 

@@ -6,12 +6,14 @@ import numpy as np
 
 from disco_dist.clustering.prediction import NO_PREDICTION, Model, Prediction, Reach, core_limits
 from disco_dist.errors import StoreError
+from disco_dist.metrics import Euclidean
 from disco_dist.options import PredictOptions, Settings, takes_options, with_defaults
+from disco_dist.space.smoothing import Smoothing
 from disco_dist.space.space import Space
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage import result_store
 from disco_dist.storage.location import Location
-from disco_dist.storage.result_store import MODEL, MODEL_POINTS
+from disco_dist.storage.result_store import MODEL, MODEL_POINTS, MODEL_SMOOTHED, MODEL_VALUES
 from disco_dist.tree import Path
 
 
@@ -26,7 +28,7 @@ def predict(store: Path, X: Any, *, allow_noise: bool = True, **options: Unpack[
     ----------
     store : path or URL
     X : points, as for `build_tree`
-        A table's columns are found by name. The stored `standardize` and `pca` are applied.
+        A table's columns are found by name. The stored `standardize`, `pca` and `smooth` are applied.
     allow_noise : bool, default True
         If False, every point goes to the cluster of its nearest clustered point.
 
@@ -44,13 +46,21 @@ def predict_all(model: Model, X: Any, allow_noise: bool, options: PredictOptions
 
 def stored_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """The arrays, tables and attributes that a model adds to its result."""
-    fields, arrays = (
+    fields, attributes = (
         {"labels": model.labels, **model.reach._asdict(), **model.space.arrays()},
-        {MODEL_POINTS: model.points},
+        model.space.attributes(),
     )
-    if isinstance(model.points[:1], SparseRows):
-        fields, arrays = fields | model.points[:].fields(), {}
-    return arrays, {MODEL: {name: values.ravel() for name, values in fields.items()}}, {MODEL: model.space.attributes()}
+    arrays = {MODEL_POINTS: model.points}
+    if model.smoothing:
+        arrays = {
+            MODEL_POINTS: model.smoothing.points,
+            MODEL_VALUES: model.smoothing.values,
+            MODEL_SMOOTHED: model.points,
+        }
+        attributes["smoothed_exponent"] = model.metric.exponent
+    if isinstance(arrays[MODEL_POINTS][:1], SparseRows):
+        fields |= arrays.pop(MODEL_POINTS)[:].fields()
+    return arrays, {MODEL: {name: values.ravel() for name, values in fields.items()}}, {MODEL: attributes}
 
 
 def read_model(location: Location) -> Model:
@@ -70,4 +80,10 @@ def read_model(location: Location) -> Model:
     if "limit" not in table:  # release 0.2 kept each cluster's largest height. Core distances are near the heights.
         from_cores = core_limits(stored.column("labels")[:], stored.column("core_distance")[:])
         table["limit"] = from_cores if settings.min_points > 1 else table["largest"]
-    return Model(space, settings.min_points, points, table["labels"], Reach(table["typical"], table["limit"]))
+    smoothing = None
+    if settings.smooth:
+        metric = Euclidean(stored.attributes[MODEL]["smoothed_exponent"])
+        smoothing, points = Smoothing(points, stored.column(MODEL_VALUES), metric), stored.column(MODEL_SMOOTHED)
+    return Model(
+        space, settings.min_points, points, table["labels"], Reach(table["typical"], table["limit"]), smoothing
+    )

@@ -1,4 +1,4 @@
-"""Scoring candidates as they arrive. Only the leader's labels are kept, so memory does not grow with their number."""
+"""Scoring candidates as they arrive. Few keep their labels, so memory does not grow with their number."""
 
 import json
 import threading
@@ -18,7 +18,7 @@ from disco_dist.scoring.merit import adjusted_rand_index, merit
 from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
 from disco_dist.tuning.request import is_within_limits
-from disco_dist.tuning.support import Support, chance_prominence, weigh
+from disco_dist.tuning.support import Support, are_ends_of_one_cloud, chance_prominence, weigh
 
 SKETCH_ROWS = 2000
 SIMILAR = 0.9
@@ -33,6 +33,7 @@ class Evaluation:
     disco: float
     merit: float
     separation: float
+    is_separated: bool
     support: Support
     n_clusters: int
     noise_share: float
@@ -66,6 +67,7 @@ class CandidateRanking:
         self._entries: dict[Any, Entry] = {}  # by standing, since a task may be tried again
         self._leader: Entry | None = None
         self.leading_labels: Indices = np.empty(0, np.int32)
+        self._by_scale: dict[int, tuple[Entry, Array]] = {}  # the best sure one, per doubling of the clusters
 
     def enter(self, candidate: Candidate, labels: Indices, trees: Sequence[Tree]) -> None:
         digest = xxhash.xxh3_128_intdigest(labels.data)
@@ -77,9 +79,39 @@ class CandidateRanking:
                 self._entries[entry.standing] = entry
                 if self._leader is None or entry.standing < self._leader.standing:
                     self._leader, self.leading_labels = entry, labels
+                found = entry.evaluation
+                best = self._by_scale.get(scale := found.n_clusters.bit_length())
+                if (
+                    found.eligible
+                    and found.support.sure_share > 0.5
+                    and (not best or entry.standing < best[0].standing)
+                ):
+                    self._by_scale[scale] = entry, labels.astype(np.min_scalar_type(-found.n_clusters - 2))
 
     def best_first(self) -> list[Entry]:
         return [self._entries[standing] for standing in sorted(self._entries)]
+
+    def has_structure(self, tree: Tree) -> bool:
+        """Whether the leader is separated, by deeper valleys than a search finds in one cloud."""
+        found = self.best_first()[0].evaluation
+        # Among heaps of equal points all core distances are 0, and only the valleys tell dense from sparse.
+        is_separated = found.is_separated or np.mean(tree.core_distances == 0) > 0.5
+        if not (found.eligible and is_separated and found.support.significance > self.chance_prominence):
+            return False
+        return not are_ends_of_one_cloud(tree, self._sample, self.leading_labels, found.support.only_pair)
+
+    def layers(self) -> dict[int, Array]:
+        """By rank, from coarse to fine: the labels of the leader, and of the best unlike it at each other scale."""
+        ranking = self.best_first()
+        kept = [(ranking[0], self.leading_labels)]
+        for entry, labels in sorted(self._by_scale.values(), key=lambda pair: pair[0].standing):
+            if all(
+                adjusted_rand_index(entry.evaluation.sketch, other.evaluation.sketch) < SIMILAR for other, _ in kept
+            ):
+                kept.append((entry, labels))
+        standings = [entry.standing for entry in ranking]
+        kept.sort(key=lambda pair: pair[0].evaluation.n_clusters)
+        return {standings.index(entry.standing) + 1: labels for entry, labels in kept}
 
     def _evaluate(self, tree: Tree, labels: Indices, digest: int) -> Evaluation:
         scored, blocks = evaluate(tree, labels), tree.blocks
@@ -89,8 +121,9 @@ class CandidateRanking:
             digest,
             tree.settings.min_points,
             summary["score"],
-            merit(sizes, scores, blocks.metric, blocks.dimensions),
+            merit(scored.tally, blocks.metric, blocks.dimensions),
             summary["separation"],
+            summary["separated"],
             weigh(tree, self._sample, labels, sizes, scores),
             summary["n_clusters"],
             summary["noise_share"],
@@ -147,19 +180,3 @@ def similar_ranks(best_first: Sequence[Indices]) -> list[int]:
         )
         leaders.setdefault(ranks[-1], sketch)
     return ranks
-
-
-def nearest_sklearn_call(ranking: list[Entry], tree: Tree) -> str:
-    """The call for the winner, or where scikit-learn lacks its algorithm for the most similar candidate that it has."""
-    chosen, settings, reduction = ranking[0], tree.settings, tree.space.reduction
-    others = [entry for entry in ranking if CLUSTERERS[entry.candidate.algorithm].is_in_sklearn]
-    if others and chosen is not others[0] and not chosen.candidate.keeps_own_call:
-        chosen = max(
-            others, key=lambda entry: adjusted_rand_index(ranking[0].evaluation.sketch, entry.evaluation.sketch)
-        )
-    points = "StandardScaler().fit_transform(X)" if settings.standardize else "X"
-    if settings.pca and reduction is not None:
-        reducer = f"PCA({settings.pca}, svd_solver='full')" if reduction.mean.any() else f"TruncatedSVD({settings.pca})"
-        points = f"{reducer}.fit_transform({points})"
-    call = CLUSTERERS[chosen.candidate.algorithm].sklearn_call
-    return call(chosen.candidate, chosen.evaluation.min_points, tree.metric, points)

@@ -1,28 +1,35 @@
 """How far the density supports a clustering that was picked from many. docs/tuning.md gives the reasons."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.blocks import Blocks
 from disco_dist.clustering.density_sample import LINKS, Density, DensitySample
 from disco_dist.clustering.kernels import climbing
 from disco_dist.scoring.merit import explained, information
+from disco_dist.sparse_rows import SparseRows
 from disco_dist.tree import Tree
 
 LINE_DIMENSION = 1.2
+VALLEY_ERRORS = 3
+SMOOTHING_FACTOR = 2  # smoothed points share their neighbours, so chance clumps among them are more prominent
 
 
 class Support(NamedTuple):
     value: float
     significance: float  # of the second most prominent cluster, since any density has one peak
+    sure_share: float = 0.0  # of the points that lie in clusters which beat chance
+    only_pair: tuple[int, ...] = ()  # those clusters, if there are just two
 
 
 def chance_prominence(sample: DensitySample) -> float:
     """In standard errors: one more than the largest of n normal errors. On a line, the saddle is an extreme too."""
     level = 1 + math.sqrt(2 * math.log(len(sample.rows)))
+    level *= SMOOTHING_FACTOR if sample.is_smoothed else 1
     return level * (math.sqrt(2) if sample.near(LINKS).dimension < LINE_DIMENSION else 1)
 
 
@@ -43,7 +50,36 @@ def weigh(tree: Tree, sample: DensitySample, labels: Indices, sizes: Array, scor
     # A background that is called a cluster must not make the others look smaller, and so more telling, than they are.
     credible = shares @ np.maximum(confidence, own_scores > 0)
     value = shares * information(shares / (credible or 1)) @ (confidence * (1 + own_scores))
-    return Support(float(value) * explained(sizes, scores), float(np.sort(prominence)[-2]))
+    share, sure = explained(sizes, scores), np.flatnonzero(confidence[:n_clusters] > 0.5).tolist()
+    pair = tuple(sure) if len(sure) == 2 else ()
+    return Support(float(value) * share, float(np.sort(prominence)[-2]), float(shares @ confidence) * share, pair)
+
+
+def are_ends_of_one_cloud(tree: Tree, sample: DensitySample, labels: Indices, pair: tuple[int, ...]) -> bool:
+    """Whether two clusters are only the two ends of an elongated cloud, at which its directions gather.
+
+    Take the line through their means. A unit vector's step along it, over its length across it, does not depend on
+    the length that it had. For one Gaussian, that ratio has one peak.
+    """
+    blocks = tree.smoothing.points if tree.smoothing else tree.blocks
+    if not (pair and blocks.metric.on_sphere) or blocks.metric.on_globe:
+        return False
+    positions = np.flatnonzero(np.isin(row_at := blocks.all_rows(), sample.rows))
+    positions = positions[np.argsort(row_at[positions])]
+    with tree.runner() as runner:
+        points: Any = blocks.gather(runner, "Sampling", positions, Blocks.points)[0]
+    points = points.on_columns(np.unique(points.columns)) if isinstance(points, SparseRows) else points
+    # Half of them give the line, or in many dimensions it would part any two sets.
+    own, is_fitted = labels[row_at[positions]], np.random.default_rng(0).random(len(positions)) < 0.5
+    one, other = (points[(own == cluster) & is_fitted].sum(axis=0) for cluster in pair)
+    if not (one.any() and other.any()) or (one @ other >= 0 and not tree.smoothing):
+        return False
+    line = one / np.linalg.norm(one) - other / np.linalg.norm(other)
+    along = points[~is_fitted] @ line / np.linalg.norm(line)
+    ratio = along / np.sqrt((1 - along**2).clip(1e-12))
+    low, high = sorted(np.median(ratio[own[~is_fitted] == cluster]) for cluster in pair)
+    counts = np.sqrt([np.sum(abs(ratio - middle) < (high - low) / 8) for middle in np.linspace(low, high, 5)])
+    return bool(min(counts[0], counts[-1]) - counts.min() < VALLEY_ERRORS / math.sqrt(2))
 
 
 def _by_valleys(labels: Indices, n_clusters: int, density: Density) -> Floats:

@@ -1,125 +1,43 @@
 """`tune`: from points or a tree to the best clustering and the table of all candidates."""
 
 import logging
-import operator
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Unpack
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from disco_dist.api import build
-from disco_dist.arrays import Indices
 from disco_dist.clustering.clusterer import Sweep
 from disco_dist.clustering.density_sample import DensitySample
 from disco_dist.clustering.families import CLUSTERERS
-from disco_dist.clustering.prediction import NO_PREDICTION, Model, Prediction
+from disco_dist.clustering.prediction import NO_PREDICTION
 from disco_dist.errors import InputError
 from disco_dist.execution import budget
 from disco_dist.execution.resources import measure
-from disco_dist.execution.runner import Runner
 from disco_dist.metrics import METRICS
 from disco_dist.options import (
     OPTIONS,
     MemoryOptions,
-    PredictOptions,
+    Option,
     takes_options,
     with_defaults,
 )
 from disco_dist.reading import Input
-from disco_dist.report.text import advice
-from disco_dist.result import Result
-from disco_dist.storage.location import Location
+from disco_dist.scoring.merit import can_be_smoothed
 from disco_dist.storage.result_store import check_stores
 from disco_dist.tree import Path, Tree
-from disco_dist.tuning.predicting import predict_all, read_model, stored_parts
-from disco_dist.tuning.ranking import CandidateRanking, Entry, as_table, evaluate, nearest_sklearn_call
-from disco_dist.tuning.request import LIMITS, TUNE_OPTIONS, checked_request
+from disco_dist.tuning.outcome import Tuning, conclude
+from disco_dist.tuning.ranking import CandidateRanking
+from disco_dist.tuning.request import TUNE_OPTIONS, checked_request
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
-MOST_VALUES_COPIED = 1 << 25
 MIN_POINTS = replace(OPTIONS["min_points"], default=None, grid="5,15,50")
-NO_STRUCTURE = "No structure: the best candidate's clusters are no better separated than chance can make them."
+SMOOTH = Option(None, "Smooth the points. By default, if they are wide and only that shows structure.", bool)
+FIRST_LOOK = {**dict.fromkeys(TUNE_OPTIONS), "algorithms": ["hdbscan"]}
 
 logger = logging.getLogger("disco_dist")
-
-
-@dataclass(frozen=True, eq=False)
-class Tuning:
-    """What `tune` found.
-
-    Attributes
-    ----------
-    labels : ndarray of int32
-        The winner's, per input row: a cluster from 0, -1 for noise, or -2 for an omitted row.
-    candidates : DataFrame
-        A row per candidate, the winner first.
-    result : Result
-        The winner's DISCO score, per point and per cluster too.
-    summary : dict
-        The winner, the verdict on structure and the limits, ready for JSON.
-    """
-
-    labels: Indices
-    candidates: "pd.DataFrame"
-    result: Result
-    summary: dict[str, Any]
-    model: Model = field(repr=False)
-    _tree: Tree | None = field(repr=False)  # for as long as the model reads it
-
-    @takes_options
-    def predict(self, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]) -> Indices:
-        """The labels of new points, with -1 for noise. The arguments are those of `disco_dist.predict`."""
-        return self.predict_with_strengths(X, allow_noise=allow_noise, **options).labels
-
-    @takes_options
-    def predict_with_strengths(
-        self, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]
-    ) -> Prediction:
-        """Like `predict`, with each point's strength too."""
-        return predict_all(self.model, X, allow_noise, options)
-
-    @property
-    def min_points(self) -> int:
-        """The min_points of the tree on which the winner was found and scored."""
-        return int(self.summary["min_points"])
-
-    @property
-    def score(self) -> float:
-        """The winner's DISCO score, which need not be the highest."""
-        return self.result.score
-
-    @property
-    def algorithm(self) -> str:
-        return str(self.summary["algorithm"])
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """Keyword arguments for the function named by `algorithm`, which then returns `labels`."""
-        return dict(self.summary["parameters"])
-
-    @property
-    def has_structure(self) -> bool:
-        """Whether the winner is `separated`, by deeper valleys than a search finds in one featureless cloud."""
-        return bool(self.summary["has_structure"])
-
-    @property
-    def sklearn_call(self) -> str:
-        """The scikit-learn call nearest to the winner."""
-        return str(self.summary["sklearn_call"])
-
-    def __repr__(self) -> str:
-        return (
-            f"Tuning(winner={as_call(self.algorithm, self.parameters)}, score={self.score:.6f}, "
-            f"n_clusters={self.result.summary['n_clusters']}, has_structure={self.has_structure})"
-        )
-
-
-def as_call(algorithm: str, parameters: Mapping[str, Any]) -> str:
-    return f"{algorithm}({', '.join(f'{name}={value!r}' for name, value in parameters.items())})"
 
 
 def tune(
@@ -161,6 +79,7 @@ def tune(
     >>> tune(points).result.summary["n_clusters"]
     2
     """
+    options = {name: value for name, value in options.items() if name != "smooth" or value is not None}
     request, tree_options = checked_request(options), {name: options[name] for name in options.keys() - TUNE_OPTIONS}
     request |= with_defaults(tree_options)
     check_stores([out, request["model"]], X, request["store"])
@@ -170,102 +89,66 @@ def tune(
     metric = X.metric if isinstance(X, Tree) else METRICS[request["metric"]]()
     if request["model"] is not None and not metric.keeps_points:
         raise InputError(NO_PREDICTION)
-    with ExitStack() as stack:
-        if isinstance(X, Tree):
-            asked = {"min_points": counts[0], "label_column": label_column, **tree_options}
-            X.check_options(asked, "random_state", *MemoryOptions.__annotations__)
-            if request["needs_coordinates"]:
-                metric.check_coordinates(request["needs_coordinates"])
-            budget.check_whole(X.shape[0], measure(None, request["memory_limit"]), budget.tuning_bytes_per_row(1))
-            trees = [X]
-        else:
-            held = budget.tuning_bytes_per_row(len(counts))
-            given = Input(X, label_column, held_per_row=held, needs_coordinates=request["needs_coordinates"])
-            trees = [
-                stack.enter_context(build(given, with_defaults(tree_options, min_points=count))) for count in counts
-            ]
-        for tree in trees:
-            tree.gather(request["memory_limit"])
-        each = budget.CLUSTERER_BYTES_PER_ROW
-        with trees[0].side_by_side(
-            request["memory_limit"], budget.tuning_bytes_per_row(len(trees)) - each, each
-        ) as allowed:
-            tuning = _choose(trees, _sweep(trees, request, *allowed), request, out)
-        if tuning._tree is not None:
-            stack.pop_all()
-        return tuning
+    if isinstance(X, Tree):
+        asked = {"min_points": counts[0], "label_column": label_column, **tree_options}
+        X.check_options(asked, "random_state", *MemoryOptions.__annotations__)
+        if request["needs_coordinates"]:
+            metric.check_coordinates(request["needs_coordinates"])
+        budget.check_whole(X.shape[0], measure(None, request["memory_limit"]), budget.tuning_bytes_per_row(1))
+        with _sweeper([X], request) as sweep:
+            return conclude([X], sweep(request), request, out)
+
+    held = budget.tuning_bytes_per_row(len(counts))
+    given = Input(X, label_column, held_per_row=held, needs_coordinates=request["needs_coordinates"])
+    # A store holds one tree, and the user's radii are in the user's units.
+    is_free = "smooth" not in options and request["store"] is None and request["eps"] is None
+    # The points as they are, if HDBSCAN finds gaps in them; else smoothed, if that shows structure; else as they are.
+    for smooth, is_last in [(False, False), (True, False)] * is_free + [(request["smooth"], True)]:
+        with ExitStack() as stack:
+            per_tree = [with_defaults(tree_options, min_points=count, smooth=smooth) for count in counts]
+            try:
+                trees = [stack.enter_context(build(given, own)) for own in per_tree]
+            except InputError as error:
+                if is_last or not smooth:
+                    raise
+                logger.warning("They cannot be smoothed: %s", error)
+                continue
+            is_last |= not can_be_smoothed(request["metric"], trees[0].space.width)
+            with _sweeper(trees, request) as sweep:
+                if not (is_last or smooth or sweep(request | FIRST_LOOK).has_structure(trees[0])):
+                    logger.info("The points show no gaps as they are, so trying them smoothed.")
+                    continue
+                ranking = sweep(request)
+                if smooth and not (is_last or ranking.has_structure(trees[0])):
+                    logger.info("Smoothed, they show no structure either.")
+                    continue
+                tuning = conclude(trees, ranking, request, out)
+            if tuning._tree is not None:
+                stack.pop_all()
+            break
+    return tuning
 
 
-tune = takes_options(tune, **TUNE_OPTIONS)
+tune = takes_options(tune, **TUNE_OPTIONS, smooth=SMOOTH)
 
 
-def _sweep(trees: list[Tree], request: Mapping[str, Any], runner: Runner, at_once: int) -> CandidateRanking:
-    sample = DensitySample(trees[0], request["random_state"], request["peak_k"] or ())
-    ranking = CandidateRanking(sample, trees[0].shape[0], request)
-    sweep = Sweep(trees, ranking.enter, runner, at_once, sample, request)
-    for name, clusterer in CLUSTERERS.items():
-        if name in request["algorithms"] and not (clusterer.needs_coordinates and trees[0].metric.measure):
-            clusterer.sweep(sweep)
-    return ranking
+@contextmanager
+def _sweeper(
+    trees: list[Tree], request: Mapping[str, Any]
+) -> Iterator[Callable[[Mapping[str, Any]], CandidateRanking]]:
+    """A function that ranks the candidates of a request on these trees."""
 
+    def sweep(wanted: Mapping[str, Any]) -> CandidateRanking:
+        ranking = CandidateRanking(sample, trees[0].shape[0], wanted)
+        shared = Sweep(trees, ranking.enter, runner, at_once, sample, wanted)
+        for name, clusterer in CLUSTERERS.items():
+            if name in wanted["algorithms"] and not (clusterer.needs_coordinates and trees[0].metric.measure):
+                clusterer.sweep(shared)
+        return ranking
 
-def _choose(trees: list[Tree], scored: CandidateRanking, request: Mapping[str, Any], out: Path | None) -> Tuning:
-    """Score the leader in full, and store it."""
-    import pandas as pd
-
-    ranking, labels = scored.best_first(), scored.leading_labels
-    if not ranking[0].evaluation.eligible:
-        raise InputError(_none_within_limits(ranking))
-    tree = next(tree for tree in trees if tree.settings.min_points == ranking[0].evaluation.min_points)
-    winner, table, model = evaluate(tree, labels), as_table(ranking), Model.of(tree, labels)
-    summary = _summary(tree, request, ranking, winner.summary()["separated"], scored.chance_prominence)
-    parts = {"labels": labels}, {"candidates": table}, {"tuning": summary}
-    result = tree.result(winner, out, *parts)
-    if not summary["has_structure"]:
-        logger.warning(no_structure(result))
-    if request["model"] is not None:
-        tree.result(winner, request["model"], *map(operator.or_, parts, stored_parts(model)))
-    if tree.blocks.n_points * tree.blocks.row_values <= MOST_VALUES_COPIED or not tree.metric.keeps_points:
-        model = model.in_memory()  # so that the tree can go
-    elif request["model"] is not None:
-        model = read_model(Location.of(request["model"]))
-    frame = pd.DataFrame({name: column.tolist() for name, column in table.items()})
-    # A copy, since a result in memory goes on reading the labels that it scored.
-    return Tuning(labels.copy(), frame, result, summary, model, tree if model.points is tree.blocks else None)
-
-
-def no_structure(result: Result) -> str:
-    return " ".join(filter(None, [NO_STRUCTURE, advice(result.summary, result.settings["metric"], may_tune=False)]))
-
-
-def _summary(
-    tree: Tree, request: Mapping[str, Any], ranking: list[Entry], is_separated: bool, chance: float
-) -> dict[str, Any]:
-    candidate, evaluation = ranking[0].candidate, ranking[0].evaluation
-    # Among heaps of equal points all core distances are 0, and only the valleys tell a dense place from a sparse one.
-    is_separated |= bool(np.mean(tree.core_distances == 0) > 0.5)
-    return {
-        "algorithm": candidate.algorithm,
-        "parameters": dict(candidate.parameters),
-        "min_points": evaluation.min_points,
-        "support": evaluation.support.value,
-        "significance": evaluation.support.significance,
-        "chance_significance": chance,
-        "merit": evaluation.merit,
-        "separation": evaluation.separation,
-        "has_structure": is_separated and evaluation.support.significance > chance,
-        "sklearn_call": nearest_sklearn_call(ranking, tree),
-        "n_candidates": len(ranking),
-        "limits": {name: request[name] for name in LIMITS},
-    }
-
-
-def _none_within_limits(ranking: list[Entry]) -> str:
-    counts, noise = (
-        [entry.evaluation.n_clusters for entry in ranking],
-        [entry.evaluation.noise_share for entry in ranking],
-    )
-    return (
-        f"none of the {len(ranking)} candidates is within the limits: they have {min(counts):,} to {max(counts):,} "
-        f"clusters and {min(noise):.1%} to {max(noise):.1%} noise; loosen the limits, or widen the grids."
-    )
+    for tree in trees:
+        tree.gather(request["memory_limit"])
+    each, held = budget.CLUSTERER_BYTES_PER_ROW, budget.tuning_bytes_per_row(len(trees))
+    with trees[0].side_by_side(request["memory_limit"], held - each, each) as (runner, at_once):
+        sample = DensitySample(trees[0], request["random_state"], request["peak_k"] or ())
+        yield sweep

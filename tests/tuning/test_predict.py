@@ -13,7 +13,7 @@ from disco_dist.clustering.kmeans import fit_kmeans
 from disco_dist.clustering.prediction import assign_noise
 from disco_dist.report.profiles import describe_clusters
 from disco_dist.result import open_result
-from disco_dist.tuning import tuner
+from disco_dist.tuning import outcome
 from disco_dist.workloads import blobs
 from tests import oracle
 from tests.support.clustering import METRICS, clumps
@@ -67,7 +67,7 @@ def test_the_command_needs_only_the_store_and_finds_columns_by_name(tmp_path, cl
 
 
 def test_large_points_stay_in_scratch_for_as_long_as_the_tuning_lives(tmp_path, client, monkeypatch):
-    monkeypatch.setattr(tuner, "MOST_VALUES_COPIED", 10)
+    monkeypatch.setattr(outcome, "MOST_VALUES_COPIED", 10)
     points, _ = clumps()
     tuning = tune(points, client=client, block_size=150, scratch=tmp_path, **QUICK)
     np.testing.assert_array_equal(tuning.predict(points, client=client), tuning.labels)

@@ -50,7 +50,7 @@ def path_heads(merge_slot: Indices) -> Indices:
 
 
 @inlined
-def _common_ancestor(head: Indices, merge_slot: Indices, one: int, other: int) -> int:
+def common_ancestor(head: Indices, merge_slot: Indices, one: int, other: int) -> int:
     while head[np.uint32(one)] != head[np.uint32(other)]:
         one, other = min(one, other), max(one, other)
         other = merge_slot[np.uint32(head[np.uint32(other)])] >> 1
@@ -65,7 +65,7 @@ def _induce(head: Indices, merge_slot: Indices, slots: Indices, forks: Indices, 
     """
     depth = 0
     for fork in range(len(slots) - 1):
-        merge = _common_ancestor(head, merge_slot, slots[fork] >> 1, slots[fork + 1] >> 1)
+        merge = common_ancestor(head, merge_slot, slots[fork] >> 1, slots[fork + 1] >> 1)
         below = -1
         while depth and forks[stack[depth - 1], 0] > merge:
             depth -= 1

@@ -21,6 +21,7 @@ class Tally(NamedTuple):
     total: Floats
     below_zero: Array
     squares: Floats
+    positive: Floats  # the total of the scores above 0
 
 
 class Votes(NamedTuple):
@@ -84,14 +85,15 @@ def scores(codes: Indices, own_mean: Floats, other_mean: Floats, core: Floats, b
 @kernel
 def tally(codes: Indices, point_scores: Floats, n_clusters: int) -> Tally:
     size, below_zero = np.zeros(n_clusters + 1, np.int64), np.zeros(n_clusters + 1, np.int64)
-    total, squares = np.zeros(n_clusters + 1), np.zeros(n_clusters + 1)
+    total, squares, positive = np.zeros(n_clusters + 1), np.zeros(n_clusters + 1), np.zeros(n_clusters + 1)
     for row in range(len(codes)):
         if codes[row] >= NOISE:
             squares[codes[row]] += point_scores[row] ** 2
+            positive[codes[row]] += max(point_scores[row], 0.0)
             size[codes[row]] += 1
             total[codes[row]] += point_scores[row]
             below_zero[codes[row]] += point_scores[row] < -ROUNDING
-    return Tally(size, total, below_zero, squares)
+    return Tally(size, total, below_zero, squares, positive)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
+from disco_dist.arrays import Floats
 from disco_dist.blocks import Blocks
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.lists import Lists
@@ -37,7 +37,7 @@ def plan_next_pass(search: ProductSearch, sample: AuditSample, runner: Runner) -
     blocks, target = search.blocks, target_error(search.blocks, len(sample.positions))
     if not target or blocks.audit_pass >= MOST_PASSES:
         return EXACT
-    approximate = Lists(*blocks.gather(runner, TITLE, sample.positions, Blocks.distances, _listed))
+    approximate = Lists(*blocks.gather(runner, TITLE, sample.positions, Blocks.distances, Blocks.neighbours))
     costs = price_probes(search, sample, list_radii(blocks, approximate.distances), runner)
     needed = costs.work[[HOME, AWAY], _least_slacks(blocks, costs, sample.exact, approximate, target)]
     if is_exact_cheaper(costs, needed.sum()):
@@ -90,7 +90,3 @@ def _sparsest_from(radius: Floats, n_points: int) -> float:
     are too few for an audit to see.
     """
     return float(np.quantile(radius, 1 - min(SPARSEST / n_points, MOST_SPARSEST_SHARE))) or np.finfo(float).tiny.item()
-
-
-def _listed(blocks: Blocks, block: int) -> Array:
-    return blocks.lists(block).neighbours

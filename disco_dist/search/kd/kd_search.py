@@ -151,8 +151,7 @@ class KdTreeSearch(ExactSearch):
     def forest(self, block: int) -> Forest:
         """The block's own spanning tree, which has every inner edge that the global one needs."""
         own, core, others = self.index(block), self.blocks.core(block), len(self.blocks.numbers) - 1
-        (neighbours,) = self.blocks.records.view(f"{self.blocks.lists_folder}/{block}", "neighbours")
-        neighbours = np.ascontiguousarray(neighbours[:, : self.blocks.settings.min_points])
+        neighbours = np.ascontiguousarray(self.blocks.neighbours(block)[:, : self.blocks.settings.min_points])
         tree = kd_forest.spanning_tree(own.tree, core, neighbours, own.first_id, own.norm)
         gaps, boxes = np.full(len(own.tree.leaves), np.inf), self._boxes()
         for other, gap in self._others_by_gap(block):

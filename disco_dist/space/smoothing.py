@@ -1,0 +1,67 @@
+"""`smooth`: each point moves to the mean of its neighbours, several times. docs/spaces.md gives the reasons."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from disco_dist.arrays import Array, Floats
+from disco_dist.metrics import Metric
+from disco_dist.sparse_rows import SparseRows
+
+NEIGHBOURS, STEPS, COMPONENTS = 30, 4, 48
+
+
+def neighbour_count(n_points: int) -> int:
+    """The neighbours in a mean, the point included. Few points get fewer, or they would all end in one place."""
+    return min(NEIGHBOURS, math.isqrt(n_points))
+
+
+def after_last_step(means: Floats, metric: Metric) -> Floats:
+    """The smoothed points. Under a metric of directions they are directions again, now from the data's centre."""
+    if metric.on_sphere:
+        lengths = np.linalg.norm(means, axis=1, keepdims=True)
+        np.divide(means, lengths, out=means, where=lengths > 0)
+    return means
+
+
+class Components(NamedTuple):
+    """The principal components that are averaged. A mean commutes with the projection, which can thus come first."""
+
+    centre: Floats
+    axes: Floats
+    columns: Array | None  # of sparse rows: those that the axes have
+
+    @classmethod
+    def fit(cls, sample: Any) -> Self:
+        from sklearn.decomposition import PCA  # slow to import
+
+        columns = np.union1d(sample.columns, [0]) if isinstance(sample, SparseRows) else None
+        matrix = sample.astype(np.float64) if columns is None else sample.on_columns(columns)
+        centre, spread = matrix.mean(axis=0), (matrix.max(axis=0) - matrix.min(axis=0)).max()
+        if matrix.shape[1] <= COMPONENTS or not spread:
+            return cls(centre, np.eye(len(centre), min(len(centre), COMPONENTS)), columns)
+        count = min(COMPONENTS, matrix.shape[0] - 1)
+        return cls(centre, PCA(count, random_state=0).fit(matrix / spread).components_.T.copy(), columns)
+
+    def of(self, points: Any) -> Floats:
+        if self.columns is None:
+            return np.asarray((points - self.centre) @ self.axes)
+        return np.asarray(points.on_columns(self.columns) @ self.axes - self.centre @ self.axes)
+
+
+class Smoothing(NamedTuple):
+    """What maps a new point: it takes the mean of its neighbours' values. Both arrays may be stored ones."""
+
+    points: Any  # before smoothing, in the working coordinates of the user's metric
+    values: Any  # of each of them, before the last step
+    metric: Metric  # of the smoothed points
+
+
+def smoothing_expression(points: str, metric: Metric, n_points: int, width: int) -> str:
+    """The same by scikit-learn, for an expression that gives the points."""
+    count = neighbour_count(n_points)
+    graph = f"kneighbors_graph({points}, {count}, metric={metric.name!r}, include_self=True)"
+    projected = f"PCA({width}).fit_transform({metric.working_expression(points)})"
+    means = f"(W := {graph} / {count}) @ {'(W @ ' * (STEPS - 1)}{projected}{')' * (STEPS - 1)}"
+    return f"normalize({means})" if metric.on_sphere else means
