@@ -15,7 +15,7 @@ from disco_dist.dendrogram.pieces import Pieces, task_bytes
 from disco_dist.errors import DamagedError, InputError
 from disco_dist.execution import progress
 from disco_dist.execution.runner import Runner
-from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
+from disco_dist.inputs.points import is_latitude_and_longitude
 from disco_dist.kernels import threads
 from disco_dist.kernels.edges import look_up
 from disco_dist.kernels.grouping import group_by

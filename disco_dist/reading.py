@@ -39,7 +39,7 @@ def file_options(options: Options) -> FileOptions:
 def labelled_input(
     X: Any, labels: Any, label_column: str | None, noise_label: object, options: Options
 ) -> tuple[Input, Labels]:
-    """Without `labels`, they are the column `label_column` of `X`."""
+    """Read the labels, by default from the column `label_column` of `X`, and pair them with the unread points."""
     if labels is None and label_column is None:
         raise InputError("there are no labels; pass them, or name their column with label_column (--label-column).")
     inside = labels is None or is_same_input(X, labels)
@@ -51,7 +51,7 @@ def labelled_input(
 
 def open_source(given: Input, options: Options, staging: Scratch, *, for_workers: bool = False) -> PointSource:
     """Open the points, and check the labellings against them. What cannot be read in place is copied to `staging`."""
-    metric, labellings = METRICS[options["metric"]], given.labellings or Labellings.of()
+    labellings = given.labellings or Labellings.of()
     source = open_points(
         given.points,
         scratch=staging.fresh,
@@ -61,10 +61,8 @@ def open_source(given: Input, options: Options, staging: Scratch, *, for_workers
         label_column=given.label_column,
         labellings=labellings,
         files=file_options(options),
-        may_translate=metric.ignores_shifts,
+        metric=METRICS[options["metric"]],
         origins=given.origins,
-        may_be_distances=not metric.keeps_points,
-        on_globe=metric.on_globe,
     )
     for name, labels in labellings.items():
         check_pairing(labels, source.shape[0], source.row_order, source.index, name)
@@ -77,7 +75,7 @@ def open_source(given: Input, options: Options, staging: Scratch, *, for_workers
 
 
 def with_columns(X: Any, columns: list[str] | None, options: Options) -> Options:
-    """The options that read the columns that a tree's points had, unless they choose others."""
+    """Return the options that read the columns that a tree's points had, unless they choose others."""
     if sorted(as_names(options["columns"]) or ()) == sorted(columns or [""]):
         return with_defaults(options, columns=columns)
     if options["columns"] is not None or options["exclude_columns"] is not None:

@@ -22,7 +22,7 @@ from disco_dist.execution import budget
 from disco_dist.execution.resources import measure, own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels
-from disco_dist.inputs.labels.label_readers import is_informative
+from disco_dist.inputs.labels.labellings import is_informative
 from disco_dist.kernels import threads
 from disco_dist.lazy import computed_once
 from disco_dist.metrics import Metric

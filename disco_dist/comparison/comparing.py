@@ -20,7 +20,7 @@ from disco_dist.execution.resources import ClientOption, active_client, holding_
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import FileOptions, Labellings, Labels, read_labels, without_rows
 from disco_dist.inputs.forms import is_same_input, open_input
-from disco_dist.inputs.matrices.bundle import Bundle
+from disco_dist.inputs.matrices.matrix import Bundle
 from disco_dist.inputs.tables.table import as_names
 from disco_dist.neighbours import blocks_of
 from disco_dist.options import TreeOptions, takes_options, whole_number, with_defaults

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 from disco_dist.errors import InputError
@@ -12,7 +13,7 @@ from disco_dist.storage.location import Location
 
 
 class GivenLabellings:
-    """`names` is known once `read` has run to its end."""
+    """The sources of the labellings to compare. `names` is known once `read` has run to its end."""
 
     def __init__(self, given: Any, columns: Sequence[str] | None, noise_label: object, files: FileOptions) -> None:
         self._is_list = isinstance(given, list | tuple) and all(map(_is_source, given))
@@ -21,10 +22,10 @@ class GivenLabellings:
         self.names: list[str] = []
 
     def read(self) -> Iterator[tuple[str, Labels]]:
-        """Each labelling with what messages call it."""
-        origins = []
+        """Yield each labelling with what messages call it."""
+        origins: list[tuple[str, str]] = []
         for number, source in enumerate(self.sources):
-            origin = _shown(source) if is_path(source) else str(number)
+            origin, n_before = _shown(source) if is_path(source) else str(number), len(origins)
             found = read_labellings(source, columns=self._columns, noise_label=self._noise_label, files=self._files)
             try:
                 for name, labels in found:
@@ -35,18 +36,20 @@ class GivenLabellings:
                 if len(self.sources) == 1:
                     raise
                 raise InputError(f"{origin if is_path(source) else f'labelling {origin}'}: {error}") from error
+            if is_path(source) and self._columns is None and len(origins) == n_before + 1:  # a file to itself
+                origins[-1] = origin, PurePosixPath(repr(Location.of(source)).removesuffix(".gz")).stem
         if not origins:
             raise InputError("there are no labellings to compare.")
         self.names = _distinct_names(origins)
 
 
 def _is_source(item: object) -> bool:
-    """Anything else makes the list itself one labelling, or the rows of a 2-D array."""
+    """Whether an item is a path or an array. Anything else makes the list one labelling, or a 2-D array."""
     return is_path(item) or bool(getattr(item, "shape", ()))
 
 
 def _shown(path: Any) -> str:
-    """As the user wrote it, unless it is a URL, which may hold credentials."""
+    """Show a path as the user wrote it, unless it is a URL, which may hold credentials."""
     location = Location.of(path)
     return str(path) if location.is_local else repr(location)
 

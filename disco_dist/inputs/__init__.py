@@ -1,11 +1,11 @@
 """Users' points and labels, in every form that `docs/inputs.md` lists."""
 
-from disco_dist.inputs.labels.label_codes import without_rows
-from disco_dist.inputs.labels.label_readers import check_pairing, read_labellings, read_labels
-from disco_dist.inputs.labels.labellings import Labellings
+from disco_dist.inputs.labels.label_readers import read_labellings, read_labels
+from disco_dist.inputs.labels.labellings import Labellings, Labels, check_pairing, without_rows
+from disco_dist.inputs.matrices.matrix import RowOrder
+from disco_dist.inputs.matrices.matrix_points import PointSource
 from disco_dist.inputs.points import open_points
 from disco_dist.inputs.tables.table import FileOptions
-from disco_dist.inputs.types import Labels, PointSource, RowOrder
 
 __all__ = [
     "FileOptions",

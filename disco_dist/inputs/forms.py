@@ -1,4 +1,4 @@
-"""Sorting whatever users pass into its form: a dense or sparse matrix, a table, a bundle of arrays, or AnnData."""
+"""Sorting whatever users pass into its form: a matrix, a table, a bundle of arrays, or AnnData."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,59 +11,47 @@ import numpy as np
 
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
-from disco_dist.inputs.formats.annotated import AnnotatedData, open_element
-from disco_dist.inputs.formats.dask_arrays import DaskMatrix
-from disco_dist.inputs.formats.hdf5 import Hdf5Address
-from disco_dist.inputs.formats.packing import Packing
+from disco_dist.inputs.formats.annotated import AnnotatedData, Hdf5Address, open_element
 from disco_dist.inputs.formats.paths import Opened, open_path, open_zarr_node
-from disco_dist.inputs.formats.zarr_arrays import local_address, wrap_zarr
-from disco_dist.inputs.matrices.bundle import Bundle
-from disco_dist.inputs.matrices.floats import LARGEST_EXACT_INTEGER
-from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix
-from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
+from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, unpack, wrap_zarr
+from disco_dist.inputs.matrices.matrix import Bundle, DaskMatrix, Matrix, MemoryMatrix, SparseMatrix
 from disco_dist.inputs.messages import reading
 from disco_dist.inputs.tables.table import FileOptions, Table
+from disco_dist.inputs.tables.text_values import LARGEST_EXACT_INTEGER
 from disco_dist.lazy import zarr
 from disco_dist.storage.location import Location
 
 
 def open_input(source: Any, name: str, options: FileOptions) -> Opened:
-    """`name` is what messages call an input without a path."""
+    """Open an input without reading its values. `name` is what messages call one that has no path."""
     if is_path(source):
         if source == "":
             raise InputError(f"{name} is an empty path.")
         return open_path(Location.of(source), options)
+    if isinstance(source, Matrix):
+        return source
     # Libraries are recognised by name, so that none is imported for the sake of an isinstance check.
     libraries = _libraries_of(source)
     if "zarr" in libraries and isinstance(source, zarr.Array | zarr.Group):
-        address = local_address(source)
-        return wrap_zarr(source, name) if address is None else open_zarr_node(address, options, source)
-    if "datasets" in libraries and hasattr(source, "with_format"):
-        from disco_dist.inputs.formats.frames import dataset_table
-
-        return dataset_table(source, name)
-    if isinstance(source, Mapping) and not _is_sparse(source):
-        arrays = {str(key): _as_array(value, f"{name}/{key}") for key, value in source.items()}
-        shapes = {key: array.shape for key, array in arrays.items()}
-        return Bundle(name, shapes, lambda key: MemoryMatrix(f"{name}/{key}", arrays[key]))
-    if libraries & {"anndata", "mudata"} and hasattr(source, "obsm"):
-        return _annotated(source, name, options)
+        if not isinstance(source.store, zarr.storage.LocalStore):  # workers may lack its memory or its options
+            return wrap_zarr(source, name, None)
+        return open_zarr_node(ZarrAddress(Location.of(source.store.root), source.path), options, source)
     if _is_sparse(source) and "scipy" in libraries:
         return SparseMatrix.of(name, source)
     if _is_sparse(source) or _is_sparse(getattr(source, "_meta", None) if "dask" in libraries else None):
         raise InputError(f"{name} is a kind of sparse array that is not supported; convert it to one of SciPy's.")
     if "dask" in libraries and hasattr(source, "chunks"):
         return DaskMatrix(name, source)
-    if libraries & {"pandas", "polars", "pyarrow"} or ("dask" in libraries and hasattr(source, "npartitions")):
-        from disco_dist.inputs.formats import frames
+    is_frame = libraries & {"dask", "datasets"} and (hasattr(source, "npartitions") or hasattr(source, "with_format"))
+    if is_frame or libraries & {"pandas", "polars", "pyarrow"}:
+        from disco_dist.inputs.formats.frames import READERS
 
-        readers = {
-            "pandas": frames.pandas_table,
-            "polars": frames.polars_table,
-            "pyarrow": frames.arrow_table,
-            "dask": frames.dask_table,
-        }
-        return next(reader for library, reader in readers.items() if library in libraries)(source, name)
+        return next(READERS[library] for library in READERS if library in libraries)(source, name)
+    if isinstance(source, Mapping):
+        arrays = {str(key): MemoryMatrix(f"{name}/{key}", _as_array(source[key], f"{name}/{key}")) for key in source}
+        return Bundle(name, {key: array.shape for key, array in arrays.items()}, arrays.__getitem__)
+    if libraries & {"anndata", "mudata"} and hasattr(source, "obsm"):
+        return _annotated(source, name, options)
     return MemoryMatrix(name, _as_array(source, name))
 
 
@@ -85,7 +73,7 @@ def _annotated(source: Any, name: str, options: FileOptions) -> AnnotatedData:
 
 
 def open_columns(source: Any, name: str, options: FileOptions) -> Matrix | Table | Bundle:
-    """For labels and other columns beside the points."""
+    """Open an input for its labels or other columns, which AnnData keeps in `obs`."""
     opened = open_input(source, name, options)
     if isinstance(opened, SparseMatrix):
         raise InputError(f"{opened.name} is a sparse matrix, which cannot hold {name}.")
@@ -119,12 +107,9 @@ def _is_sparse(source: object) -> bool:
 def _as_array(source: Any, name: str) -> Array:
     if "astropy" in _libraries_of(source):
         source = _from_astropy(source)
-    if isinstance(source, np.ma.MaskedArray):
-        return source
     # NumPy would go through any other object that can be indexed item by item, which can take hours.
-    if not (
-        isinstance(source, Sequence | Number) or hasattr(source, "__array__") or hasattr(source, "__array_interface__")
-    ):
+    is_array = hasattr(source, "__array__") or hasattr(source, "__array_interface__")
+    if not is_array and not isinstance(source, Sequence | Number):
         raise InputError(f"{name} must be an array, a list, a data frame or a path, not {type(source).__name__}.")
     try:
         is_list = isinstance(source, list | tuple)
@@ -142,11 +127,11 @@ def _as_array(source: Any, name: str) -> Array:
         if is_rounded or array.dtype.kind == "U":
             return np.array(source, dtype=object)
     with reading(name, "an array"):
-        return Packing.of(getattr(source, "attrs", {}), array.dtype).unpack(np.asarray(array))
+        return unpack(np.asarray(array), getattr(source, "attrs", {}))
 
 
 def _from_astropy(source: Any) -> Any:
-    """NumPy's own conversion would drop the masks, and the scales and nulls of a FITS table."""
+    """Convert astropy's data with its masks, and a FITS table with its scales and nulls, which NumPy would drop."""
     if hasattr(source, "columns"):
         table, fits = import_module("astropy.table").Table, import_module("astropy.io.fits")
         is_fits = isinstance(source, fits.FITS_rec)

@@ -1,35 +1,33 @@
 """Opening points of any form as a source that tasks can read by ranges of rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
+from disco_dist.arrays import Floats
 from disco_dist.errors import InputError
 from disco_dist.inputs.formats.annotated import AnnotatedData
-from disco_dist.inputs.formats.dask_arrays import DaskMatrix
-from disco_dist.inputs.formats.zarr_arrays import check_chunks
 from disco_dist.inputs.forms import open_input, table_if_structured
-from disco_dist.inputs.matrices.bundle import Bundle
-from disco_dist.inputs.matrices.floats import may_lose_digits
-from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position, row_order_of
-from disco_dist.inputs.matrices.matrix_points import Conversion, MatrixPoints, check_origins, plan_conversion
-from disco_dist.inputs.matrices.sparse_matrix import SparseMatrix
-from disco_dist.inputs.matrices.staging import create_staged, stage
+from disco_dist.inputs.labels.labellings import Labels
+from disco_dist.inputs.limits import MAX_COLUMNS, MAX_SPARSE_COLUMNS, check_size
+from disco_dist.inputs.matrices.matrix import Bundle, DaskMatrix, Matrix, MemoryMatrix, SparseMatrix
+from disco_dist.inputs.matrices.matrix_points import Conversion, MatrixPoints, PointSource, may_lose_digits
+from disco_dist.inputs.matrices.staging import stage, stage_by_dask, stage_sparse
 from disco_dist.inputs.messages import listing, quoted
-from disco_dist.inputs.tables import lookalikes
-from disco_dist.inputs.tables.lat_lon import is_latitude_and_longitude
+from disco_dist.inputs.tables.lookalikes import refuse_stacked_labels
 from disco_dist.inputs.tables.table import FileOptions, Table, as_names, folded
-from disco_dist.inputs.types import Labels, PointSource
+from disco_dist.metrics import Euclidean, Metric
 from disco_dist.storage.location import Location
 
 _FIRST_ROWS = 64
 _RANGES, _RANGE_ROWS, _SAMPLE_VALUES = 8, 2048, 2**21
 _FEWEST_ROWS_OF_DISTANCES = 4
+_LATITUDE = re.compile(r"latitude|\b(lat|[ge]lat|dec?|decl|declination|decj?\d+|dej?\d+|de[cd]?deg)\b")
+_LONGITUDE = re.compile(r"longitude|ascension|\b(lng|lon|long|[ge]lon|ra|raj?\d+|radeg)\b")
 
 
 def open_points(
@@ -42,10 +40,8 @@ def open_points(
     label_column: str | Sequence[str] | None = None,
     labellings: Iterable[Labels] = (),
     files: FileOptions = FileOptions(),
-    may_translate: bool = False,
+    metric: type[Metric] = Euclidean,
     origins: Sequence[int] | None = None,
-    may_be_distances: bool = False,
-    on_globe: bool = False,
 ) -> PointSource:
     """Open points for reading by ranges of rows. Values that are not finite pass through, and missing ones are NaN.
 
@@ -63,14 +59,12 @@ def open_points(
         Columns that are no features, where `X` has them.
     labellings
         Those that will be scored. A column with the groups of one is in doubt. They may be gone through twice.
-    may_translate
-        The metric ignores translation, so a column of whole numbers beyond 2**53 may be moved next to zero.
-        Otherwise such numbers are refused wherever a float would round them.
+    metric
+        If it ignores shifts, a column of whole numbers beyond 2**53 is shifted to near zero; otherwise they are refused
+        wherever a float would round them. On the globe, columns named as longitude and latitude are swapped.
     origins
-        Those of other points, to subtract in place of any that `may_translate` would choose; empty for none.
-        The differences are exact wherever a float holds them, and are rounded elsewhere.
-    on_globe
-        The metric takes latitude first, so columns named as longitude and latitude are swapped.
+        Those of other points, to subtract in place of any own; empty for none. The differences may be rounded.
+        The caller checks that there is one per column.
     """
     label_columns, columns, excluded = as_names(label_column) or [], as_names(columns), as_names(exclude_columns)
     _check_names(columns, excluded)
@@ -87,52 +81,58 @@ def open_points(
             raise InputError(f"{opened.name} is sparse, so its columns cannot be chosen here; slice it first.")
         if any(origins or ()):
             raise InputError(f"{opened.name} is sparse, so it cannot be shifted as the clustered points were.")
-        checked = opened.checked()
-        return replace(checked.portable(scratch) if for_workers else checked, **known)
-    if may_be_distances:
+        return replace(_sparse_points(opened, scratch, for_workers), **known)
+    if not metric.keeps_points:  # The rows are distances, so no column is in doubt.
         excluded = excluded or []
     if isinstance(opened, Bundle):
-        members = opened.shapes
-        opened = opened.points(label_columns)
+        members, opened = opened.shapes, opened.points(label_columns)
         label_columns = [column for column in label_columns if column not in members]
     opened = table_if_structured(opened)
     if isinstance(opened, Table):
-        from disco_dist.inputs.tables.table_points import TableConversion, feature_positions  # Only tables need Arrow.
-        from disco_dist.inputs.tables.table_staging import table_matrix
+        from disco_dist.inputs.tables.columns import choose_features  # Only tables need Arrow.
+        from disco_dist.inputs.tables.table_points import TableFeatures
 
-        positions = feature_positions(opened, columns, excluded, label_columns, labellings)
-        if on_globe and len(positions) == 2:
+        positions = choose_features(opened, columns, excluded, label_columns, labellings)
+        if metric.on_globe and len(positions) == 2:
             positions = _latitude_first(opened, positions, are_named=columns is not None)
-        conversion, blocks = TableConversion.begin(opened, positions, may_translate, origins, on_globe)
-        matrix = table_matrix(opened, conversion, blocks, scratch, files.client if for_workers else None, for_workers)
+        features = TableFeatures(opened, positions, metric, origins)
+        points = MatrixPoints.of(features.convert(scratch, for_workers, files.client))
         names = tuple(opened.column_names[position] for position in positions)
-        points = MatrixPoints.of_floats(matrix, names, conversion.origins)
-        points = replace(points, index=opened.index, row_order=opened.row_order)
+        points = replace(points, columns=names, origins=features.origins, index=opened.index)
     else:
-        label_columns += [str(column_position(opened, column)) for column in excluded or ()]
-        planned, (_, width) = plan_conversion(opened, columns, label_columns)  # before any of it is read
-        check_chunks(opened, files)
-        if columns is None and excluded is None and labellings and width > 1:
-            _refuse_stacked_labels(opened, planned.positions or range(width), labellings)
-        points = _matrix_points(opened, columns, label_columns, scratch, for_workers, may_translate, origins)
-        points = replace(points, row_order=row_order_of(opened))
+        conversion = Conversion.of(opened, columns, [*label_columns, *map(str, map(opened.position, excluded or ()))])
+        if not files.allow_missing_chunks:
+            opened.check_chunks()
+        if columns is None and excluded is None and labellings and conversion.width > 1:
+            refuse_stacked_labels(opened, conversion.positions or range(conversion.width), labellings)
+        seeks_origins = origins is None and metric.ignores_shifts and may_lose_digits(opened.dtype)
+        conversion = conversion.shifted(origins, next(opened.blocks()) if seeks_origins else None)
+        numbers = None if conversion.positions is None else tuple(map(str, conversion.positions))
+        points = _matrix_points(opened, conversion, scratch, for_workers)
+        points = replace(points, columns=numbers, origins=conversion.origins)
     if columns is None and excluded is None:
         _refuse_distances(opened.name, points)
-    return replace(points, **known)
+    return replace(points, row_order=opened.row_order, **known)
 
 
 def spread_spans(n_rows: int, width: int) -> list[slice]:
-    """A few ranges of rows from all over the input. They are the same however it is chunked."""
+    """Choose a few ranges of rows from all over the input. They are the same however it is chunked."""
     size = max(1, min(_RANGE_ROWS, _SAMPLE_VALUES // (_RANGES * width), -(-n_rows // _RANGES)))
-    return [
-        slice(start, start + size) for start in np.unique(np.linspace(0, n_rows - size, _RANGES).astype(int)).tolist()
-    ]
+    starts = np.unique(np.linspace(0, n_rows - size, _RANGES).astype(int)).tolist()
+    return [slice(start, start + size) for start in starts]
 
 
 def spread_sample(source: PointSource) -> Floats:
-    """The finite rows of `spread_spans`."""
+    """Read the finite rows of `spread_spans`."""
     sample = np.concatenate([source.read(span.start, span.stop) for span in spread_spans(*source.shape)]).astype(float)
     return np.asarray(sample[np.isfinite(sample).all(axis=1)])
+
+
+def is_latitude_and_longitude(first: str, second: str) -> bool:
+    """Tell by two columns' names, of which one that tells is enough. lat_lon_1 speaks of both, and so says nothing."""
+    words = [re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[a-z]{3})(?=\d)|_", " ", name).lower() for name in (first, second)]
+    leanings = [bool(_LATITUDE.search(name)) - bool(_LONGITUDE.search(name)) for name in words]
+    return leanings[0] > leanings[1]
 
 
 def _check_names(columns: Sequence[str] | None, excluded: Sequence[str] | None) -> None:
@@ -155,53 +155,33 @@ def _latitude_first(table: Table, positions: list[int], are_named: bool) -> list
     return positions[::-1] if is_latitude_and_longitude(second, first) else positions
 
 
-def _refuse_stacked_labels(matrix: Matrix, positions: Sequence[int], labellings: Iterable[Labels]) -> None:
-    """The first rows clear nearly every column, so that most arrays are not read for this."""
-    n_first = min(_FIRST_ROWS, matrix.shape[0])
-    head = matrix.read(0, n_first) if isinstance(matrix, SeekableMatrix) else next(matrix.blocks())[:n_first]
-
-    def sample(columns: Sequence[int], blocks: Iterable[Array]) -> lookalikes.RowSample:
-        to_floats = Conversion(matrix.name, np.dtype(np.float64), tuple(columns), may_round=True)
-        return lookalikes.RowSample.of(map(to_floats, blocks))
-
-    first = sample(positions, [head])
-    if not (is_whole := lookalikes.is_whole(first.values)).any():
-        return
-    is_suspect = is_whole & np.any([lookalikes.has_groups_of(first, labels) for labels in labellings], axis=0)
-    if suspects := list(compress(positions, is_suspect)):
-        found = lookalikes.repeats_a_labelling(sample(suspects, matrix.blocks()), labellings, not is_whole.all())
-        lookalikes.refuse_doubts(matrix.name, {str(column): lookalikes.GROUPS for column in compress(suspects, found)})
-
-
 def _matrix_points(
-    matrix: Matrix,
-    columns: Sequence[str] | None,
-    left_out: Sequence[str],
-    scratch: Callable[[], Location],
-    for_workers: bool,
-    may_translate: bool,
-    origins: Sequence[int] | None,
+    matrix: Matrix, conversion: Conversion, scratch: Callable[[], Location], for_workers: bool
 ) -> MatrixPoints:
-    conversion, shape = plan_conversion(matrix, columns, left_out)
-    names = None if conversion.positions is None else tuple(map(str, conversion.positions))
-    check_origins(origins, shape[1], matrix.name)
-    if origins is not None:
-        conversion = conversion.imposing(origins)
-    elif may_translate and may_lose_digits(matrix.dtype):
-        conversion = conversion.translated(next(matrix.blocks()))
-
-    converted: SeekableMatrix
+    """Read a matrix in place wherever tasks can, and otherwise convert it now."""
     if isinstance(matrix, DaskMatrix) and for_workers:  # otherwise the active cluster may not see the scratch folder
-        converted = create_staged(scratch(), shape, conversion.dtype)
-        matrix.store(conversion, converted.array)
-    elif not isinstance(matrix, SeekableMatrix) or (for_workers and not matrix.is_portable):
-        converted = stage(matrix.name, map(conversion, matrix.blocks()), scratch())
-    elif isinstance(matrix, MemoryMatrix) and matrix.dtype == object:
-        # Python objects are slow to convert, so it is done once and not at each read.
-        converted = MemoryMatrix(matrix.name, conversion(matrix.array))
-    else:
-        return MatrixPoints(matrix, conversion, shape, matrix.chunk_rows, names, conversion.origins)
-    return MatrixPoints.of_floats(converted, names, conversion.origins)
+        return MatrixPoints.of(stage_by_dask(matrix, conversion, scratch()))
+    if not (matrix.is_portable if for_workers else matrix.is_seekable):
+        return MatrixPoints.of(stage(matrix.name, map(conversion, matrix.blocks()), scratch()))
+    if isinstance(matrix, MemoryMatrix) and matrix.dtype == object:  # too slow to convert at each read
+        return MatrixPoints.of(MemoryMatrix(matrix.name, conversion(matrix.array)))
+    return MatrixPoints.of(matrix, conversion)
+
+
+def _sparse_points(matrix: SparseMatrix, scratch: Callable[[], Location], for_workers: bool) -> MatrixPoints:
+    name, (n_rows, n_columns) = matrix.name, matrix.shape
+    check_size(name, n_rows, min(1, n_columns))  # sparse points have a limit of their own on columns
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds values of type {matrix.dtype}; points must be real numbers.")
+    per_row = max(1, -(-matrix.arrays[0].shape[0] // n_rows))
+    if n_columns > MAX_SPARSE_COLUMNS or per_row > MAX_COLUMNS:
+        raise InputError(
+            f"{name} has {n_columns:,} columns and {per_row:,} stored values per row; the "
+            f"limits are {MAX_SPARSE_COLUMNS:,} and {MAX_COLUMNS:,}."
+        )
+    if for_workers and not all(array.is_portable for array in matrix.arrays):
+        matrix = stage_sparse(matrix, scratch())
+    return MatrixPoints(matrix, None, (n_rows, n_columns), np.dtype(np.float64), values_per_row=per_row)
 
 
 def _refuse_distances(name: str, points: PointSource) -> None:

@@ -15,7 +15,7 @@ import pyarrow.parquet
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
 from disco_dist.inputs.forms import is_same_input, open_columns, table_if_structured
-from disco_dist.inputs.matrices.bundle import Bundle
+from disco_dist.inputs.matrices.matrix import Bundle
 from disco_dist.inputs.messages import quoted
 from disco_dist.inputs.tables.table import Table, as_names
 from disco_dist.kernels.codes import NOISE

@@ -7,7 +7,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.dendrogram.pieces import Piece, Pieces, routes, rows_of, sizes_by_span
-from disco_dist.inputs.labels.portions import Portion
+from disco_dist.inputs.labels.factors import Portion
 from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.kernels.edges import look_up
 from disco_dist.kernels.grouping import group_by

@@ -16,7 +16,7 @@ from disco_dist.execution import budget
 from disco_dist.execution.resources import holding_a_worker, measure
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
-from disco_dist.inputs.labels.portions import portions_of, where_readable
+from disco_dist.inputs.labels.factors import portions_of, where_readable
 from disco_dist.lazy import computed_once
 from disco_dist.options import Options, PathOption
 from disco_dist.scoring import piece_tasks

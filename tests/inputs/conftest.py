@@ -15,7 +15,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("disco_dist.inputs.tables.table.MOST_ROWS_PER_BATCH", 9)
     monkeypatch.setattr("disco_dist.inputs.formats.text_table._BLOCK_CHARACTERS", 64)
     monkeypatch.setattr("disco_dist.inputs.formats.text_table._BLOCK_CHARACTERS_PER_COLUMN", 1)
-    monkeypatch.setattr("disco_dist.inputs.formats.record_files._BLOCK_CHARACTERS", 64)
+    monkeypatch.setattr("disco_dist.inputs.formats.arrow_files._BLOCK_CHARACTERS", 64)
 
 
 @pytest.fixture

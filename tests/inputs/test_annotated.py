@@ -12,6 +12,7 @@ from disco_dist.report.exports import export_points
 from disco_dist.report.page import write_report
 from disco_dist.report.profiles import describe_clusters
 from tests import oracle
+from tests.inputs.small_data import decoded, refused
 from tests.support.annotated import write_annotated
 from tests.support.clustering import clumps
 
@@ -108,6 +109,16 @@ def test_a_lost_chunk_is_not_read_as_zeros(tmp_path, lost, key):
         disco_samples(cells, columns=key, label_column="kind")
     result = build_tree(cells, columns=key, allow_missing_chunks=True).score(cells, label_column="kind")
     export_points(result, tmp_path / "a.csv", points=cells, columns=["kind"], allow_missing_chunks=True)
+
+
+def test_a_sorted_column_needs_no_chunks_of_its_first_category(tmp_path):
+    kinds = np.repeat(["a", "b", "c"], [120, 40, 40])
+    cells = FORMS["zarr"](tmp_path, X=REDUCED, obs=OBS.assign(kind=pd.Categorical(kinds)))
+    assert not (cells / "obs/kind/codes/0").exists()
+    assert decoded(cells, column="kind") == kinds.tolist()
+    (cells / "obs/kind/codes/1").unlink()
+    with refused("codes lacks chunks of 200 rows"):
+        decoded(cells, column="kind")
 
 
 @pytest.mark.parametrize("form", ["h5ad", "anndata's h5ad"])

@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from disco_dist.inputs import read_labellings, read_labels, without_rows
+from disco_dist.comparison.given_labellings import GivenLabellings
+from disco_dist.inputs import FileOptions, read_labellings, read_labels, without_rows
 from disco_dist.kernels.codes import NOISE, OMITTED
 from tests.inputs.small_data import LABELS, POINTS, decoded, refused
 
@@ -149,9 +150,9 @@ def test_a_single_labelling_is_named_after_its_file(tmp_path):
     np.savez(tmp_path / "optics.npz", [0, 1])
     pd.DataFrame({"label": [0, 1]}).to_csv(tmp_path / "dbscan.csv.gz")
     sources = [*sorted(tmp_path.iterdir()), [0, 1], pd.Series([0, 1], name="mine")]
-    assert [list(codes_by_name(source)) for source in sources] == [
-        [name] for name in ("dbscan", "kmeans", "optics", "labels", "mine")
-    ]
+    for source, name in zip(sources, ("dbscan", "kmeans", "optics", "labels", "mine"), strict=True):
+        given = GivenLabellings(source, None, -1, FileOptions())
+        assert (len(list(given.read())), given.names) == (1, [name])
 
 
 def test_labellings_are_read_one_at_a_time():

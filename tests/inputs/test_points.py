@@ -11,6 +11,11 @@ import zarr
 from numpy.testing import assert_array_equal
 from sklearn.metrics import pairwise_distances
 
+from disco_dist.metrics import Cosine, Euclidean
+from disco_dist.options import with_defaults
+from disco_dist.reading import open_new_points
+from disco_dist.space.space import Space
+from disco_dist.storage.scratch import Scratch
 from tests.inputs.forms import FRAME, SPARK_VECTORS
 from tests.inputs.small_data import LABELS, NAMES, POINTS, decoded, refused, whole
 
@@ -75,24 +80,25 @@ LONG_NUMBER_FORMS = {
 @pytest.mark.parametrize("form", LONG_NUMBER_FORMS)
 def test_long_whole_numbers_are_moved_or_refused(points, csv_file, form):
     X = LONG_NUMBER_FORMS[form](csv_file)
-    assert_array_equal(points.read(X, may_translate=True), [[0, 5], [7, 6], [-3, 7], [1000, 8]])
+    assert_array_equal(points.read(X), [[0, 5], [7, 6], [-3, 7], [1000, 8]])
     with refused("1700000000000000001, which has more digits than a 64-bit float keeps"):
-        points.read(X)
+        points.read(X, metric=Cosine)
 
 
 @pytest.mark.parametrize("for_workers", [False, True])
 @pytest.mark.parametrize("form", LONG_NUMBER_FORMS)
-def test_origins_are_told_and_can_be_imposed(points, csv_file, form, for_workers):
+def test_origins_are_told_and_can_be_imposed(points, csv_file, tmp_path, form, for_workers):
     X, first = LONG_NUMBER_FORMS[form](csv_file), int(NANOSECONDS[0])
-    assert points(X, may_translate=True, for_workers=for_workers).origins == (first, 0)
-    source = points(X, may_translate=True, origins=(first - 10, 2), for_workers=for_workers)
+    assert points(X, for_workers=for_workers).origins == (first, 0)
+    source = points(X, origins=(first - 10, 2), for_workers=for_workers)
     assert source.origins == (first - 10, 2)
     assert_array_equal(whole(source), [[10, 3], [17, 4], [7, 5], [1010, 6]])
-    source = points(X, may_translate=True, origins=(), for_workers=for_workers)
+    source = points(X, origins=(), for_workers=for_workers)
     assert source.origins is None
     assert_array_equal(whole(source)[:, 0], NANOSECONDS.astype(float))
-    with refused("has 2 columns, but the clustered points had 3"):
-        points(X, origins=(first, 0, 0))
+    space = Space(Euclidean(), 3, omits_rows=False, origins=[first, 0, 0])
+    with Scratch.inside(tmp_path) as staging, refused("has 2 columns, but the clustered points had 3"):
+        open_new_points(X, space, with_defaults({"client": False}), staging, for_workers=for_workers)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, np.ma.array, pd.DataFrame, lambda X: pd.Series(list(X))])
@@ -102,18 +108,19 @@ def test_origins_are_imposed_on_floats_and_small_integers(points, wrap, dtype, v
     assert_array_equal(rows, [[float(int(value) - 2**60 - 1), 7]])
 
 
-def test_long_whole_numbers_beside_missing_ones_keep_their_digits(points):
-    X = pd.DataFrame({"time": pd.array([None, *NANOSECONDS], dtype="Int64")})
-    assert_array_equal(points.read(X, may_translate=True).ravel(), [np.nan, 0, 7, -3, 1000])
+@pytest.mark.parametrize("n_missing", [1, 20])
+def test_long_whole_numbers_beside_missing_ones_keep_their_digits(points, small_blocks, n_missing):
+    X = pd.DataFrame({"time": pd.array([*[None] * n_missing, *NANOSECONDS], dtype="Int64")})
+    assert_array_equal(points.read(X).ravel(), [*[np.nan] * n_missing, 0, 7, -3, 1000])
 
 
 def test_long_whole_numbers_too_far_apart_are_refused(points):
     with refused(2**63 - 1, "coarser unit"):
-        points.read(np.array([[-(2**63)], [2**63 - 1]]), may_translate=True)
+        points.read(np.array([[-(2**63)], [2**63 - 1]]))
 
 
 def test_long_whole_numbers_that_a_float_holds_are_taken(points):
-    assert_array_equal(points.read(np.array([[2**60], [1]])), [[2.0**60], [1]])
+    assert_array_equal(points.read(np.array([[2**60], [1]]), metric=Cosine), [[2.0**60], [1]])
 
 
 @pytest.mark.parametrize(
@@ -228,8 +235,8 @@ def test_parts_of_different_precision_are_read_at_the_higher(points, tmp_path):
 
 
 def test_a_wide_row_group_is_read_some_columns_at_a_time(points, tmp_path, small_blocks, monkeypatch):
-    monkeypatch.setattr("disco_dist.inputs.formats.parquet._MOST_COLUMNS_AT_ONCE", 2)
-    monkeypatch.setattr("disco_dist.inputs.formats.parquet._LARGE_ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr("disco_dist.inputs.formats.arrow_files._MOST_COLUMNS_AT_ONCE", 2)
+    monkeypatch.setattr("disco_dist.inputs.formats.arrow_files._LARGE_ROW_GROUP_BYTES", 1)
     FRAME.assign(kind=pd.Categorical(LABELS.astype(str))).to_parquet(tmp_path / "a.parquet", row_group_size=25)
     assert_array_equal(points.read(tmp_path / "a.parquet"), POINTS)
     assert_array_equal(points.read(tmp_path / "a.parquet", columns=["z", "x", "y"]), POINTS[:, [2, 0, 1]])

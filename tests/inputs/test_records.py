@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
+from disco_dist.metrics import Geographic
 from tests.inputs.small_data import LABELS, POINTS, decoded, refused
 
 XY = POINTS[:, :2]
@@ -58,7 +59,7 @@ def test_a_geometry_is_not_passed_over(points, tmp_path, shapes):
     with refused("column 'geometry'", "holds a geometry", "--columns"):
         points(path)
     assert_array_equal(points.read(path, columns=["geometry"]), XY)
-    assert_array_equal(points.read(pq.read_table(path), columns=["geometry"], on_globe=True), XY[:, ::-1])
+    assert_array_equal(points.read(pq.read_table(path), columns=["geometry"], metric=Geographic), XY[:, ::-1])
     assert_array_equal(points.read(path, columns=["speed"]), POINTS[:, 2:])
 
 

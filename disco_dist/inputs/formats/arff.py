@@ -9,7 +9,7 @@ from typing import IO
 import pyarrow as pa
 
 from disco_dist.errors import InputError
-from disco_dist.inputs.limits import check_column_limit
+from disco_dist.inputs.limits import check_size
 from disco_dist.inputs.messages import counted, quoted
 from disco_dist.inputs.tables.table import Batch, Table
 
@@ -28,11 +28,11 @@ def is_arff(lines: Sequence[str]) -> bool:
 def arff_table(
     name: str, lines: Sequence[str], parts: Sequence[Callable[[], AbstractContextManager[IO[str]]]]
 ) -> Table:
-    """`lines` hold the whole header."""
+    """Open ARFF files, of which `lines` hold the whole header."""
     attributes = [match for line in lines if (match := _ATTRIBUTE.match(line))]
     if not attributes or not any(map(_is_data_marker, lines)):
         raise InputError(f"{name} is an ARFF file without @ATTRIBUTE and @DATA lines.")
-    check_column_limit(len(attributes), name)
+    check_size(name, n_columns=len(attributes))
     names = [_unquoted(match[1]) for match in attributes]
     declared = {at: {*_values(match[2]), ""} for at, match in enumerate(attributes) if match[2] is not None}
 
@@ -74,7 +74,7 @@ def _row(line: str, width: int, name: str) -> list[str]:
 
 
 def _values(text: str) -> list[str]:
-    """A missing value comes back empty. Spaces part the values only where no comma does."""
+    """Cut a line into values, with a missing one empty. Spaces part them only where no comma does."""
     tokens = (_TOKEN if "," in text.partition("%")[0] else _WORD).findall(text)
     return ["" if token == "?" else _unquoted(token) for token in tokens if not token.startswith("%")]
 

@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from disco_dist.errors import InputError
-from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, row_order_of
+from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix
 from disco_dist.inputs.messages import listing, quoted, reading
-from disco_dist.inputs.tables.geometries import geometry_positions
+from disco_dist.inputs.tables.arrow_values import geometry_positions, width_of
 from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, rows_per_batch
 from disco_dist.inputs.tables.text_values import is_missing_object
-from disco_dist.inputs.tables.vectors import width_of
 
 _DATASET_ROWS = 4096
 
@@ -41,16 +40,12 @@ def dask_table(frame: Any, name: str) -> Table:
     return Table(name, [str(column) for column in frame.columns], batches)
 
 
-def polars_table(frame: Any, name: str) -> Table:
-    with reading(name, "a Polars frame"):
-        frame = frame.to_frame(frame.name or name) if hasattr(frame, "to_frame") else frame
-        return arrow_table(frame.lazy().collect().to_arrow(), name)
-
-
 def arrow_table(table: Any, name: str) -> Table:
-    if not isinstance(table, pa.Table | pa.RecordBatch):
-        with reading(name, "an Arrow array"):
-            table = pa.table({name: table})
+    """Read a table or an array of Arrow, or a frame or a series of Polars, which holds the same."""
+    with reading(name, "an Arrow table"):
+        table = table.to_frame(table.name or name) if hasattr(table, "to_frame") else table
+        table = table.lazy().collect().to_arrow() if hasattr(table, "lazy") else table
+        table = table if isinstance(table, pa.Table | pa.RecordBatch) else pa.table({name: table})
 
     def batches(positions: Sequence[int]) -> Iterator[Batch]:
         return in_batches([table.column(position) for position in positions])
@@ -60,7 +55,7 @@ def arrow_table(table: Any, name: str) -> Table:
 
 
 def dataset_table(dataset: Any, name: str) -> Table:
-    """Hugging Face's. Its Arrow table may hold other rows in another order, so it is asked for the rows itself."""
+    """Read Hugging Face's Dataset through its own methods, since its Arrow table may hold other rows, or reordered."""
     if isinstance(dataset, dict):
         raise InputError(f"{name} holds the splits {listing(list(dataset))}; pass one of them.")
     if not hasattr(dataset, "num_rows") or dataset.format["type"] == "custom":
@@ -83,7 +78,7 @@ def structured_table(matrix: Matrix) -> Table:
             for block in matrix.blocks():
                 yield [_field(block[fields[position]]) for position in positions]
 
-    is_in_memory, order = isinstance(matrix, MemoryMatrix), row_order_of(matrix)
+    is_in_memory, order = isinstance(matrix, MemoryMatrix), matrix.row_order
     return Table(matrix.name, fields, batches, matrix.shape[0], is_in_memory=is_in_memory, row_order=order)
 
 
@@ -115,3 +110,12 @@ def in_batches(columns: list[ArrowArray]) -> Iterator[Batch]:
 
 def _unchunked(column: ArrowArray) -> ArrowArray:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+READERS = {
+    "datasets": dataset_table,
+    "pandas": pandas_table,
+    "polars": arrow_table,
+    "pyarrow": arrow_table,
+    "dask": dask_table,
+}

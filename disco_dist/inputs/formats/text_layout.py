@@ -29,10 +29,10 @@ class TextLayout:
     delimiter: str
     width: int
     header: Row | None
-    lines_above: int  # the data, the header included
-    number_columns: Sequence[int] = ()
-    has_decimal_comma: bool = False
-    doubt: str = ""  # why the first row may be no point
+    lines_above: Sequence[str]  # the data, the header included
+    number_columns: Sequence[int]
+    has_decimal_comma: bool
+    doubt: str  # why the first row may be no point
 
 
 def single_spaced(text: str) -> str:
@@ -40,7 +40,7 @@ def single_spaced(text: str) -> str:
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
-    """The one that cuts the most lines into equally many fields, and of those the one that leaves most as numbers."""
+    """Choose the delimiter that cuts the most lines into equally many fields, and then that leaves most numbers."""
 
     def support(delimiter: str) -> tuple[int, float]:
         body = _table_rows(list(split(lines, delimiter).values()))
@@ -56,7 +56,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
 
 
 def split(lines: Sequence[str], delimiter: str) -> dict[int, Row]:
-    """The rows that are not blank, each under the number of lines above it."""
+    """Cut lines into the rows that are not blank, each under the number of lines above it."""
     tidied = map(single_spaced, lines) if delimiter == SPACES else lines
     reader = csv.reader(tidied, delimiter=delimiter)
     rows, lines_above = {}, 0
@@ -68,7 +68,7 @@ def split(lines: Sequence[str], delimiter: str) -> dict[int, Row]:
 
 
 def single_row(lines: Sequence[str]) -> Row:
-    """The cells of a file that has all its labels on one line, and otherwise none."""
+    """Return the cells of a file that has all its labels on one line, and otherwise none."""
     filled = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     if len(filled) != 1:
         return []
@@ -79,7 +79,7 @@ def single_row(lines: Sequence[str]) -> Row:
 
 
 def find_layout(lines: Sequence[str], wanted_names: Sequence[str], name: str) -> TextLayout:
-    """`wanted_names` are the column names that the user gave."""
+    """Tell the layout from a file's first lines, and from the names of columns that the user gave."""
     # A line that starts with # and no space may be data, such as #N/A, until its width tells.
     uncommented = ["\n" if re.match(r"\s*#[\s#]|sep=.$", line) else line for line in lines]
     delimiter = find_delimiter(uncommented)
@@ -110,11 +110,11 @@ def find_layout(lines: Sequence[str], wanted_names: Sequence[str], name: str) ->
         header = [header[0][1:], *header[1:]]
     cells = [row[column] for row in rows[first:] if len(row) == width for column in number_columns]
     decimal_comma = _has_decimal_comma(cells, delimiter, name)
-    return TextLayout(delimiter, width, header, starts[first], number_columns, decimal_comma, doubt=doubt)
+    return TextLayout(delimiter, width, header, lines[: starts[first]], number_columns, decimal_comma, doubt)
 
 
 def _table_rows(rows: list[Row]) -> list[Row]:
-    """Those of the width that holds the most numbers, which titles and notes below a short table do not."""
+    """Select the rows of the width that holds the most numbers, which titles and notes below a short table do not."""
     numbers, counts = Counter[int](), Counter(map(len, rows))
     for row in rows if len(counts) > 1 else ():
         numbers[len(row)] += sum(map(resembles_number, row))
@@ -125,7 +125,7 @@ def _table_rows(rows: list[Row]) -> list[Row]:
 def _find_header(
     rows: list[Row], body: list[Row], number_columns: list[int], wanted_names: Sequence[str], fewest_names: int
 ) -> tuple[Row | None, int]:
-    """The header and the index of the row after it. Nothing that may be a point is passed over in the search."""
+    """Find the header and the index of the row after it. Nothing that may be a point is passed over."""
     width = len(body[0])
     filled_columns = [column for column in range(width) if any(row[column] for row in body)]
     # A number is no evidence: it may be a position in a file without a header.
@@ -143,7 +143,7 @@ def _find_header(
 
 
 def _completed(header: Row, body: list[Row]) -> Row:
-    """A header that is one field short, with that field added if the data shows where it belongs."""
+    """Add the field that a header lacks, if the data shows where it belongs."""
     if not any(row[-1] for row in body):  # Only the data rows end with a separator.
         return [*header, ""]
     firsts = [row[0] for row in body]  # R writes no field above its row names.
@@ -200,7 +200,7 @@ def _count_titles(rows: list[Row], body: list[Row], number_columns: list[int]) -
 
 
 def _commented_header(lines_above: Sequence[str], width: int, delimiter: str) -> Row | None:
-    """The last comment that names each column, as numpy.savetxt and gnuplot write it."""
+    """Find the last comment that names each column, as numpy.savetxt and gnuplot write it."""
     for line in reversed(lines_above):
         text = line.strip().lstrip("#")
         for separator in (delimiter, ",", SPACES) if line.lstrip().startswith("#") else ():
@@ -211,10 +211,9 @@ def _commented_header(lines_above: Sequence[str], width: int, delimiter: str) ->
 
 
 def _check_last_line_above(lines_above: Sequence[str], width: int, delimiter: str, name: str) -> None:
-    """With no header found, the line above the data is only a title if it cannot be a list of names."""
-    filled = [line.strip().rstrip(delimiter) for line in lines_above if not line.startswith("sep=")]
-    filled = list(filter(None, filled))
-    if not filled:
+    """Refuse a line above the data that was not taken as the header, unless it cannot be a list of names."""
+    stripped = (line.strip().rstrip(delimiter) for line in lines_above if not line.startswith("sep="))
+    if not (filled := list(filter(None, stripped))):
         return
     line = next((line for line in reversed(filled) if not line.startswith("#")), filled[-1])
     n_words = len(line.split())

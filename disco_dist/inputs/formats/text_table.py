@@ -16,7 +16,7 @@ import pyarrow.csv as arrow_csv
 from disco_dist.errors import InputError
 from disco_dist.inputs.formats.arff import arff_table, is_arff
 from disco_dist.inputs.formats.text_layout import SPACES, Row, TextLayout, find_layout, single_row, single_spaced
-from disco_dist.inputs.limits import check_column_limit
+from disco_dist.inputs.limits import check_size
 from disco_dist.inputs.messages import counted, not_read, quoted, reading
 from disco_dist.inputs.tables.arrow_values import texts_of
 from disco_dist.inputs.tables.table import Batch, FileOptions, Table, TablePortion
@@ -32,7 +32,7 @@ _BLOCK_CHARACTERS_PER_COLUMN = 2**12  # each block costs a call per column
 
 
 def open_text(name: str, parts: Sequence[Location], options: FileOptions) -> Table:
-    """The parts share the layout of the first that has data. Each may repeat its header."""
+    """Open text files as one table. They share the layout of the first that has data, and may repeat its header."""
     samples = (_first_lines(part, options.encoding) for part in parts)
     lines = next((sample for sample in samples if len(sample) > 1), None) or _first_lines(parts[0], options.encoding)
     with reading(name, "a text table"):
@@ -41,18 +41,17 @@ def open_text(name: str, parts: Sequence[Location], options: FileOptions) -> Tab
         if options.may_be_one_line and len(parts) == 1 and (cells := single_row(lines)):
             return Table(name, ["0"], lambda positions: iter([[pa.array(cells)]]), len(cells), is_text=True)
         layout = find_layout(lines, options.wanted_names, name)
-    check_column_limit(layout.width, name)
-    above = lines[: layout.lines_above]
-    body = _Body(parts, options.encoding, layout, above)
-    if layout.header and layout.lines_above == len(lines) and len(parts) == 1:
+    check_size(name, n_columns=layout.width)
+    body, above = _Body(parts, options.encoding, layout), layout.lines_above
+    if layout.header and len(above) == len(lines) and len(parts) == 1:
         return Table(name, layout.header, lambda positions: iter(()), n_rows=0)
     if layout.header and (layout.width == 1 or not layout.number_columns) and body.repeats(layout.header):
         # With no numbers to go by, a first row is data if the same text is found below it.
-        layout = replace(layout, header=None)
-        body = replace(body, lines_above=above[: max(at for at, line in enumerate(above) if line.strip())])
+        header_line = max(number for number, line in enumerate(above) if line.strip())
+        body = replace(body, layout=replace(layout, header=None, lines_above=above[:header_line]))
     return Table(
         name,
-        layout.header or [str(position) for position in range(layout.width)],
+        body.layout.header or [str(position) for position in range(layout.width)],
         body.batches,
         is_text=True,
         has_decimal_comma=layout.has_decimal_comma,
@@ -72,7 +71,7 @@ def opened_text(location: Location, encoding: str) -> Iterator[IO[str]]:
 
 
 def _first_lines(location: Location, encoding: str) -> list[str]:
-    """Enough to tell the layout by, however long the comments or the ARFF header above the data."""
+    """Read enough to tell the layout by, however long the comments or the ARFF header above the data."""
     with opened_text(location, encoding) as text:
         _refuse_other_formats(repr(location), start := text.read(_SAMPLE_CHARACTERS), encoding)
         lines = io.StringIO(start.removeprefix("\ufeff") + text.readline()).readlines()
@@ -95,12 +94,11 @@ def _refuse_other_formats(name: str, start: str, encoding: str) -> None:
 
 @dataclass(frozen=True)
 class _Body:
-    """The rows below the header."""
+    """The rows below the header of a text table."""
 
     parts: Sequence[Location]
     encoding: str
     layout: TextLayout
-    lines_above: Sequence[str]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         for part in self.parts:
@@ -117,15 +115,15 @@ class _Body:
         )
 
     def _blocks(self, part: Location) -> Iterator[str]:
-        """Whole rows, which may hold line breaks within quotes."""
+        """Yield blocks of whole rows, which may hold line breaks within quotes."""
         layout = self.layout
         size = max(_BLOCK_CHARACTERS, min(_WIDE_BLOCK_CHARACTERS, _BLOCK_CHARACTERS_PER_COLUMN * layout.width))
         inside = r"\S" if layout.delimiter == SPACES else f"[^\n{layout.delimiter}]"
         # A quote opens a cell only at its start. The match ends before one that is still open.
         closed = re.compile(f'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+")*+')
         with opened_text(part, self.encoding) as text:
-            head = [text.readline().removeprefix("\ufeff") for _ in range(max(1, len(self.lines_above)))]
-            pending = "".join(head[_header_end(head, self.lines_above) :])
+            head = [text.readline().removeprefix("\ufeff") for _ in range(max(1, len(layout.lines_above)))]
+            pending = "".join(head[_header_end(head, layout.lines_above) :])
             while block := pending + text.read(size) + text.readline():
                 end = closed.match(block).end() if '"' in block else len(block)  # type: ignore[union-attr]
                 while end < len(block):
@@ -141,37 +139,30 @@ class _Body:
         names = [str(position) for position in range(layout.width)]
         ragged: list[Any] = []
 
-        def on_ragged_row(row: Any) -> str:
+        def skip(row: Any) -> str:
             if row.text.strip(f" \t\x1a{layout.delimiter}") and not row.text.lstrip().startswith("#"):
                 ragged.append(row)
-            return "error" if ragged else "skip"
+            return "skip"
 
         with reading(repr(part), "a text table"):
-            try:
-                cells = arrow_csv.read_csv(
-                    pa.BufferReader(data),
-                    arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                    arrow_csv.ParseOptions(
-                        delimiter=layout.delimiter,
-                        newlines_in_values=True,
-                        invalid_row_handler=on_ragged_row,
-                    ),
-                    arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-                )
-            except pa.ArrowInvalid as error:
-                if not ragged:
-                    raise
-                raise InputError(
-                    f"{part!r} has the line {quoted(ragged[0].text)} with "
-                    f"{counted(ragged[0].actual_columns, 'field')} where the others have {layout.width:,}; "
-                    "correct that line, or put a # before it if it is no row of the table."
-                ) from error
+            cells = arrow_csv.read_csv(
+                pa.BufferReader(data),
+                arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+                arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+        if ragged:
+            raise InputError(
+                f"{part!r} has the line {quoted(ragged[0].text)} with "
+                f"{counted(ragged[0].actual_columns, 'field')} where the others have {layout.width:,}; "
+                "correct that line, or put a # before it if it is no row of the table."
+            )
         if '"' in block and layout.number_columns:
             self._refuse_swallowed_rows(cells, part)
         return cells
 
     def _refuse_swallowed_rows(self, cells: Any, part: Location) -> None:
-        """Two stray quotes make one cell of the rows between them."""
+        """Refuse a cell that holds whole rows, as it does between two stray quotes."""
         layout = self.layout
         for position in set(range(layout.width)).difference(layout.number_columns):
             column = cells.column(position)
@@ -194,13 +185,13 @@ class _Body:
 
 
 def _header_end(head: list[str], lines_above: Sequence[str]) -> int:
-    """How many of a part's first lines are no data: up to the header, if it repeats that."""
+    """Count a part's first lines that are no data: up to the header, if it repeats that."""
     header = next((line.strip() for line in reversed(lines_above) if line.strip()), None)
     return max((number for number, line in enumerate(head, 1) if line.strip() == header), default=0)
 
 
 def _through_quote(text: IO[str]) -> str:
-    """The lines up to the next with a quote, or nothing if none comes soon."""
+    """Read the lines up to the next with a quote, or nothing if none comes soon."""
     lines, size = [], 0
     while size < _WIDE_BLOCK_CHARACTERS and (line := text.readline()):
         lines.append(line)

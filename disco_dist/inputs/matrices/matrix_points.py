@@ -1,37 +1,109 @@
-"""The rows of a matrix as floats."""
+"""Points as the rest of the package reads them: the rows of a matrix, as floats that have lost no digits."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
-from disco_dist.inputs.limits import check_column_limit, check_row_limit
-from disco_dist.inputs.matrices.floats import (
-    LARGEST_EXACT_INTEGER,
-    column_to_floats,
-    float_dtype,
-    may_lose_digits,
-    origin_of,
-)
-from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, SeekableMatrix, column_position, rows_per_block
-from disco_dist.inputs.messages import counted
-from disco_dist.inputs.types import RowOrder
+from disco_dist.inputs.limits import check_size
+from disco_dist.inputs.matrices.matrix import Matrix, MemoryMatrix, RowOrder
+from disco_dist.inputs.messages import quoted
+from disco_dist.inputs.tables.text_values import LARGEST_EXACT_INTEGER, is_missing_object
+
+
+class PointSource(Protocol):
+    """A table of real numbers that tasks read by ranges of rows."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float32 where that holds every value exactly, otherwise float64."""
+
+    @property
+    def values_per_row(self) -> int:
+        """On average, if the rows are `SparseRows`; and 0 if they are dense."""
+
+    @property
+    def chunk_rows(self) -> int:
+        """Reads are cheapest at multiples of this many rows."""
+
+    @property
+    def chunk_bytes(self) -> int:
+        """What reading one chunk takes, with the columns that are not in use."""
+
+    @property
+    def row_order(self) -> RowOrder | None: ...
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The names of the columns in use, for input that has names."""
+
+    @property
+    def origins(self) -> tuple[int, ...] | None:
+        """What was subtracted from each column, or None if nothing was."""
+
+    @property
+    def index(self) -> Any:
+        """The index of a pandas object, and otherwise None."""
+
+    def read(self, start: int, stop: int) -> Array:
+        """Return these rows, C-contiguous and of `dtype`. They may be a view of the user's array: never write to it."""
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """From rows of the user's matrix to rows of points."""
+    """A function from rows of the user's numbers to rows of points. No whole number changes, unless it `may_round`."""
 
     name: str
     dtype: np.dtype[Any]
-    positions: tuple[int, ...] | None = None
+    width: int  # of the points
+    positions: tuple[int, ...] | None = None  # of the columns in use, unless all are
     origins: tuple[int, ...] | None = None
     may_round: bool = False
+
+    @classmethod
+    def of(cls, matrix: Matrix, columns: Sequence[str] | None, left_out: Sequence[str]) -> Self:
+        """Check a matrix without reading it, and choose its columns."""
+        name, shape, dtype = matrix.name, matrix.shape, matrix.dtype
+        if len(shape) not in (1, 2):
+            hint = "; flatten each point, as with reshape(len(X), -1)" if shape else ""
+            raise InputError(f"{name} has shape {shape} but must have a row per point and a column per feature{hint}.")
+        if dtype.kind not in "biufO":
+            kind = "text" if dtype.kind in "SUT" else f"values of type {dtype}"
+            raise InputError(f"{name} holds {kind}; points must be real numbers.")
+        others = {int(column) for column in left_out if column.isdecimal() and int(column) < matrix.width}
+        positions = None
+        if columns is not None:
+            positions = tuple(map(matrix.position, columns))
+            for position in others.intersection(positions):
+                raise InputError(f"column {position} of {name} holds the labels, so it cannot be in --columns too.")
+        elif others:
+            positions = tuple(position for position in range(matrix.width) if position not in others)
+        check_size(name, shape[0], width := matrix.width if positions is None else len(positions))
+        return cls(name, np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64), width, positions)
+
+    def shifted(self, origins: Sequence[int] | None, first_rows: Array | None) -> Self:
+        """Return a copy that subtracts the `origins` of other points, and rounds where it must.
+
+        Without those, a column of `first_rows` that starts with a whole number too long for a float is shifted by it.
+        """
+        may_round = origins is not None
+        if origins is None and first_rows is not None and may_lose_digits(first_rows.dtype):
+            columns = self._select(first_rows).T
+            firsts = (next((int(value) for value in column if isinstance(value, Integral)), 0) for column in columns)
+            origins = [first if abs(first) > LARGEST_EXACT_INTEGER else 0 for first in firsts]
+        if not origins or not any(origins):
+            return replace(self, may_round=may_round)
+        own = (*origins, *[0] * self.width)[: self.width]
+        return replace(self, dtype=np.dtype(np.float64), origins=own, may_round=may_round)
 
     def __call__(self, rows: Array) -> Array:
         rows = self._select(rows)
@@ -42,62 +114,67 @@ class Conversion:
             return np.where(is_masked, np.nan, self._to_floats(np.where(is_masked, stand_ins, rows.data)))
         return self._to_floats(rows)
 
-    def translated(self, first_rows: Array) -> "Conversion":
-        origins = tuple(origin_of(column) for column in self._select(first_rows).T)
-        return replace(self, origins=origins if any(origins) else None)
-
-    def imposing(self, origins: Sequence[int]) -> "Conversion":
-        if not any(origins):
-            return replace(self, may_round=True)
-        return replace(self, dtype=np.dtype(np.float64), origins=tuple(origins), may_round=True)
-
     def _select(self, rows: Array) -> Array:
         rows = rows[:, np.newaxis] if rows.ndim == 1 else rows
         return rows if self.positions is None else rows[:, self.positions]
 
     def _to_floats(self, rows: Array) -> Array:
-        if rows.size == 0 or (self.origins is None and _casts_exactly(rows)):
+        if rows.size == 0 or (self.origins is None and _fits_floats(rows, 0)):
             return np.ascontiguousarray(rows, dtype=self.dtype)
         floats = np.empty(rows.shape, self.dtype)
-        for position, origin in enumerate(self.origins or [0] * rows.shape[1]):
-            floats[:, position] = column_to_floats(rows[:, position], origin, self.name, self.may_round)
+        for column, target, origin in zip(rows.T, floats.T, self.origins or [0] * self.width, strict=True):
+            if not _fits_floats(column, origin):
+                target[:] = [self._to_float(value, origin) for value in column.tolist()]
+            elif may_lose_digits(column.dtype):
+                lowest = column.min()  # subtracted first, because an unsigned column cannot go below zero
+                target[:] = (column - lowest).astype(np.int64) + (int(lowest) - origin)
+            else:
+                target[:] = _minus(column.astype(np.float64), origin)
         return floats
+
+    def _to_float(self, value: Any, origin: int) -> float:
+        if is_missing_object(value):
+            return math.nan
+        if isinstance(value, Integral):
+            moved = int(value) - origin
+            if moved.bit_length() >= np.finfo(np.float64).maxexp or (float(moved) != moved and not self.may_round):
+                raise InputError(
+                    f"{self.name} holds the whole number {value}, which has more digits than a 64-bit float keeps; "
+                    "use a coarser unit, subtract an offset, or convert it to floats to accept the rounding."
+                )
+            return float(moved)
+        if not isinstance(value, Real | Decimal | np.bool_):
+            kind = type(value).__name__
+            raise InputError(f"{self.name} holds {quoted(value)}, which is a {kind} and not a real number.")
+        return float(_minus(float(value), origin))
 
 
 @dataclass(frozen=True)
 class MatrixPoints:
-    """A PointSource."""
+    """A `PointSource` of the rows of a seekable matrix, which are converted as they are read."""
 
-    matrix: SeekableMatrix
-    conversion: Conversion
+    matrix: Matrix
+    conversion: Conversion | None  # None if the matrix is converted already
     shape: tuple[int, int]
-    chunk_rows: int
+    dtype: np.dtype[Any]
+    chunk_rows: int = 1
+    chunk_bytes: int = 0
+    values_per_row: int = 0
     columns: tuple[str, ...] | None = None
     origins: tuple[int, ...] | None = None
     index: Any = None
     row_order: RowOrder | None = None
     variables: str | None = None  # a hash of AnnData's var_names
-    values_per_row = 0
 
     def __getstate__(self) -> dict[str, object]:
         # The names of a wide table would outweigh all the rest, and no task needs them.
         return self.__dict__ | {"columns": None, "index": None}
 
     @classmethod
-    def of_floats(
-        cls, matrix: SeekableMatrix, columns: tuple[str, ...] | None, origins: tuple[int, ...] | None
-    ) -> "MatrixPoints":
-        """Of a matrix that is converted already."""
-        shape = (matrix.shape[0], matrix.shape[1])
-        return cls(matrix, Conversion(matrix.name, matrix.dtype), shape, matrix.chunk_rows, columns, origins)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.conversion.dtype
-
-    @property
-    def chunk_bytes(self) -> int:
-        return min(self.shape[0], self.chunk_rows) * math.prod(self.matrix.shape[1:]) * self.dtype.itemsize
+    def of(cls, matrix: Matrix, conversion: Conversion | None = None) -> Self:
+        result = conversion or matrix
+        chunk_bytes = min(matrix.shape[0], matrix.chunk_rows) * matrix.width * result.dtype.itemsize
+        return cls(matrix, conversion, (matrix.shape[0], result.width), result.dtype, matrix.chunk_rows, chunk_bytes)
 
     @property
     def is_view(self) -> bool:
@@ -107,53 +184,28 @@ class MatrixPoints:
     def read(self, start: int, stop: int) -> Array:
         stop = min(stop, self.shape[0])
         start = min(start, stop)
+        if self.conversion is None:
+            return self.matrix.read(start, stop)
         if self.conversion.positions is None:
             return self.conversion(self.matrix.read(start, stop))
-        # Memory is planned for the columns in use, so the others pass through a few rows at a time.
+        # Memory is planned for the columns in use, so the others pass through a block at a time.
         rows = np.empty((stop - start, self.shape[1]), self.dtype)
-        step = self.chunk_rows * max(1, rows_per_block(self.matrix.shape) // self.chunk_rows)
-        for first, last in pairwise([start, *range(start - start % step + step, stop, step), stop]):
+        for first, last in self.matrix.block_ranges(start, stop):
             rows[first - start : last - start] = self.conversion(self.matrix.read(first, last))
         return rows
 
 
-def plan_conversion(
-    matrix: Matrix, columns: Sequence[str] | None, label_columns: Sequence[str]
-) -> tuple[Conversion, tuple[int, int]]:
-    """Check a matrix without reading it, and return its conversion and the shape of the points."""
-    name, shape = matrix.name, matrix.shape
-    if len(shape) not in (1, 2):
-        advice = "; flatten each point, as with reshape(len(X), -1)" if shape else ""
-        raise InputError(f"{name} has shape {shape} but must have a row per point and a column per feature{advice}.")
-    if matrix.dtype.kind not in "biufO":
-        kind = "text" if matrix.dtype.kind in "SUT" else f"values of type {matrix.dtype}"
-        raise InputError(f"{name} holds {kind}; points must be real numbers.")
-    width = math.prod(shape[1:])
-    label_positions = {int(column) for column in label_columns if column.isdecimal() and int(column) < width}
-    positions = None
-    if columns is not None:
-        positions = tuple(column_position(matrix, column) for column in columns)
-        for position in label_positions.intersection(positions):
-            raise InputError(f"column {position} of {name} holds the labels, so it cannot be in --columns too.")
-    elif label_positions:
-        positions = tuple(position for position in range(width) if position not in label_positions)
-    width = width if positions is None else len(positions)
-    check_row_limit(shape[0], name)
-    check_column_limit(width, name)
-    if shape[0] == 0 or width == 0:
-        raise InputError(f"{name} has no {'rows' if shape[0] == 0 else 'columns'}.")
-    return Conversion(name, float_dtype(matrix.dtype), positions), (shape[0], width)
+def may_lose_digits(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "O" or (dtype.kind in "iu" and dtype.itemsize == 8)
 
 
-def check_origins(origins: Sequence[int] | None, width: int, name: str) -> None:
-    if origins and len(origins) != width:
-        raise InputError(
-            f"{name} has {counted(width, 'column')}, but the clustered points had {len(origins):,}; "
-            "give a row per point, or choose the same columns with --columns."
-        )
+def _fits_floats(values: Array, origin: int) -> bool:
+    """Whether a float is sure to hold each whole number, less the origin."""
+    if values.dtype == object or not may_lose_digits(values.dtype):
+        return bool(values.dtype != object)
+    return max(origin - int(values.min()), int(values.max()) - origin) <= LARGEST_EXACT_INTEGER
 
 
-def _casts_exactly(rows: Array) -> bool:
-    if not may_lose_digits(rows.dtype):
-        return True
-    return rows.dtype != object and max(-int(rows.min()), int(rows.max())) <= LARGEST_EXACT_INTEGER
+def _minus(floats: Any, origin: int) -> Any:
+    """Subtract in two steps, since the origin has more digits than a float."""
+    return floats - float(origin) - (origin - int(float(origin)))

@@ -1,78 +1,78 @@
-"""Copying points into a scratch Zarr array, from which any task can read any rows."""
+"""Copying points into scratch Zarr arrays, from which any task can read any rows."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from disco_dist.arrays import Array
 from disco_dist.inputs.formats.zarr_arrays import ZarrAddress, ZarrMatrix
-from disco_dist.inputs.limits import check_row_limit
-from disco_dist.inputs.matrices.matrix import blocks_by_range, read_stacked, rows_per_block
+from disco_dist.inputs.limits import check_size
+from disco_dist.inputs.matrices.matrix import DaskMatrix, Matrix, SparseMatrix, read_stacked, rows_per_block
+from disco_dist.inputs.matrices.matrix_points import Conversion
 from disco_dist.lazy import zarr
-from disco_dist.storage.groups import write_attributes
 from disco_dist.storage.location import Location
+
+_SPARSE_CHUNK_VALUES = 2**18
 
 
 @dataclass(frozen=True)
-class StackedMatrix:
-    """Staged arrays in one folder, end to end. The folder lists them, so that this stays small for tasks."""
+class StagedParts(Matrix):
+    """Staged arrays in one folder, end to end. The folder's attributes list them, so that no task carries the list."""
 
-    name: str
-    folder: Location
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    is_portable = True
-    chunk_rows = 1
-
-    @classmethod
-    def of(cls, name: str, folder: Location, sizes: Mapping[str, int]) -> "StackedMatrix":
-        write_attributes(folder, {"parts": list(sizes), "starts": [0, *accumulate(sizes.values())]})
-        first = ZarrAddress(folder / next(iter(sizes))).open()
-        assert isinstance(first, zarr.Array)
-        return cls(name, folder, (sum(sizes.values()), first.shape[1]), np.dtype(first.dtype))
+    folder: ZarrAddress
 
     def read(self, start: int, stop: int) -> Array:
-        listed: Any = ZarrAddress(self.folder).open().attrs
+        listed = self.folder.open().attrs
 
         def part(number: int) -> ZarrMatrix:
-            address: Any = ZarrAddress(self.folder / listed["parts"][number])
+            address = self.folder / listed["parts"][number]
             return ZarrMatrix(str(address), address.open(), address)
 
-        pieces = read_stacked(part, listed["starts"], start, stop)
-        return np.concatenate([np.empty((0, self.shape[1]), self.dtype), *pieces])
-
-    def blocks(self) -> Iterator[Array]:
-        return blocks_by_range(self)
+        return read_stacked(self, part, listed["starts"], start, stop)
 
 
-def create_staged(location: Location, shape: tuple[int, int], dtype: np.dtype[Any]) -> ZarrMatrix:
-    """An array to fill. Where there are fewer rows than a block, `shape` must already give their number."""
-    array = zarr.create_array(
+def stage(name: str, blocks: Iterable[Array], location: Location) -> ZarrMatrix:
+    """Write at least one row, in blocks of one width and dtype. The number of rows need not be known."""
+    chunks = _whole_chunks(blocks)
+    chunk = next(chunks)
+    array = _create(location, chunk.shape, chunk.dtype)
+    array[:] = chunk
+    for chunk in chunks:
+        check_size(name, array.shape[0] + len(chunk))
+        array.append(chunk)
+    return ZarrMatrix(repr(location), array, ZarrAddress(location))
+
+
+def stage_by_dask(matrix: DaskMatrix, conversion: Conversion, location: Location) -> ZarrMatrix:
+    """Write converted rows from wherever Dask computes them, each task to a chunk of its own."""
+    array = _create(location, (matrix.shape[0], conversion.width), conversion.dtype)
+    aligned = matrix.array.reshape(matrix.shape[0], matrix.width).rechunk((array.chunks[0], -1))
+    chunks, meta = (aligned.chunks[0], conversion.width), np.empty((0, 0), array.dtype)
+    aligned.map_blocks(conversion, chunks=chunks, meta=meta).store(array, lock=False)
+    return ZarrMatrix(repr(location), array, ZarrAddress(location))
+
+
+def stage_sparse(matrix: SparseMatrix, folder: Location) -> SparseMatrix:
+    staged = []
+    for number, array in enumerate(matrix.arrays):
+        place, values = folder / str(number), array.read(0, array.shape[0])
+        copy = zarr.create_array(place.zarr_store(), data=values, chunks=(_SPARSE_CHUNK_VALUES,), compressors=None)
+        staged.append(ZarrMatrix(matrix.name, copy, ZarrAddress(place)))
+    return replace(matrix, arrays=staged)
+
+
+def _create(location: Location, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "zarr.Array[Any]":
+    return zarr.create_array(
         location.zarr_store(),
         shape=shape,
-        chunks=(min(shape[0], rows_per_block(shape)), shape[1]),
+        chunks=(min(shape[0], rows_per_block(shape[1])), shape[1]),
         dtype=dtype,
         compressors=None,
         fill_value=np.nan,  # A chunk that gets lost is then reported as rows that are not finite.
         config={"write_empty_chunks": True},  # Spares comparing every value with the fill value.
     )
-    return ZarrMatrix(repr(location), array, ZarrAddress(location))
-
-
-def stage(name: str, blocks: Iterable[Array], location: Location) -> ZarrMatrix:
-    """Write at least one row, in blocks of one width and dtype. The number of rows need not be known."""
-    staged, n_rows = None, 0
-    for chunk in _whole_chunks(blocks):
-        check_row_limit(n_rows + len(chunk), name)
-        staged = staged or create_staged(location, (len(chunk), chunk.shape[1]), chunk.dtype)
-        staged.array.resize((n_rows + len(chunk), chunk.shape[1]))
-        staged.array[n_rows:] = chunk
-        n_rows += len(chunk)
-    assert staged is not None
-    return staged
 
 
 def _whole_chunks(blocks: Iterable[Array]) -> Iterator[Array]:
@@ -80,7 +80,7 @@ def _whole_chunks(blocks: Iterable[Array]) -> Iterator[Array]:
     pending: list[Array] = []
     n_pending = 0
     for block in blocks:
-        chunk_rows = rows_per_block(block.shape)
+        chunk_rows = rows_per_block(block.shape[1])
         while n_pending + len(block) >= chunk_rows:
             head, block = block[: chunk_rows - n_pending], block[chunk_rows - n_pending :]
             yield np.concatenate([*pending, head]) if n_pending else head

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from disco_dist.errors import InputError
+from disco_dist.inputs.labels.labellings import Labels
+from disco_dist.inputs.limits import check_size
 from disco_dist.inputs.messages import listing
 from disco_dist.inputs.tables import lookalikes
-from disco_dist.inputs.tables.arrow_values import is_numeric, is_text, numbers_or_nan, plain, texts_of
+from disco_dist.inputs.tables.arrow_values import holds_vectors, is_numeric, is_text, numbers_or_nan, plain, texts_of
 from disco_dist.inputs.tables.table import ArrowArray, Table, folded
 from disco_dist.inputs.tables.text_values import is_meant_as_numbers, is_missing
-from disco_dist.inputs.tables.vectors import holds_vectors
-from disco_dist.inputs.types import Labels
 
 logger = logging.getLogger(__name__)
 
@@ -23,19 +23,34 @@ _FIRST_VALUES = 200
 _UNNAMED = re.compile(r"|unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.1")
 
 
-def choose_features(table: Table, others: Sequence[int], labellings: Iterable[Labels], is_settled: bool) -> list[int]:
-    """The columns of numbers but for `others`. What is left out is logged, and what is doubtful is an error.
-
-    With `is_settled`, the user has said what to leave out, and doubtful columns are features.
-    """
+def choose_features(
+    table: Table,
+    columns: Sequence[str] | None,
+    excluded: Sequence[str] | None,
+    label_columns: Sequence[str],
+    labellings: Iterable[Labels],
+) -> list[int]:
+    """Find the named `columns`, or else those of numbers. What is left out is logged, and a doubt is an error."""
+    check_size(table.name, table.n_rows)
+    if table.doubt:
+        raise InputError(table.doubt)
+    # A label column may well be absent: the labels can come from another file.
+    others = {position for name in label_columns for position in table.matches(name)}
+    if columns is not None:
+        positions = list(map(table.position, columns))
+        for position in others.intersection(positions):
+            raise InputError(f"{table.describe(position)} holds the labels, so it cannot be in --columns too.")
+        return positions
+    others.update(map(table.position, excluded or ()))
     candidates = [position for position in range(len(table.column_names)) if position not in others]
-    first = _first_values(table, candidates)
+    check_size(table.name, n_columns=len(candidates) or None)
+    first = first_values(table, candidates)
     kinds: dict[str | None, list[int]] = {}
     for position in candidates:
         kinds.setdefault(_other_kind(table, position, first.get(position)), []).append(position)
     if not (features := kinds.pop(None, [])):
         raise InputError(f"{table.name} has no column of numbers to use as points; its columns are {table.listing()}.")
-    if not is_settled:
+    if excluded is None:
         _refuse_doubtful_types(table, features, first)
         _refuse_doubtful_values(table, features, first, labellings)
     for kind, positions in kinds.items():
@@ -45,22 +60,16 @@ def choose_features(table: Table, others: Sequence[int], labellings: Iterable[La
     return features
 
 
-def choose_labellings(table: Table) -> list[int]:
-    """Every column but those that are empty or a frame's index."""
-    return list(_label_candidates(table))
-
-
 def choose_labels(table: Table) -> int:
-    """The one column that can hold labels, or of several the one named so."""
-    first = _label_candidates(table)
+    """Find the one column that can hold labels, or of several the one named so."""
+    first = label_candidates(table)
     if len(first) == 1:
         return next(iter(first))
     possible = [at for at, values in first.items() if not holds_vectors(values) and _is_whole(values)]
     named = [at for at in possible if lookalikes.LABEL_NAME.fullmatch(table.column_names[at].strip())]
-    repeating = [at for at in possible if len(plain(first[at]).unique()) < len(first[at])]
     # Labels may well be distinct at first, so only a name that says so rules out a column of ids.
     ids = [at for at in possible if lookalikes.ID_NAME.fullmatch(table.column_names[at].strip())]
-    chosen = named or [at for at in possible if at in repeating or at not in ids]
+    chosen = named or [at for at in possible if at not in ids or len(plain(first[at]).unique()) < len(first[at])]
     if len(chosen) != 1 or (not named and len(possible) < len(first)):
         raise InputError(
             f"{table.name} has the columns {table.listing()}; name the one that holds the labels with --label-column."
@@ -69,21 +78,20 @@ def choose_labels(table: Table) -> int:
     return chosen[0]
 
 
-def _label_candidates(table: Table) -> dict[int, ArrowArray]:
-    if len(table.column_names) == 1:
-        return {0: None}
-    first = _first_values(table, [at for at in range(len(table.column_names)) if not _is_index(table, at)])
+def label_candidates(table: Table) -> dict[int, ArrowArray]:
+    """Return the first values of every column but those that are empty or a frame's index."""
+    first = first_values(table, [at for at in range(len(table.column_names)) if not _is_index(table, at)])
     if not first:
         raise InputError(f"{table.name} has no column of labels.")
     return dict(sorted(first.items()))
 
 
-def _first_values(table: Table, positions: Sequence[int]) -> dict[int, ArrowArray]:
-    """Of each column that has any, however far down they start."""
+def first_values(table: Table, positions: Sequence[int]) -> dict[int, ArrowArray]:
+    """Read the first values of each of these columns that has any, however far down they start."""
     first: dict[int, ArrowArray] = {}
     for batch in table.batches(positions) if positions else ():
         for position, column in zip(positions, batch, strict=True):
-            if position not in first and len(present := _first_present(column)):
+            if position not in first and column.null_count < len(column) and len(present := _first_present(column)):
                 first[position] = present
         if len(first) == len(positions):
             break
@@ -91,13 +99,10 @@ def _first_values(table: Table, positions: Sequence[int]) -> dict[int, ArrowArra
 
 
 def _first_present(column: ArrowArray) -> ArrowArray:
-    if column.null_count == len(column):
-        return column.slice(0, 0)
     if pa.types.is_dictionary(column.type) or not is_text(plain(column).type):
         return column.drop_null().slice(0, _FIRST_VALUES)
-    if present := _present_texts(plain(column).slice(0, _FIRST_VALUES)) or _present_texts(plain(column).unique()):
-        return pa.array(present[:_FIRST_VALUES])
-    return column.slice(0, 0)
+    present = _present_texts(plain(column).slice(0, _FIRST_VALUES)) or _present_texts(plain(column).unique())
+    return pa.array(present[:_FIRST_VALUES])
 
 
 def _present_texts(cells: ArrowArray) -> list[str]:
@@ -114,7 +119,7 @@ def _is_whole(values: ArrowArray) -> bool:
 
 
 def _other_kind(table: Table, position: int, first: ArrowArray | None) -> str | None:
-    """What the column's name or type says that it holds, unless that is features."""
+    """Tell what the column holds by its name or type, unless that is features."""
     if first is None:
         return "empty"
     if _is_index(table, position):
@@ -133,18 +138,15 @@ def _other_kind(table: Table, position: int, first: ArrowArray | None) -> str | 
 
 def _refuse_doubtful_types(table: Table, features: list[int], first: dict[int, ArrowArray]) -> None:
     for position in features:
-        if position in table.geometry_positions or holds_vectors(first[position]):
-            if len(features) > 1:
-                kind = "a geometry" if position in table.geometry_positions else "vectors"
-                raise InputError(
-                    f"{table.describe(position)} holds {kind}, and other columns hold numbers too; "
-                    "name the features with --columns."
-                )
-        elif is_text(plain(first[position]).type) and not table.is_text:
-            raise InputError(
-                f"{table.describe(position)} is text that looks like numbers; "
-                "name the features with --columns, with or without it."
-            )
+        is_geometry = position in table.geometry_positions
+        if is_geometry or holds_vectors(first[position]):
+            is_doubtful = len(features) > 1
+            doubt = f"holds {'a geometry' if is_geometry else 'vectors'}, and other columns hold numbers too"
+        else:
+            is_doubtful = is_text(plain(first[position]).type) and not table.is_text
+            doubt = "is text that looks like numbers"
+        if is_doubtful:
+            raise InputError(f"{table.describe(position)} {doubt}; name the features with --columns.")
 
 
 def _refuse_doubtful_values(
@@ -156,11 +158,8 @@ def _refuse_doubtful_values(
     sample = lookalikes.RowSample.of(blocks)
     has_fractions = len(whole) < len(features) or not lookalikes.is_whole(sample.values).all()
     doubts = lookalikes.doubts_of(sample, has_fractions)
-    facts = {whole[column]: fact for column, fact in doubts.items() if not _is_boolean(first[whole[column]])}
+    booleans = {at for at in whole if str(first[at][0].as_py()).lower() in ("true", "false")}
+    facts = {whole[column]: fact for column, fact in doubts.items() if whole[column] not in booleans}
     for column in np.flatnonzero(lookalikes.repeats_a_labelling(sample, labellings, has_fractions)):
         facts[whole[column]] = lookalikes.GROUPS
     lookalikes.refuse_doubts(table.name, {table.column_names[position]: facts[position] for position in sorted(facts)})
-
-
-def _is_boolean(first: ArrowArray) -> bool:
-    return str(first[0].as_py()).lower() in ("true", "false")

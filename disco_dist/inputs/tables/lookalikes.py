@@ -1,16 +1,19 @@
 """Columns of whole numbers that may be labels or ids: their names, and the facts that raise a doubt."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Mask
 from disco_dist.errors import InputError
-from disco_dist.inputs.matrices.floats import LARGEST_EXACT_INTEGER
+from disco_dist.inputs.labels.labellings import Labels
+from disco_dist.inputs.matrices.matrix import Matrix
+from disco_dist.inputs.matrices.matrix_points import Conversion
 from disco_dist.inputs.messages import listing
-from disco_dist.inputs.types import Labels
+from disco_dist.inputs.tables.text_values import LARGEST_EXACT_INTEGER
 
 GROUPS = "that group the rows exactly as the labels do"
 LABEL_NAME = re.compile(r"(?i:labels?|clusters?|cluster_id|class)")
@@ -18,6 +21,7 @@ ID_NAME = re.compile(r"(?i:#|id|idx|index|level_0|row[ _.]?(id|nr|num|number|nam
 
 _SAMPLE_ROWS = 2**16
 _SAMPLE_VALUES = 2**22
+_FIRST_ROWS = 64
 _FEWEST_ROWS = 5
 _FEWEST_ROWS_BEYOND_CHANCE = 20
 _FARTHEST_FIRST_CODE = 3  # from zero: HDBSCAN has -3, and a selection of rows may lack the first clusters
@@ -54,12 +58,12 @@ class RowSample(NamedTuple):
 
 
 def is_whole(values: Floats) -> Array:
-    """Per column. Missing values do not count, and a float beyond 64 bits is a measurement."""
+    """Tell which columns hold whole numbers. Missing values do not count; a float beyond 64 bits is a measurement."""
     return np.asarray((((values == np.rint(values)) & (np.abs(values) <= 2.0**64)) | ~np.isfinite(values)).all(axis=0))
 
 
-def has_groups_of(sample: RowSample, labels: Labels) -> Mask:
-    """Per column, whether two rows have the same value just when they have the same label."""
+def _has_groups_of(sample: RowSample, labels: Labels) -> Mask:
+    """Tell in which columns two rows have the same value just when they have the same label."""
     if sample.rows[-1] >= len(labels.codes):  # the caller refuses its length
         return np.zeros(sample.values.shape[1], dtype=bool)
     _, first, group = np.unique(labels.codes[sample.rows], return_index=True, return_inverse=True)
@@ -69,17 +73,17 @@ def has_groups_of(sample: RowSample, labels: Labels) -> Mask:
 
 
 def repeats_a_labelling(sample: RowSample, labellings: Iterable[Labels], has_fractions: bool) -> Mask:
-    """Per column. One group, or a group for each row, proves nothing, and nor does a toy example on a grid."""
+    """Tell which columns have a labelling's groups. One group, one per row, or a toy example proves nothing."""
     found = np.zeros(sample.values.shape[1], dtype=bool)
     for labels in labellings if has_fractions or sample.n_rows >= _FEWEST_ROWS_BEYOND_CHANCE else ():
-        found |= has_groups_of(sample, labels)
+        found |= _has_groups_of(sample, labels)
     for column in np.flatnonzero(found):
         found[column] = 1 < len(np.unique(sample.values[:, column])) < len(sample.rows)
     return np.asarray(found & is_whole(sample.values))
 
 
 def doubts_of(sample: RowSample, has_fractions: bool) -> dict[int, str]:
-    """By column of the sample, the fact about its values that ids or a clustering would share."""
+    """Describe, by column of the sample, what its values have in common with ids or a clustering."""
     varies = sample.lowest < sample.highest
     ranges = (sample.highest - sample.lowest)[varies]
     are_alike = not has_fractions and ranges.max(initial=0) <= _ALIKE_RANGES * ranges.min(initial=np.inf)
@@ -106,8 +110,25 @@ def doubts_of(sample: RowSample, has_fractions: bool) -> dict[int, str]:
     return doubts if are_ratings or are_pixels else doubts | codes
 
 
+def refuse_stacked_labels(matrix: Matrix, positions: Sequence[int], labellings: Iterable[Labels]) -> None:
+    """Refuse columns of an array that repeat a labelling. Its first rows clear most, so it is seldom read whole."""
+
+    def sample(columns: Sequence[int], blocks: Iterable[Array]) -> RowSample:
+        to_floats = Conversion(matrix.name, np.dtype(np.float64), len(columns), tuple(columns), may_round=True)
+        return RowSample.of(map(to_floats, blocks))
+
+    n_first = min(_FIRST_ROWS, matrix.shape[0])
+    first = sample(positions, [matrix.read(0, n_first) if matrix.is_seekable else next(matrix.blocks())[:n_first]])
+    if not (are_whole := is_whole(first.values)).any():
+        return
+    is_suspect = are_whole & np.any([_has_groups_of(first, labels) for labels in labellings], axis=0)
+    if suspects := list(compress(positions, is_suspect)):
+        found = repeats_a_labelling(sample(suspects, matrix.blocks()), labellings, not are_whole.all())
+        refuse_doubts(matrix.name, {str(column): GROUPS for column in compress(suspects, found)})
+
+
 def refuse_doubts(name: str, facts: Mapping[str, str]) -> None:
-    """`facts` are by the column's name."""
+    """Raise one error for all the facts that put columns in doubt, which are keyed by the columns' names."""
     columns: dict[str, list[str]] = {}
     for column, fact in facts.items():
         columns.setdefault(fact, []).append(column)

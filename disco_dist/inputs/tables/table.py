@@ -1,13 +1,13 @@
 """Inputs with named columns. Their values travel as Arrow arrays, but this module does not import Arrow."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from disco_dist.errors import InputError
+from disco_dist.inputs.matrices.matrix import RowOrder
 from disco_dist.inputs.messages import listing, quoted
-from disco_dist.inputs.types import RowOrder
 
 ArrowArray = Any
 Batch = list[ArrowArray]
@@ -31,12 +31,16 @@ class FileOptions:
 
 
 class TablePortion(NamedTuple):
+    """Some rows of a table, which one task reads."""
+
     batches: Batches  # it pickles to a reference
     n_rows: int | None = None
 
 
 @dataclass(frozen=True)
 class Table:
+    """Named columns that can be read from start to end, any number of times."""
+
     name: str
     column_names: Sequence[str]
     batches: Batches
@@ -51,10 +55,10 @@ class Table:
     doubt: str = ""  # why the first row may be no point
     part_rows: Sequence[int] = ()  # per file, where known without reading
     row_order: RowOrder | None = None
-    portions: Sequence[TablePortion] = ()  # its rows again, if there are several parts that tasks can read
+    portions: Sequence[TablePortion] = ()  # its rows again, if tasks can read them side by side
 
     def matches(self, wanted: str) -> list[int]:
-        """The columns of exactly this name or, failing that, of this name in another case or at this position."""
+        """Find the columns of exactly this name or, failing that, of this name in another case or at this position."""
         if self.is_text and wanted.isdecimal() and not any(map(str.isdecimal, self.column_names)):
             return [int(wanted)] if int(wanted) < len(self.column_names) else []
         exact = [position for position, name in enumerate(self.column_names) if name == wanted]
@@ -76,22 +80,12 @@ class Table:
 
 
 def as_names(columns: str | int | Iterable[str | int] | None) -> list[str] | None:
-    """One column or several, by name or by number, as a list of names."""
+    """Make a list of names of one column or several, given by name or by number."""
     if columns is None:
         return None
     if isinstance(columns, str) or not isinstance(columns, Iterable):
         return [str(columns)]
     return [str(column) for column in columns]
-
-
-def check_same_columns(parts: Mapping[Any, Sequence[str]]) -> None:
-    (first, expected), *others = parts.items()
-    for part, names in others:
-        if difference := set(names) ^ set(expected):
-            raise InputError(
-                f"{part!r} and {first!r} differ in the columns {listing(sorted(difference))}; "
-                "the files of a folder must be parts of one table."
-            )
 
 
 def folded(name: str) -> str:

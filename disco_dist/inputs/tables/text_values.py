@@ -1,8 +1,9 @@
-"""What a single cell of text stands for."""
+"""What a single cell stands for: a number, text, or a missing value."""
 
 import re
 from decimal import Decimal
 
+LARGEST_EXACT_INTEGER = 2**53
 # How spreadsheets, R, pandas, Weka and databases write a missing number, in lower case.
 MISSING_MARKERS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?")
 
@@ -18,14 +19,14 @@ def is_missing(cell: str) -> bool:
 
 
 def is_missing_object(value: object) -> bool:
-    """None, NaN, and the missing values of pandas and NumPy, recognised without importing pandas."""
+    """Recognise None, NaN, and the missing values of pandas and NumPy, without importing pandas."""
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return True
     return isinstance(value, float) and value != value
 
 
 def parse_number(cell: str) -> Decimal | None:
-    """The exact value of a finite number with a decimal point or comma."""
+    """Return the exact value of a finite number with a decimal point or comma."""
     return Decimal(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
 
 
