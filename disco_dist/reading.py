@@ -39,7 +39,7 @@ def file_options(options: Options) -> FileOptions:
 def labelled_input(
     X: Any, labels: Any, label_column: str | None, noise_label: object, options: Options
 ) -> tuple[Input, Labels]:
-    """Read the labels, by default from the column `label_column` of `X`, and pair them with the unread points."""
+    """Read the labels, by default from the column `label_column` of `X`. The points are not opened yet."""
     if labels is None and label_column is None:
         raise InputError("there are no labels; pass them, or name their column with label_column (--label-column).")
     inside = labels is None or is_same_input(X, labels)

@@ -129,7 +129,7 @@ def spread_sample(source: PointSource) -> Floats:
 
 
 def is_latitude_and_longitude(first: str, second: str) -> bool:
-    """Tell by two columns' names, of which one that tells is enough. lat_lon_1 speaks of both, and so says nothing."""
+    """Tell whether two names are like lat and lon. One is enough, and one such as lat_lon_1 counts as neither."""
     words = [re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[a-z]{3})(?=\d)|_", " ", name).lower() for name in (first, second)]
     leanings = [bool(_LATITUDE.search(name)) - bool(_LONGITUDE.search(name)) for name in words]
     return leanings[0] > leanings[1]

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, zip_longest
 from typing import Any
 from urllib.parse import unquote
@@ -56,7 +56,7 @@ def open_parquet(name: str, files: Mapping[Location, str]) -> Table:
             schema, groups = file.schema_arrow, list(map(file.metadata.row_group, range(file.num_row_groups)))
         in_path = {unquote(key): unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", path)}
         keys = {key: value for key, value in in_path.items() if key not in schema.names}
-        schemas[location] = pa.schema([*schema, *((key, _repeated("", 0).type) for key in keys)], schema.metadata)
+        schemas[location] = reduce(pa.Schema.append, (pa.field(key, _repeated("", 0).type) for key in keys), schema)
         sizes = {number: group.num_rows for number, group in enumerate(groups) if group.num_rows}
         part_rows[location] = sum(sizes.values())
         if sizes:
@@ -105,7 +105,8 @@ def _batches(name: str, schema: Any, readers: Sequence[Reader], positions: Seque
     fields = [schema.field(position) for position in positions]
     with reading(name, "one table"):
         for columns in chain.from_iterable(read(pa.schema(fields)) for read in readers):
-            yield from in_batches([columns[field.name].cast(field.type) for field in fields])
+            batch = [columns[field.name].cast(field.type) for field in fields]
+            yield from [batch] if isinstance(columns, dict) else in_batches(batch)  # Parquet's have the right size
 
 
 def _arrow_records(location: Location, _wanted: Any) -> Iterator[Any]:

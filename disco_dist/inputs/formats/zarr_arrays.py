@@ -139,7 +139,7 @@ def _lacks_chunks(array: Any) -> Mask:
     is_lacking = np.zeros(grid[0], bool)
 
     async def absent_from_shard(path: Any) -> Array:
-        """By the specification, a shard's index has an offset and a length per chunk, and then any checksums."""
+        """Find absent chunks in a shard's index, which has an offset and a length per chunk, then any checksums."""
         settings = array.metadata.to_dict()["codecs"][0]["configuration"]
         size = 16 * math.prod(per_file) + 4 * len(settings["index_codecs"][1:])
         request = RangeByteRequest(0, size) if settings["index_location"] == "start" else SuffixByteRequest(size)

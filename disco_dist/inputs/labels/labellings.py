@@ -35,7 +35,7 @@ class Labellings:
     """The labellings of a run, read and checked up front. If too many to keep, they are read again at each pass."""
 
     def __init__(self, read: Callable[[], Iterable[tuple[str, Labels]]]) -> None:
-        """`read` gives each labelling with what messages call it."""
+        """Read them a first time. `read` gives each labelling with what messages call it."""
         self._read = read
         self._kept: list[tuple[str, Labels]] | None = []
         for name, labels in read():

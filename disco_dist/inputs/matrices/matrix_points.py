@@ -101,7 +101,7 @@ class Conversion:
             firsts = (next((int(value) for value in column if isinstance(value, Integral)), 0) for column in columns)
             origins = [first if abs(first) > LARGEST_EXACT_INTEGER else 0 for first in firsts]
         if not origins or not any(origins):
-            return replace(self, may_round=may_round)
+            return replace(self, may_round=True) if may_round else self
         own = (*origins, *[0] * self.width)[: self.width]
         return replace(self, dtype=np.dtype(np.float64), origins=own, may_round=may_round)
 

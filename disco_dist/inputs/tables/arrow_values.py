@@ -20,6 +20,7 @@ _PLAIN_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?$"
 _WHOLE_NUMBER = r"^[+-]?[0-9]{16,20}$"
 # In round brackets a comma needs its space, since accountants write (1,234) for a negative number.
 _WRITTEN = r"^\s*([\[{]\s*([-+.,\d\seE]|nan|inf)+[\]}]|\([^,]*\d, .*\))\s*$"
+_BYTES_AND_VIEWS = {kind().id for kind in (pa.string_view, pa.binary_view, pa.binary, pa.large_binary)}
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
 _VALUES_LOOKED_AT = 200
@@ -33,7 +34,7 @@ def plain(column: ArrowArray) -> ArrowArray:
         return plain(column.storage)
     if pa.types.is_dictionary(column.type):
         return plain(column.dictionary).take(column.indices)
-    if column.type in (pa.string_view(), pa.binary_view(), pa.binary(), pa.large_binary()):
+    if column.type.id in _BYTES_AND_VIEWS:
         return column.cast(pa.large_binary()).view(pa.large_string())
     return column
 
@@ -122,8 +123,6 @@ def _tidied(cells: ArrowArray) -> ArrowArray:
 
 
 def holds_vectors(column: ArrowArray) -> bool:
-    if pa.types.is_primitive(column.type):  # a shortcut for wide tables
-        return False
     column = plain(column.slice(0, _VALUES_LOOKED_AT) if is_text(column.type) else column.slice(0, 1))
     if is_text(column.type):
         written = pc.sum(pc.match_substring_regex(column, _WRITTEN)).as_py() or 0

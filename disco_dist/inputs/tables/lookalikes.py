@@ -30,7 +30,7 @@ _MOST_CLUSTERINGS = 16  # more columns of codes are pixels or counts
 
 
 class RowSample(NamedTuple):
-    """Seeded rows from all over some columns, which may be sorted by the labels. The extremes are of every row."""
+    """A seeded sample from all over some columns, since they may be sorted, and the extremes of all their rows."""
 
     rows: Array
     values: Floats

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate, chain
+from itertools import accumulate, chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,43 +36,45 @@ class _Feature(NamedTuple):
     is_geometry: bool
     has_decimal_comma: bool
 
-    def numbers(self, column: ArrowArray, first_row: int) -> Array:
-        name, width = self.conversion.name, self.conversion.width
+    def numbers(self, column: ArrowArray | Array, first_row: int) -> Array:
+        if isinstance(column, np.ndarray):  # It was parsed for its origin.
+            return column
+        name, width, column = self.conversion.name, self.conversion.width, plain(column)
         if self.is_vector:
             return vectors_of(coordinates_of(column, name) if self.is_geometry else column, width, name, first_row)
         return numbers_of(column, name, first_row.__add__, self.has_decimal_comma)
 
 
 class TableFeatures:
-    """Some columns of a table, which has at least one row, and how to convert them, told from its first batch."""
+    """The feature columns of a table, with their widths, dtype and origins as its first batch shows them."""
 
     def __init__(self, table: Table, positions: list[int], metric: type[Metric], origins: Sequence[int] | None) -> None:
         batches = table.batches(positions)
         if (first := next(batches, None)) is None:
             raise InputError(f"{table.name} has no rows.")
         self._table, self._batches, self._features = table, chain([first], batches), list[_Feature]()
-        columns = {position: plain(column) for position, column in zip(positions, first, strict=True)}
-        late = first_values(table, [at for at, column in columns.items() if column.null_count == len(column)])
-        kinds = [getattr(column.type, "value_type", column.type) for column in columns.values()]
-        is_narrow = all(kind in _TYPES_THAT_FIT_FLOAT32 for kind in kinds) and not any(origins or ())
-        self._dtype, shifts = np.dtype(np.float32 if is_narrow else np.float64), list[int]()
-        for position in positions:
+        columns = [plain(column) for column in first]
+        late = first_values(table, list(compress(positions, (one.null_count == len(one) for one in columns))))
+        is_narrow = all(getattr(one.type, "value_type", one.type) in _TYPES_THAT_FIT_FLOAT32 for one in columns)
+        self._dtype, shifts = np.dtype(np.float32 if is_narrow and not any(origins or ()) else np.float64), list[int]()
+        for number, (position, column) in enumerate(zip(positions, columns, strict=True)):
             name, is_geometry = table.describe(position), position in table.geometry_positions
-            column = plain(late[position]) if position in late else columns[position]
+            column = plain(late[position]) if position in late else column
             column = coordinates_of(column, name) if is_geometry else column
-            width = width_of(column)
+            width = width_of(column) if (is_vector := holds_vectors(column)) else 1
             latitude_first = tuple(reversed(range(width))) if is_geometry and metric.on_globe else None
             conversion = Conversion(name, self._dtype, width, latitude_first)
-            feature = _Feature(position, conversion, holds_vectors(column), is_geometry, table.has_decimal_comma)
-            numbers = feature.numbers(column, 0) if metric.ignores_shifts and not feature.is_vector else None
+            feature = _Feature(position, conversion, is_vector, is_geometry, table.has_decimal_comma)
+            numbers = feature.numbers(column, 0) if metric.ignores_shifts and not is_vector else None
+            if numbers is not None and position not in late:
+                first[number] = numbers
             conversion = conversion.shifted(origins and origins[len(shifts) : len(shifts) + width], numbers)
             self._features.append(feature._replace(conversion=conversion))
             shifts += conversion.origins or [0] * width
-        self._width = len(shifts)
+        self._width, self.origins = len(shifts), tuple(shifts) if any(shifts) else None
         if self._width == 0:
             raise InputError(f"{table.describe(positions[0])} holds an empty vector in its first row.")
         check_size(table.name, n_columns=self._width)
-        self.origins = tuple(shifts) if any(shifts) else None
 
     def convert(self, scratch: Callable[[], Location], for_workers: bool, client: Any) -> Matrix:
         """Convert all rows, once: into memory if the table is there, and otherwise into scratch space."""
@@ -113,11 +115,11 @@ def _blocks(features: list[_Feature], batches: Iterable[Batch]) -> Iterator[Arra
     *starts, width = 0, *accumulate(feature.conversion.width for feature in features)
     # Spark's sparse vectors take far more room as rows than in their batch.
     first_row, step = 0, rows_per_batch(width)
-    for batch in ([plain(column) for column in batch] for batch in batches):
+    for batch in batches:
         for offset in range(0, len(batch[0]), step):
             block = np.empty((min(step, len(batch[0]) - offset), width), features[0].conversion.dtype)
             for feature, column, start in zip(features, batch, starts, strict=True):
-                floats = feature.conversion(feature.numbers(column.slice(offset, step), first_row))
+                floats = feature.conversion(feature.numbers(column[offset : offset + step], first_row))
                 block[:, start : start + floats.shape[1]] = floats
             first_row += len(block)
             yield block
