@@ -16,7 +16,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.inputs.limits import check_size
 from disco_dist.inputs.tables.text_values import LARGEST_EXACT_INTEGER
 from disco_dist.kernels import threads
-from disco_dist.kernels.edges import look_up
+from disco_dist.kernels.codes import look_up
 
 Shared = TypeVar("Shared")
 Outcome = TypeVar("Outcome")
