@@ -68,5 +68,5 @@ def test_exports_and_the_report_give_row_numbers(tmp_path):
     export_points(result, tmp_path / "a.csv")
     write_report(result, tmp_path / "a.html")
     assert list(pd.read_csv(tmp_path / "a.csv")["row"]) == list(range(300))
-    assert Page(tmp_path / "a.html").tables["worst"][1][0] == str(EXPECTED.argmin())
+    assert Page(tmp_path / "a.html").tables["noise"][1][0] == str(np.where(LABELS < 0, EXPECTED, 1).argmin())
     assert result.summary["noise_bar"] == build_tree(POINTS).score(LABELS).summary["noise_bar"]

@@ -18,10 +18,11 @@ from disco_dist.report.page import write_report
 @click.argument("cells")
 @click.argument("labellings", nargs=-1, required=True)
 def main(cells: str, labellings: tuple[str, ...]) -> None:
-    tree = build_tree(cells, columns="X_pca", pca=10)
-    click.echo(ranking := compare(tree, cells, label_column=labellings))
+    tree = build_tree(cells, columns="X_pca", smooth=True)
+    ranking = compare(tree, cells, label_column=labellings)
+    click.echo(ranking.to_string())
     result = tree.score(cells, label_column=ranking.index[0])
-    click.echo(result.worst_points(5)[["label", "rival", "score"]])
+    click.echo(result.doubtful(5))
     export_points(result, "cells.csv", points=cells, columns=labellings)
     write_report(result, "cells.html", coordinates=f"{cells}/X_umap")
 

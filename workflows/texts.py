@@ -29,9 +29,9 @@ def main(table: str, column: str, model: str | None, reduce_outliers: bool) -> N
             topics.update_topics(texts, topics=topics.reduce_outliers(texts, topics.topics_, strategy="embeddings"))
         return topics.get_document_info(texts).to_parquet("topics.parquet")
     words = TfidfVectorizer(stop_words="english", min_df=2).fit_transform(texts)
-    result = tune(words, metric="cosine", pca=10, nan_policy="omit").result
+    result = tune(words, metric="cosine", smooth=True, nan_policy="omit").result
     export_points(result, "topics.csv", points=table, columns=[column])
-    write_report(result, "topics.html")
+    write_report(result, "topics.html", points=table, columns=[column])
 
 
 if __name__ == "__main__":

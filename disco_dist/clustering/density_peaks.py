@@ -17,7 +17,7 @@ from disco_dist.tree import Tree
 
 PEAK_K = Option(None, "Neighbours in the density that has the peaks", int, limits=(2, MAX_MIN_POINTS - 1), grid="10,40")
 PROMINENCE = Option(None, "The least prominences of a peak", float, limits=(0, math.inf), grid="3,5")
-PROMINENCES = (1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0)
+PROMINENCES = (1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 12.0, 18.0)
 
 
 def density_peaks(tree: Tree, k: int = 20, prominence: float = 4, *, random_state: int = 0) -> Indices:

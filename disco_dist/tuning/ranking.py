@@ -81,11 +81,7 @@ class CandidateRanking:
                     self._leader, self.leading_labels = entry, labels
                 found = entry.evaluation
                 best = self._by_scale.get(scale := found.n_clusters.bit_length())
-                if (
-                    found.eligible
-                    and found.support.sure_share > 0.5
-                    and (not best or entry.standing < best[0].standing)
-                ):
+                if found.eligible and found.support.is_mostly_sure and (not best or entry.standing < best[0].standing):
                     self._by_scale[scale] = entry, labels.astype(np.min_scalar_type(-found.n_clusters - 2))
 
     def best_first(self) -> list[Entry]:
@@ -116,15 +112,16 @@ class CandidateRanking:
     def _evaluate(self, tree: Tree, labels: Indices, digest: int) -> Evaluation:
         scored, blocks = evaluate(tree, labels), tree.blocks
         summary, (sizes, totals, *_) = scored.summary(), scored.tally
-        scores = totals / sizes.clip(1)
+        found = merit(scored.tally, blocks.metric, blocks.dimensions)
+        support = weigh(tree, self._sample, labels, sizes, totals / sizes.clip(1), found)
         return Evaluation(
             digest,
             tree.settings.min_points,
             summary["score"],
-            merit(scored.tally, blocks.metric, blocks.dimensions),
+            found,
             summary["separation"],
             summary["separated"],
-            weigh(tree, self._sample, labels, sizes, scores),
+            support,
             summary["n_clusters"],
             summary["noise_share"],
             summary["largest_cluster_share"],

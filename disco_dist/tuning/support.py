@@ -10,7 +10,7 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.blocks import Blocks
 from disco_dist.clustering.density_sample import LINKS, Density, DensitySample
 from disco_dist.clustering.kernels import climbing
-from disco_dist.scoring.merit import explained, information
+from disco_dist.scoring.merit import AMPLE_DIMENSIONS, explained, information
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.tree import Tree
 
@@ -22,7 +22,7 @@ SMOOTHING_FACTOR = 2  # smoothed points share their neighbours, so chance clumps
 class Support(NamedTuple):
     value: float
     significance: float  # of the second most prominent cluster, since any density has one peak
-    sure_share: float = 0.0  # of the points that lie in clusters which beat chance
+    is_mostly_sure: bool = False  # most points lie in clusters that beat chance, or are justified noise
     only_pair: tuple[int, ...] = ()  # those clusters, if there are just two
 
 
@@ -33,8 +33,8 @@ def chance_prominence(sample: DensitySample) -> float:
     return level * (math.sqrt(2) if sample.near(LINKS).dimension < LINE_DIMENSION else 1)
 
 
-def weigh(tree: Tree, sample: DensitySample, labels: Indices, sizes: Array, scores: Floats) -> Support:
-    """The support of a labelling, from each cluster's size and mean score, with noise last."""
+def weigh(tree: Tree, sample: DensitySample, labels: Indices, sizes: Array, scores: Floats, merit: float) -> Support:
+    """The support of a labelling, from its merit and each cluster's size and mean score, with noise last."""
     if not (n_clusters := len(sizes) - 1):
         return Support(0.0, 0.0)
     linking, shares = sample.near(LINKS), sizes / sizes.sum()
@@ -47,12 +47,15 @@ def weigh(tree: Tree, sample: DensitySample, labels: Indices, sizes: Array, scor
         prominence = np.max([prominence[:-1], *by_scale], axis=0)
         shares = np.bincount(filled + 1, sample.weights, n_clusters + 1)[1:] / sample.weights.sum()
     confidence, own_scores = ndtr(prominence - chance_prominence(sample)), scores[: len(shares)]
-    # A background that is called a cluster must not make the others look smaller, and so more telling, than they are.
-    credible = shares @ np.maximum(confidence, own_scores > 0)
-    value = shares * information(shares / (credible or 1)) @ (confidence * (1 + own_scores))
-    share, sure = explained(sizes, scores), np.flatnonzero(confidence[:n_clusters] > 0.5).tolist()
-    pair = tuple(sure) if len(sure) == 2 else ()
-    return Support(float(value) * share, float(np.sort(prominence)[-2]), float(shares @ confidence) * share, pair)
+    sure_share, accounted = float(shares @ confidence), explained(sizes, scores)
+    if sample.is_smoothed:  # real clusters then have gaps, which merit sees. Elsewhere they may touch, and score 0.
+        value = merit * sure_share
+    else:
+        # A background that is called a cluster must not make the others look smaller, and so more telling.
+        credible = shares @ np.maximum(confidence, own_scores > 0)
+        value = float(shares * information(shares / (credible or 1)) @ (confidence * (1 + own_scores))) * accounted
+    sure = tuple(np.flatnonzero(confidence[:n_clusters] > 0.5).tolist())
+    return Support(value, float(np.sort(prominence)[-2]), sure_share * accounted > 0.5, sure if len(sure) == 2 else ())
 
 
 def are_ends_of_one_cloud(tree: Tree, sample: DensitySample, labels: Indices, pair: tuple[int, ...]) -> bool:
@@ -72,7 +75,9 @@ def are_ends_of_one_cloud(tree: Tree, sample: DensitySample, labels: Indices, pa
     # Half of them give the line, or in many dimensions it would part any two sets.
     own, is_fitted = labels[row_at[positions]], np.random.default_rng(0).random(len(positions)) < 0.5
     one, other = (points[(own == cluster) & is_fitted].sum(axis=0) for cluster in pair)
-    if not (one.any() and other.any()) or (one @ other >= 0 and not tree.smoothing):
+    # Side by side in few dimensions, they may be shapes that no line parts.
+    may_be_shapes = one @ other >= 0 and blocks.dimensions <= AMPLE_DIMENSIONS and not tree.smoothing
+    if may_be_shapes or not (one.any() and other.any()):
         return False
     line = one / np.linalg.norm(one) - other / np.linalg.norm(other)
     along = points[~is_fitted] @ line / np.linalg.norm(line)

@@ -52,6 +52,7 @@ def tune(
 
     Candidates are ranked by support: DISCO, with each cluster weighted by how much its label tells and by how sure
     the valleys around it are. The highest plain DISCO often goes to one giant cluster and a few outliers.
+    Embeddings that show no gaps are smoothed first.
 
     Parameters
     ----------
@@ -111,16 +112,13 @@ def tune(
             except InputError as error:
                 if is_last or not smooth:
                     raise
-                logger.warning("They cannot be smoothed: %s", error)
+                logger.warning("The points cannot be smoothed: %s", error)
                 continue
             is_last |= not can_be_smoothed(request["metric"], trees[0].space.width)
             with _sweeper(trees, request) as sweep:
-                if not (is_last or smooth or sweep(request | FIRST_LOOK).has_structure(trees[0])):
-                    logger.info("The points show no gaps as they are, so trying them smoothed.")
-                    continue
-                ranking = sweep(request)
-                if smooth and not (is_last or ranking.has_structure(trees[0])):
-                    logger.info("Smoothed, they show no structure either.")
+                is_promising = is_last or smooth or _has_clear_gaps(sweep(request | FIRST_LOOK), trees[0])
+                if not is_promising or not ((ranking := sweep(request)).has_structure(trees[0]) or is_last):
+                    logger.info("Smoothing shows no structure either." if smooth else "No gaps; smoothing the points.")
                     continue
                 tuning = conclude(trees, ranking, request, out)
             if tuning._tree is not None:
@@ -130,6 +128,10 @@ def tune(
 
 
 tune = takes_options(tune, **TUNE_OPTIONS, smooth=SMOOTH)
+
+
+def _has_clear_gaps(ranking: CandidateRanking, tree: Tree) -> bool:
+    return ranking.best_first()[0].evaluation.support.is_mostly_sure and ranking.has_structure(tree)
 
 
 @contextmanager

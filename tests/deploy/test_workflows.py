@@ -137,7 +137,7 @@ def test_cells(workflows, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     run_script(workflows / "cells.py", "cells.h5ad", "coin", "kind")
     assert capsys.readouterr().out.splitlines()[2].split()[:2] == ["kind", "1"]
-    np.testing.assert_allclose(pd.read_csv("cells.csv")["score"], disco_samples(points, labels, pca=10), atol=1e-9)
+    np.testing.assert_allclose(pd.read_csv("cells.csv")["score"], disco_samples(points, labels, smooth=True), atol=1e-9)
 
 
 @pytest.mark.slow

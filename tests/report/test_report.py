@@ -33,8 +33,8 @@ def test_the_report_needs_only_the_store_and_no_network(tmp_path):
     assert [link.partition(";")[0] for link in page.links] == ["data:image/svg+xml"] * 4
     assert "://" not in page.source
     assert f"{SCORES.mean():+.4f}" in page.source
-    worst = [(row[0], row[2]) for row in page.tables["worst"][1:]]
-    assert [score for _, score in worst] == [f"{score:+.4f}" for score in np.sort(SCORES)[:20]]
+    worst = [(row[0], row[1]) for row in page.tables["noise"][1:]]
+    assert [score for _, score in worst] == [f"{score:+.4f}" for score in np.sort(SCORES[LABELS < 0])[:20]]
     assert all(f"{SCORES[int(row)]:+.4f}" == score for row, score in worst)
     assert {row[0]: row[2] for row in page.tables["clusters"][1:]} == {
         "(noise)" if label == -1 else str(label): f"{SCORES[label == LABELS].mean():+.3f}" for label in set(LABELS)

@@ -50,7 +50,7 @@ def test_where_nothing_is_separated_no_winner_is_named(tmp_path, caplog):
     np.save(points := tmp_path / "points.npy", rng.normal(size=(500, 30)))
     np.save(labels := tmp_path / "labels.npy", rng.integers(0, [2, 7], (500, 2)))
     assert compare(points, labels)["rank"].isna().all()
-    assert "--pca 10 (pca=10); or --standardize" in caplog.text
+    assert "Try --smooth (smooth=True), which opens gaps in embeddings; or --standardize" in caplog.text
     compare(points, labels, pca=2, standardize=True)
     assert "none wins. Try tune," in caplog.text
     assert "no winner" in invoke("compare", points, labels).stdout

@@ -124,8 +124,8 @@ def test_stored_input_streams_through_workers_into_a_store(client, tmp_path, for
     else:
         points = POINTS
         np.save(labels, LABELS) if form == "npy" else zarr.create_array(labels, data=LABELS, chunks=(70,))
-    on_threads, run = [], Runner._on_threads
-    monkeypatch.setattr(Runner, "_on_threads", lambda *given: (on_threads.append(given), run(*given))[1])
+    on_threads, run = [], Runner._run
+    monkeypatch.setattr(Runner, "_run", lambda *given: (on_threads.append(given[0].client is None), run(*given))[1])
     options = {
         "client": client,
         "scratch": tmp_path / "scratch",
@@ -134,7 +134,7 @@ def test_stored_input_streams_through_workers_into_a_store(client, tmp_path, for
     with caplog.at_level(logging.INFO, "disco_dist"):
         tree = build_tree(points, block_size=200, store=tmp_path / "tree", **options)
         tree.score(labels, out=tmp_path / "out", label_column=options["label_column"])
-    assert not on_threads
+    assert set(on_threads) == {False}
     stages = Counter(record.getMessage().partition(":")[0] for record in caplog.records)
     assert max(stages.values()) == 1
     assert ("Converting points" in stages) == (form == "parquet")

@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from disco_dist import tune
 from disco_dist.clustering import density_sample
 from disco_dist.metrics import Euclidean
+from disco_dist.scoring.kernels.point_scores import Tally
 from disco_dist.scoring.merit import merit
 from disco_dist.workloads import blobs, rings
 from tests.support.cases import SHARED, SMALL_SETS, needs_shared
@@ -15,9 +16,11 @@ from tests.support.clustering import shared_set
 
 
 def test_merit_by_hand():
-    found = merit(np.array([60, 20, 20]), np.array([0.5, 0.25, 0.5]), Euclidean(), 2)
+    sizes = np.array([60, 20, 20])
+    tally = Tally(sizes, sizes * [0.5, 0.25, 0.5], np.zeros(3), np.zeros(3), positive=sizes * [0.5, 0.4, 0.5])
+    found = merit(tally, Euclidean(), 2)
     weights = np.array([0.6, 0.2, 0.2]) * np.log([4 / 3, 4, 5]) ** 0.6
-    assert found == pytest.approx(weights @ [0.5, 0.25, 0.5] * 0.9**3)
+    assert found == pytest.approx(weights @ [0.5, 0.4, 0.5] * 0.9**3)
 
 
 @needs_shared

@@ -225,3 +225,36 @@ def test_tuning_benchmark(capsys, tmp_path, monkeypatch):
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if " of " in line and "|" in line]
     assert [row[0][2:] for row in rows] == ["mixed", "iris", "**Mean**", "clumps", "**Mean**"]
     assert all(float(row[1]) <= float(row[2]) for row in rows)
+
+
+def test_layers_run_from_coarse_to_fine_and_nest(tmp_path):
+    truth = np.arange(1800) % 9
+    group, member = np.divmod(truth, 3)
+    centres = np.array([[0, 0], [1, 0], [0.5, 0.9]])
+    points = 60 * centres[group] + 9 * centres[member] + np.random.default_rng(0).normal(size=(1800, 2))
+    points[7] = np.nan
+    tuning = tune(points, nan_policy="omit", out=tmp_path / "best.zarr")
+    layers, nesting = tuning.layers, tuning.nesting
+    counts = [labels.max() + 1 for labels in layers]
+    assert counts == sorted(counts)
+    assert any(np.array_equal(labels, tuning.labels) for labels in layers)
+    for expected in (group, truth):
+        assert max(adjusted_rand_score(expected, labels) for labels in layers) > 0.98
+    for layer, cluster, size, parent, share in nesting.query("layer > 0").drop(columns="rank").itertuples(index=False):
+        above = layers[layer - 1][layers[layer] == cluster]
+        assert (size, share) == (len(above), np.mean(above == parent))
+        assert share == np.unique(above, return_counts=True)[1].max() / size
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "best.zarr/layers")[:].T, layers)
+    disco_dist.write_report(disco_dist.open_result(tmp_path / "best.zarr"), tmp_path / "page.html")
+    assert 'id="layers"' in (tmp_path / "page.html").read_text()
+
+
+def test_a_winner_at_the_edge_of_its_grid_and_the_calls_agreement_are_reported():
+    truth = np.arange(900) % 9
+    points = 10 * np.column_stack(np.divmod(truth, 3)) + np.random.default_rng(0).normal(size=(900, 2))
+    narrow, wide = (tune(points, algorithms="kmeans", kmeans_clusters=range(2, stop)) for stop in (6, 12))
+    assert (narrow.summary["edge"], wide.summary["edge"]) == ("kmeans_clusters", None)
+    assert wide.summary["sklearn_agreement"] == 1
+    peaks = tune(points, algorithms=["density_peaks", "kmeans"], kmeans_clusters=3)
+    nearest = disco_dist.kmeans(build_tree(points), 3)
+    assert peaks.summary["sklearn_agreement"] == pytest.approx(adjusted_rand_score(peaks.labels, nearest))
