@@ -208,7 +208,7 @@ RACES = {
     "approximate-blocks": (islands, partial(ours_on_workers, method="approximate"), descent_graph),
     "passages": (PASSAGES, partial(ours, method="approximate", metric="cosine"), WIDE_GRAPH),
     "passages-workers": (PASSAGES, partial(IN_LITTLE_MEMORY, metric="cosine"), WIDE_GRAPH),
-    "smooth": (PASSAGES, partial(ours, metric="cosine", smooth=True), partial(ours, metric="cosine")),
+    "smooth": (PASSAGES, *(partial(ours, method="auto", metric="cosine", smooth=own) for own in (True, False))),
     "smooth-workers": (PASSAGES, *(partial(IN_LITTLE_MEMORY, metric="cosine", smooth=own) for own in (True, False))),
     "passages-exact": (
         partial(unlabelled, real_data.passages, 200_000),
