@@ -130,17 +130,14 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     groups = stored_groups(arguments.data) if arguments.data else held_out_groups(arguments.points, arguments.seed)
     print(f"| Data | {' | '.join(HEADINGS)} | Structure seen |\n|{'---|' * (len(HEADINGS) + 2)}")
-    everything, thirds = [], []
-    for number, (name, sets) in enumerate(groups, 1):
+    everything = []
+    for name, sets in groups:
         measured = [measure(*labelled) for labelled in sets[: arguments.per_group]]
         print_row(name, measured)
         everything += measured
-        thirds += measured * (number % 3 == 0)
     if not everything:
         parser.error(f"{arguments.data} holds no .npz file with points and labels")
     print_row("**Mean**", everything)
-    if arguments.data and thirds:
-        print_row("Mean of every third set", thirds)
     pick, best = np.mean([indices for indices, _ in everything], axis=0)[:2]
     print(f"\nThe picks reach {pick / best:.2f} of the best candidates' index.")
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels.codes import OMITTED
 from disco_dist.metrics import METRICS, Metric
 from disco_dist.scoring.kernels.point_scores import Tally
 
@@ -91,11 +92,11 @@ def information(shares: Floats) -> Floats:
 
 def adjusted_rand_index(these: Indices, those: Indices) -> float:
     """The index with noise as one more group. scikit-learn's checks take far longer, and `tune` needs thousands."""
-    one, other, both = (_pairs(labels) for labels in (these, those, (these.astype(np.int64) << 32) + those))
+    one, other = (_pairs(np.bincount(labels - OMITTED)) for labels in (these, those))
+    both = _pairs(np.unique((these.astype(np.int64) << 32) + those, return_counts=True)[1])
     expected = one * other / max(1, len(these) * (len(these) - 1) // 2)
     return 1.0 if one == other == both else (both - expected) / ((one + other) / 2 - expected)
 
 
-def _pairs(labels: Array) -> int:
-    sizes = np.unique(labels, return_counts=True)[1]
+def _pairs(sizes: Array) -> int:
     return int(sizes @ (sizes - 1)) // 2
