@@ -43,7 +43,8 @@ def joined_clusters(
 ) -> dict[str, Array]:
     """The table of clusters whose two groups are farther apart than any core distance of theirs, and than a rival."""
     gap, place = top_splits(tree, path_heads(tree.merge_slot), members, starts)
-    apart = np.flatnonzero(gap > largest_core)
+    is_group = np.minimum(place - starts[:-1], starts[1:] - place) > 1  # a lone point is among the doubtful ones
+    apart = np.flatnonzero((gap > largest_core) & is_group)
     if len(apart):
         apart = apart[np.fmin.reduceat(b[members], starts[:-1])[apart] <= gap[apart] * (1 + ROUNDING)]
     apart = apart[np.argsort(-np.diff(starts)[apart], kind="stable")[:MOST_JOINED]]

@@ -82,7 +82,7 @@ def test_small_files(points, csv_file, text, expected):
         ("x y z\n" + BODY, "has the header 'x y z'"),
         ("X [nm] Y [nm]\n1.5 2.5\n3.5 4.5\n", "has the header 'X [nm] Y [nm]'"),
         ("x\n1,5\n2,25\n3,5\n1,75\n", "has the header 'x'"),
-        ("ProbeCosts, second wave\n" + BODY, "put a # before it if it is a title."),
+        ("Survey, second wave\n" + BODY, "put a # before it if it is a title."),
         ("i\tx\ty\n1\t2.5\t3.5\n2\t1.5\t3.5\n \n" + "Width : 512\n" * 30, "has the line 'Width : 512' with 1 field"),
         ('x,name\n1,"a\n2,b\n3,"c\n4,d\n', "has a quote before 'a' that is not closed."),
         ("@relation r\n@attribute x real\n@data\n{0 1.5}\n", "is sparse ARFF"),

@@ -98,3 +98,12 @@ def test_a_failed_export_leaves_the_earlier_file(tmp_path, monkeypatch):
 def test_export_to_a_url(tmp_path):
     export_points(build_tree(POINTS).score(LABELS), url := f"memory://{tmp_path.name}/a.parquet")
     assert list(pd.read_parquet(url)["label"]) == list(LABELS)
+
+
+@pytest.mark.parametrize("odd", ["I sent 5 or 6 of them", "fee; 5", "a | 7"])
+def test_a_single_column_of_texts_is_not_cut_by_a_mark_in_one_of_them(odd, tmp_path):
+    texts = [odd, *(f"where is my card{' now' * (row % 4)}" for row in range(39))]
+    pd.DataFrame({"text": texts}).to_csv(table := tmp_path / "texts.csv", index=False)
+    result = build_tree(np.arange(80.0).reshape(40, 2)).score(np.arange(40) // 20)
+    export_points(result, tmp_path / "out.parquet", points=table, columns=["text"])
+    assert pd.read_parquet(tmp_path / "out.parquet")["text"].tolist() == texts

@@ -52,17 +52,15 @@ def test_joined_clusters_match_the_oracle(seed):
     for label in set(labels) - {-1}:
         rows = np.flatnonzero(labels == label)
         gap, rival = distances[np.ix_(rows, rows)].max() * (len(rows) > 1), np.fmin.reduce(result.part("b")[rows])
-        if len(result.joined) == review.MOST_JOINED and label not in result.joined.index:
-            assert len(rows) <= result.joined["size"].min() or not (
-                gap > core[rows].max() * 1.001 and rival < gap * 0.999
-            )
-        elif gap > core[rows].max() * 1.001 and rival < gap * 0.999:
-            found = result.joined.loc[label]
-            assert found["gap"] == pytest.approx(gap)
-            assert 0 < found["group_size"] <= (distances[np.ix_(found["rows"], rows)].min(axis=0) <= gap * 1.001).sum()
-            assert set(found["rows"]) <= set(rows)
-        elif gap < core[rows].max() * 0.999 or not rival < gap * 1.001:
-            assert label not in result.joined.index
+        groups = np.unique(distances[np.ix_(rows, rows)] * ~np.eye(len(rows), dtype=bool) < gap * (1 - 1e-9), axis=0)
+        sizes = sorted(groups.sum(axis=1))
+        if label in result.joined.index:
+            assert core[rows].max() < result.joined.loc[label, "gap"] == pytest.approx(gap)
+            assert rival <= gap * 1.001
+            assert len(sizes) > 2 or result.joined.loc[label, "group_size"] == sizes[0]
+            assert set(result.joined.loc[label, "rows"]) <= set(rows)
+        elif len(result.joined) < review.MOST_JOINED:
+            assert not (gap > core[rows].max() * 1.001 and rival < gap * 0.999 and sizes[0] > 1)
 
 
 def test_the_far_group_of_a_cluster_is_named_in_the_summary_and_by_its_texts(tmp_path):

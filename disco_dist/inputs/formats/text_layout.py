@@ -52,7 +52,10 @@ def find_delimiter(lines: Sequence[str]) -> str:
         return (n_lines, sum(map(resembles_number, cells)) / len(cells)) if cells else (0, delimiter == ",")
 
     text = "".join(lines)
-    return max([*(delimiter for delimiter in DELIMITERS if delimiter in text or delimiter == ","), SPACES], key=support)
+    found = {each: support(each) for each in [*(mark for mark in DELIMITERS if mark in text or mark == ","), SPACES]}
+    best = max(found, key=found.__getitem__)
+    # In a single column of texts, any other mark parts numbers in a few lines.
+    return best if best == "\t" or 10 * found[best][0] >= sum(bool(line.strip()) for line in lines) else ","
 
 
 def split(lines: Sequence[str], delimiter: str) -> dict[int, Row]:
