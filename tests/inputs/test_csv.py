@@ -105,7 +105,7 @@ def test_files_that_cannot_be_trusted(points, csv_file, text, message):
 
 def test_labels_and_points_of_one_file_stay_paired(points, csv_file):
     frame = FRAME.assign(Cluster=LABELS.astype(float))
-    path = csv_file("ProbeCosts\n" + frame.to_csv(sep=";", decimal=",").replace("\n", "\n;;;;\n", 5))
+    path = csv_file("Survey\n" + frame.to_csv(sep=";", decimal=",").replace("\n", "\n;;;;\n", 5))
     assert_array_equal(points.read(path, label_column="cluster"), POINTS)
     assert decoded(path, column="cluster") == decoded(LABELS)
 
