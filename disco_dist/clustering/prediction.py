@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.arrays import Array, Floats, Indices, Mask
 from disco_dist.blocks import Blocks
 from disco_dist.clustering.clusterer import check_tree
 from disco_dist.errors import InputError
@@ -147,12 +147,13 @@ class _Smoother:
     after: Metric
     width: int
 
-    def __call__(self, working: Array) -> Array:
+    def __call__(self, working: Array) -> tuple[Array, Mask]:
+        """The smoothed points, and which of them equal no clustered point. After the sums, rounding would hide that."""
         records, n_points = self.search.blocks.records, self.search.blocks.n_points
-        found = self.search.nearest(working, neighbour_count(n_points)).neighbours
+        found = self.search.nearest(working, neighbour_count(n_points))
         runs = ((first, records.view(f"{VALUES}/{first}", "values")[0]) for first in range(0, n_points, VALUE_ROWS))
-        means = neighbour_means(records.view(PLACES, "places")[0][found], self.width, runs)
-        return np.asarray(self.after.to_working(after_last_step(means, self.before)))
+        means = neighbour_means(records.view(PLACES, "places")[0][found.neighbours], self.width, runs)
+        return self.after.to_working(after_last_step(means, self.before)), found.distances[:, 0] > 0
 
 
 @dataclass(frozen=True)
@@ -162,12 +163,12 @@ class _Labeller:
     min_points: int
     allow_noise: bool
 
-    def __call__(self, working: Array) -> Prediction:
+    def __call__(self, working: Array, may_be_new: Mask | bool = True) -> Prediction:
         known, typical, limit = self.search.blocks.records.view(LABELS, "labels", *Reach._fields)
         lists = self.search.nearest(working, min(self.min_points, len(known)))
         labels = np.where(lists.neighbours[:, 0] >= 0, known[lists.neighbours[:, 0]], np.int32(NOISE))
         # The core distance that it would have in the tree, where it counts itself.
-        is_new, before_last = lists.distances[:, 0] > 0, max(0, lists.distances.shape[1] - 2)
+        is_new, before_last = (lists.distances[:, 0] > 0) & may_be_new, max(0, lists.distances.shape[1] - 2)
         core = self.metric.to_distance(np.where(is_new, lists.distances[:, before_last], lists.distances[:, -1]))
         if self.allow_noise:
             labels[is_new & (core > np.append(limit, 0)[labels])] = NOISE
@@ -182,16 +183,15 @@ def strengths(reach: Reach, labels: Indices, core: Floats) -> Floats:
 def _label_span(shared: tuple[Space, _Smoother | None, _Labeller, PointSource], span: slice) -> Prediction:
     space, smoother, labeller, source = shared
     working, is_usable, _ = space.map(source, span)
-    if smoother and len(working):
-        working = smoother(working)
+    asked = smoother(working) if smoother and len(working) else (working, True)
     if is_usable.all():
-        return labeller(working)
+        return labeller(*asked)
     if not space.omits_rows:
         row = span.start + int(is_usable.argmin())
         raise InputError(f"points has NaN or inf in row {row:,}; fix it, or tune with nan_policy='omit'.")
     whole = Prediction(np.full(len(is_usable), OMITTED, np.int32), np.full(len(is_usable), np.nan))
     if is_usable.any():
-        whole.labels[is_usable], whole.strengths[is_usable] = labeller(working)
+        whole.labels[is_usable], whole.strengths[is_usable] = labeller(*asked)
     return whole
 
 

@@ -52,7 +52,7 @@ def test_where_nothing_is_separated_no_winner_is_named(tmp_path, caplog):
     assert compare(points, labels)["rank"].isna().all()
     assert "Try --smooth (smooth=True), which opens gaps in embeddings; or --standardize" in caplog.text
     compare(points, labels, pca=2, standardize=True)
-    assert "none wins. Try tune," in caplog.text
+    assert "embeddings; or tune, which" in caplog.text
     assert "no winner" in invoke("compare", points, labels).stdout
     rows = json.loads(invoke("compare", points, labels, "--json").stdout)["labellings"]
     assert [(row["rank"], row["separated"]) for row in rows] == [(None, False)] * 2
