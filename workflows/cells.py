@@ -8,10 +8,7 @@ Writes cells.csv and cells.html to the current folder. For scanpy's example:
 
 import click
 
-from disco_dist import compare
-from disco_dist.api import build_tree
-from disco_dist.report.exports import export_points
-from disco_dist.report.page import write_report
+from disco_dist import build_tree, compare, export_points, write_report
 
 
 @click.command(help=__doc__)

@@ -7,10 +7,7 @@ import click
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from disco_dist import tune
-from disco_dist.estimator import DiscoClustering
-from disco_dist.report.exports import export_points
-from disco_dist.report.page import write_report
+from disco_dist import DiscoClustering, export_points, tune, write_report
 
 
 @click.command(help=__doc__)

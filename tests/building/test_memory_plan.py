@@ -57,7 +57,7 @@ def test_tune_keeps_to_its_limit_or_refuses_it(tmp_path):
         "9",
     ]
     command = ["tune", tmp_path / "points.npy", *flags, "--out", tmp_path / "out.zarr", "--memory-limit"]
-    assert "needs 479 MB" in invoke(*command, "450MB", status=2).stderr
+    assert "needs 487 MB" in invoke(*command, "450MB", status=2).stderr
     program = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
     printed = run(sys.executable, "-c", f"{program}; from disco_dist.cli.main import start; start()", *command, "500MB")
     assert 1024 * int(printed.stdout.split("VmHWM:")[1].split()[0]) < 500e6

@@ -40,7 +40,7 @@ def test_a_tree_is_built_and_rebuilt_whole(shared, client, caplog):
 
 def test_a_stopped_run_is_continued(shared, client, caplog):
     options = {"store": shared / "tree", "client": client, "block_size": BLOCK_SIZE}
-    with patch.object(assembly, "assemble", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+    with patch.object(assembly, "_assemble", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         build_tree(POINTS, **options)
     assert_right(build_tree(POINTS, **options))
     assert "damaged" not in caplog.text
@@ -62,7 +62,7 @@ def test_mapped_scratch_data_hides_no_error_and_is_removed(shared, client):
         raise ZeroDivisionError(len(points))
 
     nfs_client.unmount()  # until the failure
-    with patch.object(assembly, "assemble", fail), pytest.raises(ZeroDivisionError):
+    with patch.object(assembly, "_assemble", fail), pytest.raises(ZeroDivisionError):
         build_tree(POINTS, scratch=shared, client=client)
     nfs_client.unmount()
     assert list(shared.iterdir()) == []
