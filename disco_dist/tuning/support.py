@@ -4,18 +4,16 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.blocks import Blocks
 from disco_dist.clustering.density_sample import LINKS, Density, DensitySample
 from disco_dist.clustering.kernels import climbing
-from disco_dist.scoring.merit import AMPLE_DIMENSIONS, explained, information
+from disco_dist.scoring.merit import AMPLE_DIMENSIONS, STANDARD_ERRORS, explained, information
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.tree import Tree
 
-LINE_DIMENSION = 1.2
-VALLEY_ERRORS = 3
 SMOOTHING_FACTOR = 2  # smoothed points share their neighbours, so chance clumps among them are more prominent
 
 
@@ -27,10 +25,10 @@ class Support(NamedTuple):
 
 
 def chance_prominence(sample: DensitySample) -> float:
-    """In standard errors: one more than the largest of n normal errors. On a line, the saddle is an extreme too."""
-    level = 1 + math.sqrt(2 * math.log(len(sample.rows)))
+    """What any of n normal errors exceeds as rarely as one does STANDARD_ERRORS. On a line, so does the saddle."""
+    level = -float(ndtri(ndtr(-STANDARD_ERRORS) / len(sample.rows)))
     level *= SMOOTHING_FACTOR if sample.is_smoothed else 1
-    return level * (math.sqrt(2) if sample.near(LINKS).dimension < LINE_DIMENSION else 1)
+    return level * (math.sqrt(2) if round(sample.near(LINKS).dimension) <= 1 else 1)
 
 
 def weigh(tree: Tree, sample: DensitySample, labels: Indices, sizes: Array, scores: Floats, merit: float) -> Support:
@@ -51,9 +49,7 @@ def weigh(tree: Tree, sample: DensitySample, labels: Indices, sizes: Array, scor
     if sample.is_smoothed:  # real clusters then have gaps, which merit sees. Elsewhere they may touch, and score 0.
         value = merit * sure_share
     else:
-        # A background that is called a cluster must not make the others look smaller, and so more telling.
-        credible = shares @ np.maximum(confidence, own_scores > 0)
-        value = float(shares * information(shares / (credible or 1)) @ (confidence * (1 + own_scores))) * accounted
+        value = float(shares * information(shares) @ (confidence * (1 + own_scores))) * accounted
     sure = tuple(np.flatnonzero(confidence[:n_clusters] > 0.5).tolist())
     return Support(value, float(np.sort(prominence)[-2]), sure_share * accounted > 0.5, sure if len(sure) == 2 else ())
 
@@ -82,9 +78,12 @@ def are_ends_of_one_cloud(tree: Tree, sample: DensitySample, labels: Indices, pa
     line = one / np.linalg.norm(one) - other / np.linalg.norm(other)
     along = points[~is_fitted] @ line / np.linalg.norm(line)
     ratio = along / np.sqrt((1 - along**2).clip(1e-12))
-    low, high = sorted(np.median(ratio[own[~is_fitted] == cluster]) for cluster in pair)
-    counts = np.sqrt([np.sum(abs(ratio - middle) < (high - low) / 8) for middle in np.linspace(low, high, 5)])
-    return bool(min(counts[0], counts[-1]) - counts.min() < VALLEY_ERRORS / math.sqrt(2))
+    low, high = sorted(np.quantile(ratio[own[~is_fitted] == cluster], [0.5, 0.25, 0.75]).tolist() for cluster in pair)
+    # Windows from one median to the other, each no wider than the middle half of either cluster.
+    apart, spread = high[0] - low[0], min(low[2] - low[1], high[2] - high[1])
+    steps = int(np.clip(np.ceil(apart / (spread or np.inf)), 2, len(ratio)))
+    counts = np.sqrt(np.histogram(ratio, low[0] + (np.arange(steps + 2) - 0.5) * apart / steps)[0])
+    return bool(min(counts[0], counts[-1]) - counts.min() < STANDARD_ERRORS / math.sqrt(2))
 
 
 def _by_valleys(labels: Indices, n_clusters: int, density: Density) -> Floats:

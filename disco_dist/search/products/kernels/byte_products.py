@@ -1,6 +1,6 @@
-"""Dot products of int8 codes for Numba kernels, several times as fast as float32 ones on most x86 CPUs.
+"""Dot products of int8 codes for Numba kernels, several times as fast as float32 ones on x86 and ARM.
 
-They are whole numbers, and so the same on every CPU, whichever instructions make them.
+They are exact for the codes. The codes are coarser under AVX2, which the margins of their users account for.
 """
 
 from typing import Any
@@ -17,19 +17,25 @@ from disco_dist.kernels.jit import kernel, summing
 from disco_dist.kernels.simd import as_intrinsic
 
 _FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
-_HAS_VNNI, _HAS_AVX2 = (feature in _FEATURES.split(",") for feature in ("+avx512vnni", "+avx2"))
+_HAS_VNNI, _HAS_SDOT = (feature in _FEATURES.split(",") for feature in ("+avx512vnni", "+dotprod"))
+_SUMS_HALVES = "+avx2" in _FEATURES.split(",") and not _HAS_VNNI
 
 LINE = 64  # bytes in a cache line
 ROWS = 4  # of the queries, that `screen` takes at once
-_LANES = 16 if _HAS_VNNI else 8
+_LANES = 16 if _HAS_VNNI else 4 if _HAS_SDOT else 8
 PANEL = 64 if _HAS_VNNI else 16  # targets that `screen` takes at once: as many as fill the registers
 SCALE, HALF_SQUARE, HALF_LIMIT = range(3)  # the targets' terms
-QUERY_SCALE, ALLOWED, COMMON, SUM = range(4)  # the queries' terms; the last is an int32, the sum of its codes
+QUERY_SCALE, ALLOWED, COMMON, SUMS = range(4)  # the queries' terms; from the last on, an int32 sum per run of codes
+
+# AVX2 is twice as fast if it sums in 16 bits. Such a sum may wrap round on its way, and is right if the end fits. By
+# Cauchy-Schwarz it does for runs of codes no longer than the root of 2**15, less what rounding can add to them.
+RUN, LARGEST_CODE, LONGEST_RUN = (128, 63, 175.0) if _SUMS_HALVES else (1 << 30, 127, np.inf)
+# On x86 the targets' codes have no sign, so 128 is added to each, and 128 times the query's sum is taken off.
+TARGET_BITS = np.int32(-0x7F7F7F80 if _HAS_VNNI or _SUMS_HALVES else 0)
 
 _WORD, _FLOAT = ir.IntType(32), ir.FloatType()
 _WORDS, _FLOATS = ir.VectorType(_WORD, _LANES), ir.VectorType(_FLOAT, _LANES)
 _HALVES, _BYTES = ir.VectorType(ir.IntType(16), 2 * _LANES), ir.VectorType(ir.IntType(8), 4 * _LANES)
-_OFFSET = 128 if _HAS_VNNI else 0  # its left operand has no sign, so a sum of the right ones must be taken off
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -37,20 +43,28 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _add_products(builder: Any, sums: Any, left: Any, right: Any) -> Any:
-    """To each lane, the four products of (left + _OFFSET) and right. No code is -128."""
+def _add_products(builder: Any, sums: Any, target: Any, query: Any) -> Any:
+    """Add four products to each lane, or under AVX2 two to each half of it."""
     if _HAS_VNNI:
-        operands = builder.xor(left, _BYTES([-128] * _BYTES.count)), right
         if binding.llvm_version_info[0] < 22:
-            operands = builder.bitcast(operands[0], _WORDS), builder.bitcast(right, _WORDS)
-        return _call(builder, "llvm.x86.avx512.vpdpbusd.512", _WORDS, sums, *operands)
-    if _HAS_AVX2:
-        sizes, signed = (_call(builder, "llvm.x86.avx2.psign.b", _BYTES, value, left) for value in (left, right))
-        pairs = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", _HALVES, sizes, signed)
-        return builder.add(sums, _call(builder, "llvm.x86.avx2.pmadd.wd", _WORDS, pairs, _HALVES([1] * 2 * _LANES)))
-    (left_low, left_high), (right_low, right_high) = (_split(builder, value, _HALVES) for value in (left, right))
+            target, query = builder.bitcast(target, _WORDS), builder.bitcast(query, _WORDS)
+        return _call(builder, "llvm.x86.avx512.vpdpbusd.512", _WORDS, sums, target, query)
+    if _HAS_SDOT:
+        return _call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", _WORDS, sums, target, query)
+    if _SUMS_HALVES:
+        pairs = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", _HALVES, target, query)  # at most 2 * 255 * 63
+        return builder.bitcast(builder.add(builder.bitcast(sums, _HALVES), pairs), _WORDS)
+    (left_low, left_high), (right_low, right_high) = (_split(builder, value, _HALVES) for value in (target, query))
     pairs = builder.add(builder.mul(left_low, right_low), builder.mul(left_high, right_high))  # at most 2 * 127**2
     return builder.add(sums, builder.add(*_split(builder, pairs, _WORDS)))
+
+
+def _run_total(builder: Any, sums: Any, query_sum: Any) -> Any:
+    """The products of a run, from what `_add_products` has made of them."""
+    excess, half = builder.mul(query_sum, _WORDS([128 * bool(TARGET_BITS)] * _LANES)), _WORDS([16] * _LANES)
+    if not _SUMS_HALVES:
+        return builder.sub(sums, excess)
+    return builder.ashr(builder.add(sums, builder.shl(builder.sub(sums, excess), half)), half)
 
 
 def _split(builder: Any, vector: Any, wider: Any) -> tuple[Any, Any]:
@@ -82,8 +96,9 @@ def screen(
 ) -> Any:
     """ROWS queries against one panel of targets. For each, a bit per target that may lie within a limit.
 
-    Codes come as int32 words of four: `queries` is (rows, words), and `panels` is (panels, words, PANEL). The float32
-    `query_terms` are (rows, 4), and `terms` are (panels, 3, PANEL). `out`, (ROWS, PANEL), gets the values
+    Codes come as int32 words of four: `queries` is (rows, words), and `panels` is (panels, words, PANEL), with
+    TARGET_BITS flipped. The float32 `query_terms` are (rows, SUMS + runs), and `terms` are (panels, 3, PANEL).
+    `out`, (ROWS, PANEL), gets the values
     `HALF_SQUARE - SCALE * QUERY_SCALE * product`. A bit is clear if its value exceeds both `ALLOWED` and
     `HALF_LIMIT - COMMON`, so an overflow sets it.
     """
@@ -98,23 +113,34 @@ def screen(
         def term(field: int, first: int) -> Any:
             return _load(builder, terms, place(panel, 3 * PANEL, field * PANEL + first), _FLOATS)
 
-        def query_term(own: Any, field: int, kind: Any = _FLOAT) -> Any:
-            return _spread(builder, _load(builder, query_terms, place(own, 4, field), kind))
+        def query_term(own: Any, field: Any, kind: Any = _FLOAT) -> Any:
+            return _spread(builder, _load(builder, query_terms, builder.add(builder.mul(own, n_terms), field), kind))
 
+        def zeros() -> list[list[Any]]:
+            return [[cgutils.alloca_once_value(builder, _WORDS(None)) for _ in firsts] for _ in rows]
+
+        n_terms = builder.extract_value(context.make_array(signature.args[1])(context, builder, values[1]).shape, 1)
         rows = [builder.add(row, whole(step)) for step in range(ROWS)]
-        starts = [builder.mul(query_term(own, SUM, _WORD), _WORDS([-_OFFSET] * _LANES)) for own in rows]
-        sums = [[cgutils.alloca_once_value(builder, start) for _ in firsts] for start in starts]
-        with cgutils.for_range(builder, words) as loop:
-            line = builder.add(place(panel, words), loop.index)
-            targets = [_load(builder, panels, place(line, PANEL, first), _BYTES) for first in firsts]
-            for own, own_sums in zip(rows, sums, strict=True):
-                word = _load(builder, queries, builder.add(place(own, words), loop.index), _WORD)
-                query = builder.bitcast(_spread(builder, word), _BYTES)
-                for target, total in zip(targets, own_sums, strict=True):
-                    builder.store(_add_products(builder, builder.load(total), target, query), total)
+        sums = zeros()
+        with cgutils.for_range_slice(builder, whole(0), words, whole(RUN // 4)) as (start, run):
+            stop, run_sums = builder.add(start, whole(RUN // 4)), zeros()
+            stop = builder.select(builder.icmp_signed("<", stop, words), stop, words)
+            with cgutils.for_range(builder, stop, start) as loop:
+                line = builder.add(place(panel, words), loop.index)
+                targets = [_load(builder, panels, place(line, PANEL, first), _BYTES) for first in firsts]
+                for own, own_sums in zip(rows, run_sums, strict=True):
+                    word = _load(builder, queries, builder.add(place(own, words), loop.index), _WORD)
+                    query = builder.bitcast(_spread(builder, word), _BYTES)
+                    for target, total in zip(targets, own_sums, strict=True):
+                        builder.store(_add_products(builder, builder.load(total), target, query), total)
+            for own, totals, parts in zip(rows, sums, run_sums, strict=True):
+                query_sum = query_term(own, builder.add(run, whole(SUMS)), _WORD)
+                for total, part in zip(totals, parts, strict=True):
+                    found = _run_total(builder, builder.load(part), query_sum)
+                    builder.store(builder.add(builder.load(total), found), total)
         masks = []
         for step, (own, own_sums) in enumerate(zip(rows, sums, strict=True)):
-            scale, allowed, common = (query_term(own, field) for field in (QUERY_SCALE, ALLOWED, COMMON))
+            scale, allowed, common = (query_term(own, whole(field)) for field in (QUERY_SCALE, ALLOWED, COMMON))
             mask = whole(0)
             for first, total in zip(firsts, own_sums, strict=True):
                 product = builder.fmul(builder.sitofp(builder.load(total), _FLOATS), term(SCALE, first))
@@ -142,19 +168,27 @@ def aligned_words(count: int) -> Indices:
 
 @summing
 def encode(
-    points: Array, row: int, origins: Floats, origin: int, offsets: Floats, codes: Array, place: int
-) -> tuple[float, float, float, int]:
-    """Write the code of a point's offset. Returns its length, the codes' step, their error's length, and their sum."""
-    square, largest = 0.0, np.float64(1e-300).view(np.int64)
-    for axis in range(len(offsets)):
-        offsets[axis] = offset = points[row, axis] - origins[origin, axis]
-        # As whole numbers, since a maximum of floats would not use SIMD.
-        square, largest = square + offset * offset, max(largest, np.float64(abs(offset)).view(np.int64))
-    scale, lost, total = 127 / np.int64(largest).view(np.float64), np.float32(0), np.int32(0)
-    for axis in range(len(offsets)):
-        value = np.float32(offsets[axis] * scale)
-        code = np.rint(value)
-        codes[place, axis], lost = np.int32(code), lost + (value - code) * (value - code)
-        total = np.int32(total + np.int32(code))
+    points: Array, row: int, origins: Floats, origin: int, offsets: Floats, codes: Array, sums: Indices, place: int
+) -> tuple[float, float, float]:
+    """Write the code of a point's offset, and its SUMS. Returns its length, the codes' step, and their error."""
+    square, longest, largest = 0.0, 0.0, np.float64(1e-300).view(np.int64)
+    for start in range(0, len(offsets), RUN):
+        own = 0.0
+        for axis in range(np.uint64(start), np.uint64(min(start + RUN, len(offsets)))):
+            offsets[axis] = offset = points[row, axis] - origins[origin, axis]
+            # As whole numbers, since a maximum of floats would not use SIMD.
+            own, largest = own + offset * offset, max(largest, np.float64(abs(offset)).view(np.int64))
+        square, longest = square + own, max(longest, own)
+    # Where squares vanish, the largest value bounds a run.
+    length = np.sqrt(longest) if longest > 1e-290 else np.int64(largest).view(np.float64) * np.sqrt(RUN)
+    scale, lost = min(LARGEST_CODE / np.int64(largest).view(np.float64), LONGEST_RUN / length), np.float32(0)
+    for start in range(0, len(offsets), RUN):
+        total = np.int32(0)
+        for axis in range(np.uint64(start), np.uint64(min(start + RUN, len(offsets)))):
+            value = np.float32(offsets[axis] * scale)
+            code = np.rint(value)
+            codes[place, axis], lost = np.int32(code), lost + (value - code) * (value - code)
+            total = np.int32(total + np.int32(code))
+        sums[place, SUMS + start // RUN] = total
     # The spare covers the rounding to float32, of the values and of their sum.
-    return np.sqrt(square), 1 / scale, (1.01 * np.sqrt(lost) + 1e-5 * np.sqrt(len(offsets))) / scale, int(total)
+    return np.sqrt(square), 1 / scale, (1.01 * np.sqrt(lost) + 1e-5 * np.sqrt(len(offsets))) / scale

@@ -22,8 +22,10 @@ from disco_dist.search.products.kernels.byte_products import (
     PANEL,
     QUERY_SCALE,
     ROWS,
+    RUN,
     SCALE,
-    SUM,
+    SUMS,
+    TARGET_BITS,
     aligned_words,
     encode,
     screen,
@@ -122,7 +124,7 @@ def new_scratch(dimensions: int) -> ProductScratch:
     words, n_panels = -(-dimensions // 4), SHELL_SIZE // PANEL
     return ProductScratch(
         np.zeros((TILE, words), np.int32),
-        np.zeros((TILE, 4), np.float32),
+        np.zeros((TILE, SUMS + -(-dimensions // RUN)), np.float32),
         aligned_words(SHELL_SIZE * words).reshape((n_panels, words, PANEL)),
         aligned_words(SHELL_SIZE * 3).view(np.float32).reshape((n_panels, 3, PANEL)),
         aligned_words(ROWS * PANEL).view(np.float32).reshape((ROWS, PANEL)),
@@ -139,12 +141,13 @@ def load_targets(
     """Encode some members of one shell. They last until the scratch is loaded again."""
     points, centres, panels, terms = targets.points, cells.centres, scratch.panels, scratch.terms
     words, codes, offsets = scratch.query_codes, scratch.query_codes.view(np.int8), scratch.offsets
+    sums = scratch.query_terms.view(np.int32)
     unit, code_error = _load_lanes(cells.radius, members, targets, scratch.lanes), 0.0
     for place, point in enumerate(members[: len(members) if norm.is_squared else 0]):
-        radius, step, error, _ = encode(points, point, centres, cell, offsets, codes, 0)
+        radius, step, error = encode(points, point, centres, cell, offsets, codes, sums, 0)
         panel, lane = np.uint64(place // PANEL), np.uint64(place % PANEL)
         for word in range(words.shape[1]):
-            panels[panel, word, lane] = words[0, word]
+            panels[panel, word, lane] = words[0, word] ^ TARGET_BITS
         terms[panel, SCALE, lane], terms[panel, HALF_SQUARE, lane] = step / unit, (radius / unit) ** 2 / 2
         code_error = max(code_error, error / unit)
     return LoadedTargets(members, centres, cell, unit, code_error, scratch)
@@ -289,7 +292,7 @@ def _load_queries(loaded: LoadedTargets, points: Array, tile: Indices, norm: Nor
             bases[place] = plain_distance(points, query, centres, cell, norm)
             continue
         _fetch_row(points, tile[min(place + 2, len(tile) - 1)])
-        radius, step, error, sums[place, SUM] = encode(points, query, centres, cell, offsets, codes, place)
+        radius, step, error = encode(points, query, centres, cell, offsets, codes, sums, place)
         radius, error = radius / unit, error / unit
         # By Cauchy-Schwarz, since no target's radius exceeds 1, this is the most that a product of codes is off by.
         margin = error + (radius + error) * loaded.code_error + ROUNDING_32 * (1 + radius)
