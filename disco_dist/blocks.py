@@ -5,6 +5,7 @@ Points are numbered by position: block after block, each in the order of its ind
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -109,17 +110,27 @@ class Blocks:
         self, runner: Runner, title: str, positions: Array, *fields: "Field", is_light: bool = False
     ) -> list[Array]:
         """The entries at these positions of fields such as `Blocks.points`."""
+        return self.select(runner, title, positions, partial(_entries, fields), is_light)
+
+    def select(
+        self, runner: Runner, title: str, positions: Array, selector: "Selector", is_light: bool = False
+    ) -> list[Array]:
+        """Arrays with an entry per position, from tasks that call `selector` for the places within a block."""
         order, sizes = group_by(self.block_of(positions).astype(np.int32), len(self.numbers))
         split = np.split(positions[order], np.cumsum(sizes)[:-1])
         asked = [(own, split[own] - self.starts[own]) for own in np.flatnonzero(sizes).tolist()]
-        parts = runner.map(title, _gather, (self, fields), asked, light_bytes=self.n_points if is_light else None)
+        parts = runner.map(title, _select, (self, selector), asked, light_bytes=self.n_points if is_light else None)
         in_given_order = np.argsort(order)
         return [np.concatenate(field)[in_given_order] for field in zip(*parts, strict=True)]
 
 
 Field = Callable[[Blocks, int], Array]
+Selector = Callable[[Blocks, int, Array], list[Array]]
 
 
-def _gather(shared: tuple[Blocks, tuple[Field, ...]], asked: tuple[int, Array]) -> list[Array]:
-    (blocks, fields), (block, places) = shared, asked
+def _entries(fields: tuple[Field, ...], blocks: Blocks, block: int, places: Array) -> list[Array]:
     return [field(blocks, block)[places] for field in fields]
+
+
+def _select(shared: tuple[Blocks, Selector], asked: tuple[int, Array]) -> list[Array]:
+    return shared[1](shared[0], *asked)

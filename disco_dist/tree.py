@@ -1,5 +1,6 @@
 """A built tree: everything about the points that does not depend on labels."""
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -43,6 +44,8 @@ from disco_dist.version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client
+
+logger = logging.getLogger("disco_dist")
 
 Path = str | os.PathLike[str] | Location
 
@@ -264,6 +267,9 @@ class Tree:
             "pca_variance": manifest.explained,
             "error": self._built.search.score_error(manifest.errors, scored.spread),
         }
+        if (summary["error"] or 0) > self.settings.tolerance:
+            message = "The score may be off by %.2g, which is past the tolerance; method='exact' has no error."
+            logger.warning(message, summary["error"])
         projector = partial(project, self.blocks, self.shape[0], manifest.columns, self.runner)
         if manifest.map:
             projector = partial(stored_map, self.blocks.records, self._built.pieces, manifest.map)

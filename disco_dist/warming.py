@@ -20,7 +20,6 @@ from disco_dist.execution.resources import own_threads
 from disco_dist.inputs import limits
 from disco_dist.report.page import write_report
 from disco_dist.search.approximate import pilot
-from disco_dist.search.approximate.kernels.descent import large_descents
 from disco_dist.tuning.tuner import tune
 from disco_dist.workloads import islands
 
@@ -81,7 +80,6 @@ def _many_dimensions(folder: Path) -> None:
         # So few rows would by themselves take exact lists.
         with mock.patch.object(pilot, "is_exact_cheaper", return_value=False):
             _score(folder, *_data(WIDE, dtype), method="approximate")
-    large_descents(in_bytes=False)
 
 
 def _in_scratch(run: Callable[[Path], None]) -> None:
@@ -93,7 +91,5 @@ def _in_scratch(run: Callable[[Path], None]) -> None:
 def warm_up() -> None:
     """Compile in processes of their own, since Numba uses one core, and the runs change the package's limits."""
     runs: list[Callable[[Path], None]] = [_many_dimensions, _exact]
-    with ProcessPoolExecutor(min(len(runs) + 1, own_threads()), multiprocessing.get_context("spawn")) as pool:
-        started = [pool.submit(_in_scratch, run) for run in runs] + [pool.submit(large_descents, in_bytes=True)]
-        for future in started:
-            future.result()
+    with ProcessPoolExecutor(min(len(runs), own_threads()), multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(_in_scratch, runs))

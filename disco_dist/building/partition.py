@@ -49,7 +49,7 @@ def partition(search: ExactSearch, source: PointSource, scan: Scan, layout: Layo
         waiting = [share for share in shares if str(share.block) not in indexed]
         light_bytes = byte_count(source) if search.has_short_borders else None
         runner.map("Indexing blocks", _index_block, search, waiting, light_bytes=light_bytes)
-        records.write(OUTLINE, _outline(search) | {"region": np.array([share.region for share in shares])})
+        records.write(OUTLINE, _outline(search))
     records.remove(SORTED)
     return search.blocks.starts
 

@@ -59,7 +59,11 @@ def is_listed(neighbours: Indices, row: int, neighbour: int) -> bool:
 
 @kernel
 def merge_offers(distances: Floats, neighbours: Indices, rows: Indices, offered_at: Floats, offered: Indices) -> None:
-    """Insert offered neighbours into the lists of these rows. None of them is in its list yet."""
+    """Insert offered neighbours into the lists of these rows, unless they are there already or are -1."""
     for place, row in enumerate(rows):
-        if offered_at[place] < distances[row, -1]:
+        if (
+            offered[place] >= 0
+            and offered_at[place] < distances[row, -1]
+            and not is_listed(neighbours, row, offered[place])
+        ):
             insert(distances, neighbours, row, offered_at[place], offered[place])

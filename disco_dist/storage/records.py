@@ -57,9 +57,13 @@ class MemoryRecords:
     def finished(self, folder: str) -> set[str]:
         return {name.removeprefix(f"{folder}/") for name in list(self.held) if name.startswith(f"{folder}/")}
 
-    def remove(self, folder: str) -> None:
-        for name in self.finished(folder):
-            del self.held[f"{folder}/{name}"]
+    def read_each(self, folder, names, *fields):
+        return (self.read(f"{folder}/{name}", *fields) for name in names)
+
+    def remove(self, *folders: str) -> None:
+        for folder in folders:
+            for name in self.finished(folder):
+                del self.held[f"{folder}/{name}"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,8 +201,11 @@ class StoredRecords:
             return {name.removesuffix(CHECKPOINT) for name in location.entries() if name.endswith(CHECKPOINT)}
         return {name for name in location.entries() - {METADATA} if self.has(f"{folder}/{name}")}
 
-    def remove(self, folder: str) -> None:
-        discard(self.root / folder)
+    read_each = MemoryRecords.read_each
+
+    def remove(self, *folders: str) -> None:
+        for folder in folders:
+            discard(self.root / folder)
 
 
 Records = MemoryRecords | StoredRecords

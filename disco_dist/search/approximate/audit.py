@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +12,16 @@ from disco_dist.blocks import Blocks
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
-from disco_dist.search.approximate.probes import PassPlan, audited_depth
+from disco_dist.search.approximate.passes import PassPlan, audited_depth
 from disco_dist.search.graph_search import GraphSearch
 from disco_dist.search.rounds import DOUBTS
 from disco_dist.storage.records import WORK
 
-FIRST_SAMPLE, LAST_SAMPLE = f"{WORK}/first-sample", f"{WORK}/last-sample"
+LAST_SAMPLE = f"{WORK}/last-sample"
 SAMPLE_SIZE, LARGEST_SAMPLE, ROWS_PER_AUDITED = 1500, 4000, 250
-# A score is a ratio of distances. Lists that miss a core neighbour miss edges too, so on text its mean has erred by up
-# to twice as much as the core distances do, relatively, and by 1.4 times their error with its margin.
-PATH_FACTOR = 1.6
-# Shares of the tolerance. The aim leaves room for the next sample's own error, and the mark for that of the edges.
-AIM, PASS_MARK = 0.28, 0.9 / PATH_FACTOR
+ENDS = 2  # an edge is too heavy if the core distance at either of its ends is too large
+# Shares of the tolerance. The aim, for the core distances, leaves room for the edges and for the next sample's own error.
+AIM, PASS_MARK = 0.2, 0.9
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
 
 logger = logging.getLogger("disco_dist")
@@ -33,55 +30,56 @@ BATCH_BYTES = 8 << 20  # the queries travel with the tasks
 
 
 class AuditSample(NamedTuple):
+    """Some points' exact lists, and those that they have so far."""
+
     positions: Array
     exact: Lists
+    listed: Lists
 
 
 def first_sample(search: GraphSearch, runner: Runner) -> AuditSample:
     """The sample from which the pilot plans the first pass."""
-    positions = _draw(search.blocks)[0]
-    exact = _search_from(search, positions, np.full(len(positions), np.inf), runner)
-    search.blocks.records.write(FIRST_SAMPLE, vars(exact))
-    return AuditSample(positions, exact)
+    positions, width = _draw(search.blocks, 0)[0], min(search.list_width, search.blocks.n_points)
+    exact = exact_lists(search, runner, "Audit", positions, np.full(len(positions), np.inf), width)
+    return AuditSample(positions, exact, Lists.empty(len(positions), width))
 
 
 def failing_sample(search: GraphSearch, runner: Runner) -> AuditSample | None:
     """Audit the latest pass. Returns the sample that shows the need for another, or None if the lists stand."""
-    blocks, number, depth = search.blocks, search.blocks.audit_pass, audited_depth(search.blocks)
-    if number:
-        blocks.records.remove(replace(blocks, audit_pass=number - 1).lists_folder)
+    blocks, depth = search.blocks, audited_depth(search.blocks)
     mark, parts = PASS_MARK * blocks.settings.tolerance, []
-    for drawn in _draw(blocks):
-        (own,) = blocks.gather(runner, "Audit", drawn, Blocks.distances)
-        if number:
-            exact = _search_from(search, drawn, own[:, -1] * (1 + 1e-9), runner)
-        else:  # the first sample has chosen the descent, so it can only steer on, or confirm exact lists
-            exact = Lists(*blocks.records.read(FIRST_SAMPLE, "distances", "neighbours"))
-        parts.append((drawn, own[:, :depth], exact.distances, exact.neighbours))
-        positions, approximate, distances, neighbours = map(np.concatenate, zip(*parts, strict=True))
-        errors = relative_errors(blocks, approximate[:, -1], distances[:, depth - 1])
-        if PassPlan.read(blocks).is_exact or (number and upper_mean(errors, blocks.n_points) <= mark):
-            blocks.records.write(
-                LAST_SAMPLE, {"positions": positions, "approximate": approximate, "exact": distances[:, :depth]}
-            )
+    for drawn in _draw(blocks, blocks.audit_pass + 1):
+        own = Lists(*blocks.gather(runner, "Audit", drawn, Blocks.distances, Blocks.neighbours))
+        exact = exact_lists(search, runner, "Audit", drawn, own.distances[:, -1] * (1 + 1e-9), own.distances.shape[1])
+        missed = _missed_edges(blocks, drawn, own, exact, runner)
+        parts.append((drawn, missed, exact.distances, exact.neighbours, own.distances, own.neighbours))
+        positions, missed, distances, neighbours, listed_at, listed = map(np.concatenate, zip(*parts, strict=True))
+        errors = relative_errors(blocks, listed_at[:, depth - 1], distances[:, depth - 1])
+        if PassPlan.read(blocks).is_exact or ENDS * upper_mean(errors, blocks.n_points) + missed.mean() <= mark:
+            found = {"approximate": listed_at[:, :depth], "exact": distances[:, :depth], "missed": missed}
+            blocks.records.write(LAST_SAMPLE, {"positions": positions, **found})
             return None
-        if not number or errors.mean() >= mark:  # else only the margin is too wide, and more rows cost less than a pass
+        if ENDS * errors.mean() + missed.mean() >= mark:  # else only the margin is too wide, and rows cost little
             break
-    if number:
-        logger.info("The audit found core distances %.2f%% too large on average; searching on.", 100 * errors.mean())
-    return AuditSample(positions, Lists(distances, neighbours))
+    logger.info("The audit found core distances %.3f%% too large on average; searching on.", 100 * errors.mean())
+    return AuditSample(positions, Lists(distances, neighbours), Lists(listed_at, listed))
 
 
-def _draw(blocks: Blocks) -> list[Array]:
-    """This pass's sample, and two that can add to it."""
+def _draw(blocks: Blocks, number: int) -> list[Array]:
+    """A sample, and two that can add to it."""
     size = min(max(SAMPLE_SIZE, blocks.n_points // ROWS_PER_AUDITED), LARGEST_SAMPLE)
-    drawn = blocks.rng(4, blocks.audit_pass).choice(blocks.n_points, min(3 * size, blocks.n_points), replace=False)
+    drawn = blocks.rng(4, number).choice(blocks.n_points, min(3 * size, blocks.n_points), replace=False)
     return [np.sort(drawn[part]) for part in threads.slices(len(drawn), size)]
 
 
-def _search_from(search: GraphSearch, positions: Array, limits: Floats, runner: Runner) -> Lists:
-    width = min(search.list_width, search.blocks.n_points)
-    return exact_lists(search, runner, "Audit", positions, limits, width)
+def _missed_edges(blocks: Blocks, positions: Array, own: Lists, exact: Lists, runner: Runner) -> Floats:
+    """Per point, the relative error of its lightest edge for want of a neighbour, however far down its list."""
+    ends = np.hstack([own.neighbours, exact.neighbours])
+    (cores,) = blocks.gather(runner, "Audit", ends.clip(0).ravel(), Blocks.core, is_light=True)
+    weights = np.maximum(np.hstack([own.distances, exact.distances]), cores.reshape(ends.shape))
+    weights = np.maximum(weights, own.distances[:, blocks.settings.min_points - 1, None])
+    weights[(ends < 0) | (ends == positions[:, None])] = np.inf
+    return relative_errors(blocks, weights[:, : own.distances.shape[1]].min(axis=1), weights.min(axis=1))
 
 
 def target_error(blocks: Blocks, n_audited: int) -> float:
@@ -103,19 +101,19 @@ def upper_mean(errors: Floats, n_points: int) -> float:
 
 def known_errors(blocks: Blocks, runner: Runner) -> dict[str, Any]:
     """The audited rows that were wrong, by how much, and the likely effect of unproven edges, as JSON."""
-    (positions, approximate, exact), plan = (
-        blocks.records.read(LAST_SAMPLE, "positions", "approximate", "exact"),
-        PassPlan.read(blocks),
+    positions, approximate, exact, missed = blocks.records.read(
+        LAST_SAMPLE, "positions", "approximate", "exact", "missed"
     )
+    plan = PassPlan.read(blocks)
     wrong = (errors := relative_errors(blocks, approximate[:, -1], exact[:, -1])) > 0
     (rows,) = blocks.gather(runner, "Audit", positions[wrong], Blocks.rows) if wrong.any() else (np.empty(0),)
-    doubts = [blocks.records.read(f"{DOUBTS}/{name}", "effect")[0] for name in sorted(blocks.records.finished(DOUBTS))]
+    doubts = list(blocks.records.read_each(DOUBTS, sorted(blocks.records.finished(DOUBTS)), "effect"))
     exact_from = blocks.metric.to_distance(blocks.metric.norm.terms(np.array([plan.exact_from])) * (1 + 1e-9))
     return {
         "audited": len(wrong),
         "rows": rows.tolist(),
         "core": errors[wrong].tolist(),
-        "edges": float(np.sum(doubts)),
+        "edges": float(np.sum(doubts) + missed.mean()),
         "exact_from": exact_from.item() if plan.exact_from < np.inf else None,  # all larger core distances are exact
         "exact_lists": plan.is_exact,
     }
@@ -140,7 +138,7 @@ def summary(blocks: Blocks) -> dict[str, Any]:
         "core_error_mean": float(errors.mean()),
         "core_error_p99": float(np.quantile(errors, 0.99)),
         "core_error_max": float(errors.max()),
-        "extra_passes": max(0, blocks.audit_pass - 1),
+        "extra_passes": blocks.audit_pass,
     }
 
 
@@ -184,6 +182,6 @@ def estimate_error(known: Mapping[str, Any], spread: Callable[[Array], tuple[flo
     errors[: len(known["rows"])] = known["core"]
     moved[: len(known["rows"])] = known["core"] * (1 - np.abs(wrong))
     # A wrong core distance also lies on other points' paths, so it is weighed by the average ratio as well.
-    on_paths = PATH_FACTOR * (1 - magnitude) * upper_mean(errors, n_points)
+    on_paths = ENDS * (1 - magnitude) * upper_mean(errors, n_points)
     cores = 0.0 if known["exact_lists"] else max(upper_mean(moved, n_points), on_paths)
     return float(cores + known["edges"])

@@ -58,7 +58,8 @@ def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], ru
         before, weight = weight, np.minimum(weight, best.weight)
         slack, gain = _fall(search, weight, floor), _fall(search, before, weight)
         # Each level does more than all before it, so what it gained is more than the next is likely to.
-        doubt[searching] = np.minimum(slack, gain)[searching]
+        # Where it gained nothing, the chance of a lighter edge has only shrunk as the effort has grown.
+        doubt[searching] = np.minimum(slack, np.maximum(gain, (doubt if level else slack) / GROWTH**2))[searching]
 
         searching &= slack > 0
         # Where cells mix many small components, bounds say nothing, and a matrix product is the fastest proof.

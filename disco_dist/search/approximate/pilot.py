@@ -1,92 +1,78 @@
-"""Choose the cheapest pass that would make an audited sample's lists good enough, which may be to search exactly."""
+"""Plan a pass from an audited sample: the fewest leaves per point that would make its lists good enough."""
+
+import math
 
 import numpy as np
 
-from disco_dist.arrays import Floats
+from disco_dist.arrays import Array, Indices
 from disco_dist.blocks import Blocks
 from disco_dist.execution.runner import Runner
+from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
 from disco_dist.search.approximate.audit import AuditSample, relative_errors, target_error
-from disco_dist.search.approximate.probe_costs import AWAY, HOME, SLACKS, TITLE, ProbeCosts, price_probes
-from disco_dist.search.approximate.probes import PassPlan, audited_depth, list_radii
-from disco_dist.search.products.product_search import ProductSearch
+from disco_dist.search.approximate.passes import PassPlan, audited_depth, list_radii, nearest_leaders, write_leaders
 
-NARROWEST, WIDEST = 10, 60
-DESCENT_WORK, DESCENT_POWER = 3e5, 1.4  # per point, times that power of the width
-DESCENT_SHARE, LEFT_TO_PROBES = 0.6, 0.2  # of the work that probes alone would need in a point's own block
-SPARE_SHARE = 0.05  # of work beyond what the sample needs, where that buys more slack
-FEWEST_CROSSINGS = 30  # to judge by how far neighbours lie beyond a border
-WIDEST_BORDER = 1.5
-MOST_PASSES = 4
+TITLE = "Pilot"
+MOST_PASSES, MOST_FANOUT = 4, 48
+LEADERS_PER_ROOT = 6  # times √n, at which finding a point's leaders costs about as much as its pairs
+MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
+TRIED_POINTS = 30_000
 SPARSEST, MOST_SPARSEST_SHARE = 2500, 0.1
-EXACT = PassPlan(is_exact=True)
 
 
-def plan_first_pass(search: ProductSearch, sample: AuditSample, runner: Runner) -> PassPlan:
-    """Plan the descent. It is the wider, the more work probes alone would need in a point's own block."""
-    blocks, exact, target = search.blocks, sample.exact, target_error(search.blocks, len(sample.positions))
-    costs = price_probes(search, sample, list_radii(blocks, exact.distances), runner)
-    alone = _least_slacks(blocks, costs, exact, Lists.empty(*exact.distances.shape), target)
-    at_home, away = costs.work[HOME, alone[HOME]], costs.work[AWAY, alone[AWAY]]
-    width = int(np.clip((DESCENT_SHARE * at_home / DESCENT_WORK) ** (1 / DESCENT_POWER), NARROWEST, WIDEST))
-    work = DESCENT_WORK * width**DESCENT_POWER + LEFT_TO_PROBES * at_home + away
-    return EXACT if not target or is_exact_cheaper(costs, work) else PassPlan(width=width)
+def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
+    """The plan of this pass. Work is counted in pairs, which both ways multiply alike on any CPU."""
+    n_points, target = blocks.n_points, target_error(blocks, len(sample.positions))
+    if not target or blocks.audit_pass >= MOST_PASSES or sample.exact.distances.shape[1] == n_points:
+        return PassPlan()
+    pair = 1 if blocks.metric.norm.is_squared else MANHATTAN_PAIR
+    # The leaders must fit in a block's memory, and so must a leaf.
+    count = max(LEADERS_PER_ROOT * math.isqrt(pair * n_points), MOST_FANOUT * len(blocks.numbers))
+    count = min(count, n_points // 8 + 1, int(np.diff(blocks.starts).max()))
+    chosen = blocks.rng(5, blocks.audit_pass).choice(n_points, count, replace=False)
+    write_leaders(blocks, blocks.gather(runner, TITLE, chosen, Blocks.points)[0])
+    fanout, share = _least_fanout(blocks, sample, target, runner)
+    if not fanout or is_exact_cheaper(pair * n_points / 2, count + fanout * MEMBERSHIP + pair * share * n_points / 2):
+        return PassPlan()
+    # Paths between clusters lead through the sparsest points, so one error there can move every b of a cluster. They
+    # are too few for an audit to see.
+    radii = list_radii(blocks, sample.exact.distances)
+    sparse = float(np.quantile(radii, 1 - min(SPARSEST / n_points, MOST_SPARSEST_SHARE)))
+    return PassPlan(fanout, sparse or np.finfo(float).tiny.item())
 
 
-def plan_next_pass(search: ProductSearch, sample: AuditSample, runner: Runner) -> PassPlan:
-    blocks, target = search.blocks, target_error(search.blocks, len(sample.positions))
-    if not target or blocks.audit_pass >= MOST_PASSES:
-        return EXACT
-    approximate = Lists(*blocks.gather(runner, TITLE, sample.positions, Blocks.distances, Blocks.neighbours))
-    costs = price_probes(search, sample, list_radii(blocks, approximate.distances), runner)
-    needed = costs.work[[HOME, AWAY], _least_slacks(blocks, costs, sample.exact, approximate, target)]
-    if is_exact_cheaper(costs, needed.sum()):
-        return EXACT
-    home_slack, away_slack = (
-        float(SLACKS[np.searchsorted(work, own + SPARE_SHARE * needed.sum(), side="right") - 1])
-        for work, own in zip(costs.work, needed, strict=True)
-    )
-    crossings = costs.border[~costs.is_home & (costs.border < np.inf)]
-    border = (
-        WIDEST_BORDER
-        if len(crossings) < FEWEST_CROSSINGS
-        else float(np.clip(1.2 * crossings.max(), 0.01, WIDEST_BORDER))
-    )
-    exact_from = _sparsest_from(list_radii(blocks, sample.exact.distances), blocks.n_points)
-    return PassPlan(False, 0, home_slack, away_slack, border, exact_from)
+def is_exact_cheaper(exact_work: float, work: float) -> bool:
+    return exact_work <= work
 
 
-def is_exact_cheaper(costs: ProbeCosts, work: float) -> bool:
-    return costs.exact_work <= work
-
-
-def _least_slacks(blocks: Blocks, costs: ProbeCosts, exact: Lists, approximate: Lists, target: float) -> list[int]:
-    """The cheapest places in SLACKS, at home and away, that bring the mean error of these lists down to the target."""
-    depth, rows = audited_depth(blocks), np.arange(len(exact.distances), dtype=np.int64)[:, None] << 32
-    findable = ~np.isin(rows + exact.neighbours, rows + approximate.neighbours) & (costs.border < np.inf)
-
-    def suffices(home: int, away: int) -> bool:
-        is_found = findable & (costs.needed <= np.where(costs.is_home, home, away))
-        both = np.hstack([approximate.distances[:, :depth], np.where(is_found, exact.distances, np.inf)])
+def _least_fanout(blocks: Blocks, sample: AuditSample, target: float, runner: Runner) -> tuple[int, float]:
+    """The fanout that brings the mean error down to the target, or 0; and the share of all pairs that it joins."""
+    depth = audited_depth(blocks)
+    width = depth + 3 + depth // 8
+    rows = slice(None, None, -(-len(sample.positions) * width // TRIED_POINTS))
+    exact = Lists(sample.exact.distances[rows, :width], sample.exact.neighbours[rows, :width])
+    listed = Lists(sample.listed.distances[rows, :depth], sample.listed.neighbours[rows, :depth])
+    positions = np.column_stack([sample.positions[rows], exact.neighbours.clip(0)])
+    (leaders,) = blocks.select(runner, TITLE, positions.ravel(), _leaders_of)
+    leaders = leaders.reshape(*positions.shape, -1)
+    met_at = np.concatenate([_first_shared(leaders[some]) for some in threads.slices(len(leaders), 64)])
+    met_at[(exact.neighbours[:, :, None] == listed.neighbours[:, None]).any(axis=2)] = MOST_FANOUT  # nothing new
+    for fanout in range(1, MOST_FANOUT + 1):
+        both = np.hstack([listed.distances, np.where(met_at < fanout, exact.distances, np.inf)])
         # What lies past the sample's lists is unknown, but hardly much farther than their last entry.
-        last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], 1.2 * exact.distances[:, -1])
-        return bool(relative_errors(blocks, last, exact.distances[:, depth - 1]).mean() <= target)
-
-    home, away = 0, len(SLACKS) - 1
-    enough = [[away, away]]
-    while home < len(SLACKS) and away >= 0:  # along the edge of what suffices
-        if suffices(home, away):
-            enough.append([home, away])
-            away -= 1
-        else:
-            home += 1
-    return min(enough, key=lambda places: costs.work[[HOME, AWAY], places].sum())
+        last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], sample.exact.distances[rows, -1])
+        if relative_errors(blocks, last, exact.distances[:, depth - 1]).mean() <= target:
+            sizes = np.bincount(leaders[:, 0, :fanout].ravel() + 1)[1:]
+            return fanout, float(sizes @ (sizes - 1)) / len(leaders) ** 2
+    return 0, 1.0
 
 
-def _sparsest_from(radius: Floats, n_points: int) -> float:
-    """The list radius from which points always search exactly, by the radii of a sample.
+def _leaders_of(blocks: Blocks, block: int, places: Array) -> list[Array]:
+    return [nearest_leaders(blocks, blocks.points(block)[places], MOST_FANOUT)]
 
-    Paths between clusters lead through the sparsest points, so one error there can move every b of a cluster. They
-    are too few for an audit to see.
-    """
-    return float(np.quantile(radius, 1 - min(SPARSEST / n_points, MOST_SPARSEST_SHARE))) or np.finfo(float).tiny.item()
+
+def _first_shared(leaders: Indices) -> Array:
+    """For each row's first point and each other one, how many leaders they take before the first that they share."""
+    ranks = np.arange(MOST_FANOUT, dtype=np.int8)
+    is_shared = leaders[:, :1, :, None] == leaders[:, 1:, None, :]
+    return np.asarray(np.where(is_shared, np.maximum.outer(ranks, ranks), np.int8(MOST_FANOUT)).min(axis=(2, 3)))

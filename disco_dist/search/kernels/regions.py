@@ -7,7 +7,6 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.codes import group_by
 from disco_dist.kernels.jit import summing
-from disco_dist.kernels.lists import insert
 
 
 class Cuts(NamedTuple):
@@ -77,32 +76,3 @@ def _region_of(points: Array, cuts: Cuts) -> Indices:
 def sort_by_region(points: Array, cuts: Cuts) -> tuple[Indices, Array]:
     """The rows in the order of their regions, and the size of each region."""
     return group_by(_region_of(points, cuts), len(cuts.threshold) + 1)
-
-
-@summing
-def regions_in_reach(points: Array, cuts: Cuts, reach: Floats, most: int) -> tuple[Floats, Indices]:
-    """Per point, up to `most` regions that lie within its reach, and a lower bound on the distance to each.
-
-    The nearest come first, and unfilled places have the region -1.
-    """
-    direction, threshold = cuts
-    gaps, found = np.empty((len(points), most)), np.full((len(points), most), -1, np.int32)
-    waiting, waiting_gap = np.empty((64, 2), np.int64), np.empty(64)
-    for row in range(len(points)):
-        limit = gaps[row] = reach[row]
-        waiting[0, 0], waiting[0, 1], waiting_gap[0], depth = 0, len(threshold) + 1, 0.0, 1
-        while depth:
-            depth -= 1
-            low, high, gap = waiting[depth, 0], waiting[depth, 1], waiting_gap[depth]
-            while gap < limit and high - low > 1:
-                middle, along = (low + high) >> 1, 0.0
-                for axis in range(points.shape[1]):
-                    along += points[row, axis] * direction[np.uint64(middle - 1), axis]
-                above = along > threshold[middle - 1]
-                waiting[depth, 0], waiting[depth, 1] = (low, middle) if above else (middle, high)
-                waiting_gap[depth] = max(gap, abs(along - threshold[middle - 1]))
-                low, high = (middle, high) if above else (low, middle)
-                depth += 1
-            if gap < limit:
-                limit = insert(gaps, found, row, gap, low)
-    return gaps, found

@@ -93,42 +93,18 @@ class ProductSearch(GraphSearch):
         blocks.records.write(f"{_folder(wave)}/{block}", record | vars(lists))
 
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
-        if cell_search.reaches(self.cells(block), points, lists.distances[:, -1], self.blocks.metric.norm):
-            self._merge_block(block, points, lists)
-
-    def _merge_block(self, block: int, points: Array, lists: Lists, reach: Floats | None = None) -> None:
-        """Merge a block into the lists: exactly, or from the cells whose centres lie within each point's reach."""
-        targets, norm = as_targets(self.blocks.points(block), self.blocks.starts[block]), self.blocks.metric.norm
-        cell_search.search(
-            self.cells(block), targets, as_queries(points, lists), lists.distances[:, -1].copy(), reach, norm
-        )
+        cells, limits, norm = self.cells(block), lists.distances[:, -1].copy(), self.blocks.metric.norm
+        if cell_search.reaches(cells, points, limits, norm):
+            targets = as_targets(self.blocks.points(block), self.blocks.starts[block])
+            cell_search.search(cells, targets, as_queries(points, lists), limits, norm)
 
     def edges_to_block(self, block: int, targets: Side, queries: Side, slot: Indices, limits: Floats) -> Lists:
         lists = Lists.empty(len(slot), 1)
         core = cell_search.hide_copies(*queries, limits[slot], 1)  # they would all find the same edge
         asked = Queries(queries.points, core, queries.component, slot, lists.distances, lists.neighbours)
-        cell_search.search(
-            self.cells(block),
-            Targets(*targets, self.blocks.starts[block]),
-            asked,
-            limits,
-            None,
-            self.blocks.metric.norm,
-        )
+        ends = Targets(*targets, self.blocks.starts[block]), asked
+        cell_search.search(self.cells(block), *ends, limits, self.blocks.metric.norm)
         return lists
-
-    def improve(self, block: int, lists: Lists, asking: Array, target: int, reach: Floats | None = None) -> None:
-        """The lists of some of a block's points, from the target block. `reach` has an entry for each that asks."""
-        if not len(asking):
-            return
-        points = self.blocks.points(block)
-        if len(asking) == len(points):
-            return self._merge_block(target, points, lists, reach)
-        for part in threads.slices(len(asking), cell_search.LARGEST_BATCH * threads.allowed()):
-            rows = asking[part]
-            some = Lists(lists.distances[rows], lists.neighbours[rows])
-            self._merge_block(target, points[rows], some, None if reach is None else reach[part])
-            lists.distances[rows], lists.neighbours[rows] = some.distances, some.neighbours
 
 
 def _folder(wave: int) -> str:

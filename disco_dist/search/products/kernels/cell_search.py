@@ -27,17 +27,10 @@ from disco_dist.search.products.kernels.products import (
     no_reverse_lists,
 )
 
-LARGEST_BATCH = 12_288
-QUERIES_PER_SAMPLE = 12
 
-
-def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, reach: Floats | None, norm: Norm) -> None:
-    """Merge into the queries' lists every allowed target that is below its list's last entry and its limit.
-
-    A query passes over the cells whose centres lie beyond its `reach`, a plain distance. Without one it is exact.
-    """
+def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, norm: Norm) -> None:
+    """Merge into the queries' lists every allowed target that is below its list's last entry and its limit."""
     count, width = queries.distances.shape
-    reach = np.full(count, np.inf) if reach is None else reach
     # Every copy in a heap of duplicates ties with the limit, and would be measured for each query near it.
     targets = targets._replace(core=hide_copies(targets.points, targets.core, targets.group, cells.radius, width))
     batch_size = min(max(64, -(-count // threads.allowed())), BATCH)
@@ -51,28 +44,13 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, rea
         for start in range(share.start, share.stop, batch_size):
             rows = slice(start, min(start + batch_size, share.stop))
             batch = Queries._make(field[rows] for field in queries)
-            near = _cells_in_reach(cells, batch.points, reach[rows], norm)
-            if not len(near.shells):
-                continue
-            to_centres = centre_distances(near.centres, batch.points, norm, buffer)
+            to_centres = centre_distances(cells.centres, batch.points, norm, buffer)
             home, balls = _nearest_cells(to_centres[0]), np.full(len(batch.core), np.inf)
             for at_home in (True, False):  # the nearest cell goes first, since it shrinks the ball most
-                for shells in threads.slices(len(near.shells), 128):
+                for shells in threads.slices(len(cells.shells), 128):
                     threads.stop_if_asked()
-                    some = near._replace(shells=near.shells[shells])
-                    _search(
-                        some,
-                        targets,
-                        codes,
-                        batch,
-                        own_limits,
-                        reach[rows],
-                        *to_centres,
-                        home,
-                        at_home,
-                        balls,
-                        norm,
-                    )
+                    some = cells._replace(shells=cells.shells[shells])
+                    _search(some, targets, codes, batch, own_limits, *to_centres, home, at_home, balls, norm)
 
     threads.each(search_share, threads.shares(count, batch_size))
 
@@ -98,21 +76,6 @@ def reaches(cells: Cells, queries: Array, limits: Floats, norm: Norm) -> bool:
     return bool((gaps <= norm.plain(limits) * (1 + 1e-9)).any())
 
 
-def _cells_in_reach(cells: Cells, queries: Array, reach: Floats, norm: Norm) -> Cells:
-    """The cells that a sample of the batch reaches. Its queries lie close together, so others reach few more."""
-    if len(queries) < BATCH or np.isinf(reach).any():
-        return cells
-    # Points come in the order of their radii, and the last of a cell reach farthest.
-    sampled = np.flatnonzero(
-        (np.arange(len(reach)) % QUERIES_PER_SAMPLE == 0) | (np.diff(reach, append=0) < -reach / 4)
-    )
-    to_centres, centre_margin, margin = centre_distances(cells.centres, queries[sampled], norm)
-    is_near = (to_centres - margin - reach[sampled]).min(axis=1) <= centre_margin
-    shells = cells.shells[is_near[cells.shells[:, CELL]]]
-    shells[:, CELL] = (np.cumsum(is_near) - 1)[shells[:, CELL]]
-    return Cells(cells.centres[is_near], shells, cells.radius)
-
-
 @kernel
 def _nearest_cells(to_centres: Floats) -> Indices:
     home, distance = np.zeros(to_centres.shape[1], np.int32), np.full(to_centres.shape[1], np.inf)
@@ -131,7 +94,6 @@ def _search(
     codes: ShellCodes,
     queries: Queries,
     limits: Floats,
-    reach: Floats,
     to_centres: Floats,
     centre_margin: Floats,
     query_margin: Floats,
@@ -157,7 +119,7 @@ def _search(
             count += wanted[query]
         for query in range(len(home) if count else 0):
             gap = max(inner - to_centre[query], to_centre[query] - outer) - query_margin[query]
-            wanted[query] &= (gap < balls[query]) & (to_centre[query] - margin - query_margin[query] <= reach[query])
+            wanted[query] &= gap < balls[query]
         if not wanted_by_eights.any():
             continue
         least_core, least_group, most_group = summarise(targets.core[start:stop], targets.group[start:stop])

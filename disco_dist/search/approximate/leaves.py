@@ -1,0 +1,186 @@
+"""One pass of the neighbour search, in about n^1.5 steps however many blocks there are, after PiPNN (arXiv 2602.21247).
+
+Each point joins the leaves of its nearest leaders, and all pairs within a leaf are multiplied. A task takes a group of
+leaves, whose points reach it by a shuffle, and sends back what it finds as offers. The groups take turns, which bounds
+the scratch space, and each turn starts from the shorter lists of the last.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from disco_dist.arrays import Array
+from disco_dist.blocks import Blocks
+from disco_dist.execution.runner import Runner
+from disco_dist.kernels import threads
+from disco_dist.kernels.codes import group_by
+from disco_dist.kernels.lists import Lists, merge_offers
+from disco_dist.search.approximate import passes
+from disco_dist.search.approximate.audit import exact_lists
+from disco_dist.search.approximate.kernels import leaf_join
+from disco_dist.search.approximate.passes import PassPlan
+from disco_dist.search.interface import BlockStage, lists_stage, run_per_block
+from disco_dist.search.kernels import regions
+from disco_dist.search.products.kernels.cell_search import hide_copies
+from disco_dist.search.products.product_search import ProductSearch
+from disco_dist.storage.records import Shuffle
+
+TITLE = "Neighbours"
+COPIES_PER_TURN = 2  # of a point, at most, on average
+AMPLE_GROUP, LEADERS_PER_REGION = 250_000, 16
+ROWS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """Every `n_turns`-th group from `number` on, so that each block sends about as much in each turn."""
+
+    blocks: Blocks
+    list_width: int
+    number: int
+    n_turns: int = 1
+    n_groups: int = 0
+
+    @property
+    def folder(self) -> str:
+        return f"{passes.folder(self.blocks)}/turn-{self.number}"
+
+    @property
+    def groups(self) -> range:
+        return range(len(range(self.number, self.n_groups, self.n_turns)) if self.number >= 0 else 0)
+
+    @property
+    def members(self) -> Shuffle:
+        fields = "points", "position", "limit", "leaf", "member"
+        return Shuffle(self.blocks.records, f"{self.folder}/members", fields, len(self.blocks.numbers))
+
+    @property
+    def offers(self) -> Shuffle:
+        return Shuffle(self.blocks.records, f"{self.folder}/offers", ("to", "at", "of"), len(self.groups))
+
+    def lists_after(self, block: int) -> Lists:
+        lists = Lists(*self.blocks.records.read(f"{self.folder}/lists/{block}", "distances", "neighbours")).copy()
+        for offers in self.offers.parcels(block):
+            merge_offers(lists.distances, lists.neighbours, *offers)
+        return lists
+
+
+def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) -> None:
+    """Write the lists of this pass. Each of a task's threads holds a group."""
+    blocks, records, folder = search.blocks, search.blocks.records, passes.folder(search.blocks)
+    if not records.has(f"{folder}/groups"):
+        run_per_block(blocks, runner, BlockStage(TITLE, partial(_assign, search), f"{folder}/joined"))
+        _form_groups(blocks, int(np.diff(blocks.starts).max()) // threads_per_task + 1)
+    n_turns, n_groups = records.read(f"{folder}/groups", "counts")[0].tolist()
+    for number in range(len(records.finished(f"{folder}/done")), n_turns):
+        turn = _Turn(blocks, search.list_width, number, n_turns, n_groups)
+        run_per_block(blocks, runner, BlockStage(TITLE, partial(_send, turn), turn.members.folder))
+        offered = records.finished(turn.offers.folder)
+        waiting = [group for group in turn.groups if str(group) not in offered]
+        runner.map(TITLE, _join_groups, turn, runner.bundles(waiting, None if runner.client else 1))
+        records.write(f"{folder}/done/{number}", {})
+        records.remove(turn.members.folder, replace(turn, number=number - 1).folder)
+    last = _Turn(blocks, search.list_width, n_turns - 1, n_turns, n_groups)
+    if not records.has(f"{folder}/mended"):
+        positions, limits = map(np.concatenate, zip(*runner.map(TITLE, _sparsest, last, blocks.numbers), strict=True))
+        found = exact_lists(search, runner, TITLE, positions, limits * (1 + 1e-9), search.list_width)
+        records.write(f"{folder}/mended", {"positions": positions, **vars(found)})
+    run_per_block(blocks, runner, lists_stage(blocks, partial(_mended, last)))
+
+
+def _assign(search: ProductSearch, block: int) -> None:
+    """Choose the leaves of a block's points, and start their lists from their own shells or from the last pass."""
+    blocks, cells = search.blocks, search.cells(block)
+    points, fanout = blocks.points(block), PassPlan.read(blocks).fanout
+    if blocks.audit_pass:
+        lists = replace(blocks, audit_pass=blocks.audit_pass - 1).lists(block)
+    else:
+        lists, shells = (
+            Lists.empty(len(points), search.list_width),
+            [np.arange(*shell[:2], dtype=np.int32) for shell in cells.shells],
+        )
+        leaf_join.join(points, blocks.starts[block], shells, lists, blocks.metric.norm)
+    parts = threads.slices(len(points), ROWS_AT_ONCE)
+    leaves = np.concatenate([passes.nearest_leaders(blocks, points[rows], fanout) for rows in parts])
+    # Most of a heap of duplicates can stay at home: their lists are final, and a few stand in for them.
+    hidden = hide_copies(
+        points, np.zeros(len(points)), np.zeros(len(points), np.int32), cells.radius, search.list_width
+    )
+    leaves[(hidden == np.inf) & (lists.distances[:, -1] == 0)] = -1
+    blocks.records.write(f"{_Turn(blocks, 0, -1).folder}/lists/{block}", vars(lists))
+    used, sizes = np.unique(leaves[leaves >= 0], return_counts=True)
+    blocks.records.write(f"{passes.folder(blocks)}/joined/{block}", {"used": used, "sizes": sizes, "leaves": leaves})
+
+
+def _form_groups(blocks: Blocks, capacity: int) -> None:
+    """Group the leaves whose leaders lie close together, since a point is sent only once to each group."""
+    records, folder = blocks.records, passes.folder(blocks)
+    (leaders,) = records.read(f"{folder}/leaders", "points")
+    sizes = np.zeros(len(leaders), np.int64)
+    for used, own in records.read_each(f"{folder}/joined", blocks.numbers, "used", "sizes"):
+        sizes[used] += own
+    stride = (-(-sizes // capacity)).clip(1)  # a leaf that no task could hold is thinned
+    sizes //= stride
+    cuts = regions.fit(leaders, -(-len(leaders) // LEADERS_PER_REGION), along_axes=False)
+    order, group = regions.sort_by_region(leaders, cuts)[0], np.empty(len(leaders), np.int32)
+    group[order] = np.unique_inverse((np.cumsum(sizes[order]) - sizes[order]) // min(capacity, AMPLE_GROUP))[1]
+    n_groups = int(group.max()) + 1
+    counts = np.array([min(n_groups, sizes.sum() // (COPIES_PER_TURN * blocks.n_points) + 1), n_groups])
+    records.write(f"{folder}/groups", {"group": group, "stride": stride, "counts": counts})
+
+
+def _send(turn: _Turn, block: int) -> None:
+    blocks, folder = turn.blocks, passes.folder(turn.blocks)
+    lists = replace(turn, number=turn.number - 1).lists_after(block)
+    blocks.records.write(f"{turn.folder}/lists/{block}", vars(lists))
+    group, stride = blocks.records.view(f"{folder}/groups", "group", "stride")
+    (leaves,) = blocks.records.view(f"{folder}/joined/{block}", "leaves")
+    places = np.flatnonzero(np.append(group % turn.n_turns == turn.number, False)[leaves])
+    row, leaf = (places // leaves.shape[1]).astype(np.int32), leaves.ravel()[places]
+    receiver = np.where((row + blocks.starts[block]) % stride[leaf], -1, group[leaf] // turn.n_turns)
+    order, n_members = group_by(receiver.astype(np.int32), len(turn.groups))
+    row, leaf, receiver = row[order], leaf[order], receiver[order]
+    is_first = (np.diff(row, prepend=-1) != 0) | (np.diff(receiver, prepend=-1) != 0)
+    sent, n_sent = row[is_first], np.bincount(receiver[is_first], minlength=len(turn.groups))
+    member = (np.cumsum(is_first) - 1 - (np.cumsum(n_sent) - n_sent)[receiver]).astype(np.int32)
+    arrays = threads.take_rows(blocks.points(block), sent), sent + blocks.starts[block], lists.distances[sent, -1]
+    turn.members.send(block, [*arrays, leaf, member], [n_sent, n_sent, n_sent, n_members, n_members])
+
+
+def _join_groups(turn: _Turn, groups: list[int]) -> None:
+    threads.each(partial(_join_group, turn), groups)
+
+
+def _join_group(turn: _Turn, group: int) -> None:
+    blocks, parcels = turn.blocks, list(turn.members.parcels(group))
+    firsts = np.cumsum([0, *(len(parcel[1]) for parcel in parcels)]).tolist()
+    parcels = [(*parcel[:-1], parcel[-1] + first) for parcel, first in zip(parcels, firsts, strict=False)]
+    points, position, limit, leaf, member = parcels[0] if len(parcels) == 1 else map(np.concatenate, zip(*parcels))  # noqa: B905
+    del parcels
+    lists = Lists.empty(len(points), turn.list_width)
+    lists.distances[:] = limit[:, None]
+    order, sizes = group_by(leaf, int(leaf.max(initial=0)) + 1)
+    leaf_join.join(points, 0, np.split(member[order], np.cumsum(sizes[sizes > 0])), lists, blocks.metric.norm)
+    is_found = (lists.neighbours >= 0) & (lists.neighbours != np.arange(len(points))[:, None])
+    counts, home = is_found.sum(axis=1), blocks.block_of(position)
+    offered_to = np.repeat((position - np.array(blocks.starts)[home]).astype(np.int32), counts)
+    sizes = np.bincount(home, counts, len(blocks.numbers)).astype(np.int64)
+    turn.offers.send(group, [offered_to, lists.distances[is_found], position[lists.neighbours[is_found]]], sizes)
+
+
+def _sparsest(turn: _Turn, block: int) -> tuple[Array, Array]:
+    """The positions that must search exactly, and their limits."""
+    blocks, lists = turn.blocks, turn.lists_after(block)
+    is_sparse = passes.list_radii(blocks, lists.distances) >= PassPlan.read(blocks).exact_from
+    places = np.flatnonzero(is_sparse | (lists.neighbours[:, -1] < 0))
+    return blocks.starts[block] + places, lists.distances[places, -1]
+
+
+def _mended(turn: _Turn, block: int) -> Lists:
+    blocks, lists = turn.blocks, turn.lists_after(block)
+    positions, *exact = blocks.records.view(f"{passes.folder(blocks)}/mended", "positions", "distances", "neighbours")
+    here = blocks.block_of(positions) == block
+    places = (positions[here] - blocks.starts[block]).astype(np.int32).repeat(exact[0].shape[1])
+    merge_offers(lists.distances, lists.neighbours, places, *(field[here].ravel() for field in exact))
+    return lists
