@@ -11,10 +11,11 @@ from disco_dist.building.built import open_stored
 from disco_dist.building.plan import Plan
 from disco_dist.building.prepare import prepare
 from disco_dist.execution.resources import ClientOption, Resources, active_client
+from disco_dist.execution.runner import remote_session
 from disco_dist.options import Options, TreeOptions, takes_options, with_defaults
 from disco_dist.reading import Input, labelled_input
 from disco_dist.result import Result
-from disco_dist.storage.location import Location
+from disco_dist.storage.location import Location, is_remote
 from disco_dist.storage.result_store import check_out
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Path, Tree
@@ -83,7 +84,7 @@ def score(
     if out is not None:
         check_out(out, X, labels, options["store"])
     given, encoded = labelled_input(X, labels, label_column, noise_label, options)
-    with build(given, options) as tree:
+    with remote_session(is_remote(options["store"], options["scratch"])), build(given, options) as tree:
         result = tree.score_checked(encoded, out, keeps_parts or out is not None)
         tree.discard()  # no caller draws a result that is not stored
     return result

@@ -3,7 +3,7 @@
 Points are numbered by position: block after block, each in the order of its index.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,8 +16,11 @@ from disco_dist.kernels.codes import group_by
 from disco_dist.kernels.lists import Lists
 from disco_dist.metrics import Metric
 from disco_dist.options import Settings
+from disco_dist.storage.location import Outcome
 from disco_dist.storage.records import MemoryRecords, Records
 from disco_dist.storage.tree_store import BLOCKS, NEIGHBOURS
+
+OTHER_BYTES = 100  # per point, that a task takes of a block beside its coordinates
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,13 @@ class Blocks:
     def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.random_state, *purpose])
 
+    def each(self, load: Callable[[int], Outcome], numbers: Iterable[int] | None = None) -> Iterator[Outcome]:
+        """`load` of each block in turn. On object storage it runs ahead, as far as whole blocks fit the cache."""
+        block_bytes = self.records.is_remote and self.n_points // len(self.numbers) * (
+            8 * self.row_values + OTHER_BYTES
+        )
+        return self.records.each(load, self.numbers if numbers is None else numbers, block_bytes or 1)
+
     def points(self, block: int) -> Array:
         """The block's points in working coordinates: an array, or SparseRows."""
         arrays = self.records.view(f"{self.folder}/{block}", *self.metric.fields)
@@ -88,7 +98,7 @@ class Blocks:
         return self.records.read(f"{self.folder}/{block}", "rows")[0]
 
     def all_rows(self) -> Indices:
-        return np.concatenate([self.rows(block) for block in self.numbers])
+        return np.concatenate(list(self.records.each(self.rows, self.numbers)))
 
     def core(self, block: int) -> Floats:
         return self.records.view(f"{self.lists_folder}/{block}", "core")[0]
@@ -104,7 +114,7 @@ class Blocks:
 
     def write_lists(self, block: int, lists: Lists) -> None:
         core = lists.distances[:, self.settings.min_points - 1].copy()
-        self.records.write(f"{self.lists_folder}/{block}", vars(lists) | {"core": core})
+        self.records.write(f"{self.lists_folder}/{block}", vars(lists) | {"core": core}, paged=["core"])
 
     def gather(
         self, runner: Runner, title: str, positions: Array, *fields: "Field", is_light: bool = False
@@ -129,7 +139,7 @@ Selector = Callable[[Blocks, int, Array], list[Array]]
 
 
 def _entries(fields: tuple[Field, ...], blocks: Blocks, block: int, places: Array) -> list[Array]:
-    return [field(blocks, block)[places] for field in fields]
+    return list(blocks.records.each(lambda field: field(blocks, block)[places], fields))
 
 
 def _select(shared: tuple[Blocks, Selector], asked: tuple[int, Array]) -> list[Array]:

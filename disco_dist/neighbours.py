@@ -9,7 +9,7 @@ import numpy as np
 
 from disco_dist.arrays import Mask
 from disco_dist.blocks import Blocks
-from disco_dist.building import pipeline
+from disco_dist.building import pipeline, preflight
 from disco_dist.building.prepare import prepare, prepare_working
 from disco_dist.execution.runner import Runner
 from disco_dist.metrics import Metric
@@ -73,7 +73,7 @@ def search_among(
 @contextmanager
 def blocks_of(given: Input, options: Options) -> Iterator[tuple[Blocks, Runner]]:
     """The input's points in blocks, with no neighbours, and a runner that keeps to their plan."""
-    options = with_defaults(options, min_points=1, method="exact")
+    options = with_defaults(preflight.where_to_run(options, given.points), min_points=1, method="exact")
     with Scratch.inside(options["scratch"]) as scratch:
         with Scratch.inside(options["scratch"]) as staging:
             prepared = prepare(given, options, staging)

@@ -76,7 +76,7 @@ def spread(
     blocks: Blocks, pieces: Pieces, records: Records, columns: Sequence[str] | None, runner: Runner
 ) -> tuple[Callable[[int], Array], dict[str, Any]]:
     """Project into `records`, from which any task can fetch a span. Returns the fetcher and the description."""
-    shuffle = Shuffle(records, f"{WORK}/positions", ("rows", "positions"), len(blocks.numbers))
+    shuffle = Shuffle(records, f"{WORK}/positions", len(blocks.numbers))
     with progress.stage(TITLE):
         view, description = _choose_view(blocks, columns, runner)
         runner.map(
@@ -122,7 +122,7 @@ def stored_span(records: Records, span: int) -> Array:
 
 def stored_map(records: Records, pieces: Pieces | None, description: dict[str, Any]) -> Map:
     return np.concatenate(
-        [stored_span(records, span) for span in range(len(pieces.spans) if pieces else 1)]
+        list(records.each(partial(stored_span, records), range(len(pieces.spans) if pieces else 1)))
     ), description
 
 

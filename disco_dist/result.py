@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,7 +65,7 @@ class Result:
         table: Callable[[str], Mapping[str, Array]],
         projector: Projector,
         index: Any = None,
-        location: Location | None = None,
+        stored: StoredResult | None = None,
     ) -> None:
         # A copy, since a result without an id knows its store by its summary.
         self.summary: dict[str, Any] = deepcopy(attributes["summary"])
@@ -74,7 +75,7 @@ class Result:
             self.summary.setdefault(name, absent.get(name))
         self.settings: dict[str, Any] = attributes["settings"]
         self.tuning: dict[str, Any] | None = attributes.get("tuning")
-        self.location = location
+        self._stored, self.location = stored, stored and stored.location
         self._part, self._table, self._projector, self._given_index = part, table, projector, index
 
     @property
@@ -273,6 +274,15 @@ class Result:
         stored, description = self._projector()
         return Projection(stored, *(description[key] for key in ("kind", "axes", "origin", "scale")))
 
+    @contextmanager
+    def at_hand(self) -> Iterator["Result"]:
+        """This result, for a block that reads all of it. One on object storage is fetched, each object once."""
+        if self._stored is None or self._stored.location.is_local or self._stored.copy:
+            yield self
+            return
+        with self._stored.fetched() as fetched:
+            yield _reading(fetched, self._given_index)
+
     def with_map(self, positions: Floats, axes: list[str]) -> "Result":
         other = copy(self)
         other.projection = Projection(positions, "plane", axes, [0.0, 0.0], [1.0, 1.0])
@@ -305,7 +315,7 @@ def store_result(
 ) -> Result:
     indexes = {} if index is None else {result_store.INDEX: result_store.index_to_table(index)}
     stored = result_store.write(location, fill, {**tables, **indexes}, attributes)
-    return _reading(stored, index)  # not opened anew: the lock is gone, and another run may have replaced it
+    return _reading(stored, index, tables)  # not opened anew: the lock is gone, and another run may have replaced it
 
 
 def open_result(store: "str | os.PathLike[str] | Location") -> Result:
@@ -316,8 +326,11 @@ def open_result(store: "str | os.PathLike[str] | Location") -> Result:
     return _reading(result_store.open_verified(Location.of(store)))
 
 
-def _reading(stored: StoredResult, index: Any = None) -> Result:
+def _reading(stored: StoredResult, index: Any = None, held: Mapping[str, result_store.Columns] | None = None) -> Result:
     def projector() -> tuple[Any, Mapping[str, Any]]:
         return stored.column(PROJECTION), stored.attributes[PROJECTION]
 
-    return Result(stored.attributes, stored.column, stored.table, projector, index, stored.location)
+    def table(name: str) -> result_store.Columns:
+        return stored.table(name) if held is None or stored.location.is_local else held.get(name, {})
+
+    return Result(stored.attributes, stored.column, table, projector, index, stored)

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from itertools import chain
@@ -21,7 +21,7 @@ from disco_dist.dendrogram.pieces import Piece, Pieces, gather, gather_cores
 from disco_dist.errors import InputError, RunError
 from disco_dist.execution import budget
 from disco_dist.execution.resources import holding_a_worker, measure, own_threads
-from disco_dist.execution.runner import Runner
+from disco_dist.execution.runner import Runner, remote_session
 from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels
 from disco_dist.inputs.labels.labellings import is_informative
 from disco_dist.kernels import threads
@@ -36,9 +36,10 @@ from disco_dist.scoring.scores import Scored, ScoredWhole, score_whole
 from disco_dist.scoring.stored_scores import write_held, write_streamed
 from disco_dist.space.smoothing import Smoothing
 from disco_dist.space.space import Space
-from disco_dist.storage.location import Location
-from disco_dist.storage.records import MemoryRecords, StoredRecords
+from disco_dist.storage.location import Location, is_remote
+from disco_dist.storage.records import MemoryRecords
 from disco_dist.storage.result_store import DOUBTFUL, JOINED, check_out
+from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import REDUCTION
 from disco_dist.version import __version__
 
@@ -158,7 +159,13 @@ class Tree:
     def runner(self) -> Runner:
         """A runner for tasks over the blocks: on the cluster if one is up and can see them, else on threads."""
         client = self._client if self._client is not None and self._client.status == "running" else None
-        return Runner(None if self.blocks.in_memory else client)
+        if not self.blocks.records.is_remote:
+            return Runner(None if self.blocks.in_memory else client)
+        return Runner(client, cache_bytes=budget.spare_cache(measure(client, self._options["memory_limit"])))
+
+    def session(self) -> AbstractContextManager[None]:
+        """A context in which work on this tree reads each object of a remote store once, as far as memory allows."""
+        return remote_session(self.blocks.records.is_remote or is_remote(self._options["scratch"]))
 
     @contextmanager
     def side_by_side(
@@ -215,9 +222,10 @@ class Tree:
         return self.score_checked(labels, out)
 
     def score_checked(self, labels: Labels, out: Path | None, keeps_parts: bool = True) -> Result:
-        with threads.allow(own_threads()):
-            scored = self.evaluate(labels, keeps_parts)
-        return self.result(scored, out)
+        with self.session():
+            with threads.allow(own_threads()):
+                scored = self.evaluate(labels, keeps_parts)
+            return self.result(scored, out)
 
     def check_labels(self, labels: Labels, name: str = "labels", file_order: str | None = None) -> None:
         stored = self._built.manifest.row_order
@@ -241,7 +249,7 @@ class Tree:
             return score_whole(self._whole, labels, self._correct_cores, self.runner)
         watched = np.array((self._built.manifest.errors or {}).get("rows", []), np.int64)
         records, client = self.blocks.records, self.runner().client
-        with holding_a_worker(client), ExitStack() as stack:
+        with self.session(), holding_a_worker(client), ExitStack() as stack:
             stack.callback((scratch := find_scratch(records, self._pieces, client, self._options)).clear)
             scored = ScoredPieces(records, self._pieces, labels, scratch, self._correct_cores, watched, keeps_parts)
             if keeps_parts:
@@ -282,7 +290,12 @@ class Tree:
         index = next(filter(is_informative, (scored.labels.index, self._index)), None)
         makers: dict[str, Callable[[], Mapping[str, Array]]] = {"clusters": scored.table}
         if isinstance(scored, ScoredWhole):
-            voting = self.blocks, scored.part("cluster"), scored.part("scores")
+            voting = (
+                self.blocks,
+                scored.part("cluster"),
+                scored.part("scores"),
+                self.runner if self.blocks.records.is_remote else Runner,
+            )
             makers |= {DOUBTFUL: Lazy[Any](partial(doubtful_points, *voting), dict), JOINED: scored.joined}
         if out is not None:
             fill = partial(write_held, scored, projector, arrays or {})

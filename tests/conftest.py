@@ -7,7 +7,7 @@ import pytest
 
 from disco_dist.building import plan
 from disco_dist.inputs import limits
-from disco_dist.storage.records import StoredRecords
+from disco_dist.storage.stored_records import StoredRecords
 from tests.support.processes import PROJECT, run
 from tests.support.scoring import Scoring, Tripwire
 

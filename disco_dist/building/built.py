@@ -18,7 +18,8 @@ from disco_dist.space.space import stored_metric
 from disco_dist.storage import tree_store
 from disco_dist.storage.groups import read_attributes
 from disco_dist.storage.location import Location
-from disco_dist.storage.records import WORK, Records, StoredRecords
+from disco_dist.storage.records import WORK, Records
+from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import (
     BLOCKS,
     DENDROGRAM,

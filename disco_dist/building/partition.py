@@ -1,6 +1,6 @@
 """Shuffle the rows into blocks by position, and index each block."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,10 @@ from disco_dist.search.interface import CUTS, OUTLINE, PARTITION, ExactSearch
 from disco_dist.search.kernels import regions
 from disco_dist.space.space import Space
 from disco_dist.sparse_rows import as_fields
-from disco_dist.storage.records import WORK, Records
+from disco_dist.storage.records import WORK, Records, as_parts
 from disco_dist.storage.tree_store import BLOCKS
 
 SPANS = f"{WORK}/spans"
-SORTED = f"{WORK}/sorted"
 
 
 class _Share(NamedTuple):
@@ -30,6 +29,7 @@ class _Share(NamedTuple):
     region: int
     start: int
     stop: int
+    sent: tuple[int, ...]  # by each span, to the region
 
 
 def partition(search: ExactSearch, source: PointSource, scan: Scan, layout: Layout, runner: Runner) -> tuple[int, ...]:
@@ -42,7 +42,7 @@ def partition(search: ExactSearch, source: PointSource, scan: Scan, layout: Layo
     if "sizes" not in finished:
         _shuffle(records, source, scan, layout, runner)
     (sizes,) = records.read(f"{PARTITION}/sizes", "sizes")
-    shares = _shares(sizes.sum(axis=0), layout.block_size)
+    shares = _shares(sizes, layout.block_size)
     search = search.with_blocks(starts=(0, *accumulate(share.stop - share.start for share in shares)))
     if "outline" not in finished:
         indexed = records.finished(search.index_folder)
@@ -50,7 +50,7 @@ def partition(search: ExactSearch, source: PointSource, scan: Scan, layout: Layo
         light_bytes = byte_count(source) if search.has_short_borders else None
         runner.map("Indexing blocks", _index_block, search, waiting, light_bytes=light_bytes)
         records.write(OUTLINE, _outline(search))
-    records.remove(SORTED)
+    records.remove(SPANS)
     return search.blocks.starts
 
 
@@ -65,7 +65,7 @@ def _shuffle(records: Records, source: PointSource, scan: Scan, layout: Layout, 
         waiting,
         light_bytes=byte_count(source),
     )
-    sizes, digests = zip(*(records.read(f"{SPANS}/{number}", "sizes", "digest") for number, _ in spans), strict=True)
+    sizes, digests = zip(*records.read_each(SPANS, range(len(spans)), "sizes", "digest"), strict=True)
     if fingerprint(source, [int(digest[0]) for digest in digests]) != scan.fingerprint:
         records.remove(SPANS)
         raise InputError("the points changed while they were being read; run again once they are fully written.")
@@ -82,37 +82,46 @@ def _shuffle_span(shared: tuple[Records, PointSource, Space], numbered: tuple[in
         points, rows = np.take(points, order, axis=0), np.take(rows, order)
     fields = as_fields(points) | {"rows": rows}  # sparse rows all go to one region, so a field is one part
     parts = [sizes if len(sizes) > 1 else [len(field)] for field in fields.values()]
-    records.write_parts(f"{SORTED}/{number}", fields, np.array(parts))
-    records.write(f"{SPANS}/{number}", {"sizes": sizes, "digest": np.array([digest], np.uint64)})
+    summary = {"sizes": sizes, "digest": np.array([digest], np.uint64)}
+    records.write(f"{SPANS}/{number}", summary, as_parts(list(fields.values()), np.array(parts)), reported=summary)
 
 
-def _shares(region_sizes: Array, block_size: int) -> list[_Share]:
+def _shares(sent: Array, block_size: int) -> list[_Share]:
     """Cut the regions into blocks. One that no hyperplane could thin, such as identical rows, is cut by count."""
     shares: list[_Share] = []
-    for region, size in enumerate(region_sizes.tolist()):
+    for region, size in enumerate(sent.sum(axis=0).tolist()):
         parts = -(-size // block_size)
         for part in range(parts):
-            shares.append(_Share(len(shares), region, size * part // parts, size * (part + 1) // parts))
+            shares.append(
+                _Share(
+                    len(shares),
+                    region,
+                    size * part // parts,
+                    size * (part + 1) // parts,
+                    tuple(sent[:, region].tolist()),
+                )
+            )
     return shares
 
 
 def _index_block(search: ExactSearch, share: _Share) -> None:
     records, metric = search.blocks.records, search.blocks.metric
-    sizes = records.view(f"{PARTITION}/sizes", "sizes")[0][:, share.region]
-    parts = []
-    for number, (first, size) in enumerate(zip(np.cumsum(sizes) - sizes, sizes, strict=True)):
-        wanted = slice(max(share.start - first, 0), min(share.stop - first, size))
-        if wanted.start < wanted.stop:
-            *sent, rows = records.read_part(f"{SORTED}/{number}", share.region, *metric.fields, "rows")
-            parts.append([metric.points_from(sent, search.blocks.dimensions)[wanted], rows[wanted]])
+
+    def receive(asked: tuple[int, slice]) -> list[Array]:
+        *sent, rows = records.read_part(f"{SPANS}/{asked[0]}", share.region)
+        return [metric.points_from(sent, search.blocks.dimensions)[asked[1]], rows[asked[1]]]
+
+    bounds = pairwise([0, *accumulate(share.sent)])
+    wanted = (slice(max(share.start - first, 0), min(share.stop, stop) - first) for first, stop in bounds)
+    parts = list(records.each(receive, [(span, rows) for span, rows in enumerate(wanted) if rows.start < rows.stop]))
     points, rows = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    del parts, sent
+    del parts
     record, index = search.index_block(share.block, points, rows)
-    records.write(f"{BLOCKS}/{share.block}", record)
-    records.write(f"{search.index_folder}/{share.block}", index)
+    records.write(f"{BLOCKS}/{share.block}", record, paged=["points"] * search.has_short_borders)
+    records.write(f"{search.index_folder}/{share.block}", index, reported=("outline", "centres"))
 
 
 def _outline(search: ExactSearch) -> dict[str, Array]:
     numbers = search.blocks.numbers
-    shapes = [search.outline(block) for block in numbers]
+    shapes = list(search.blocks.records.each(search.outline, numbers))
     return {"shapes": np.concatenate(shapes), "owner": np.repeat(numbers, [len(shape) for shape in shapes])}

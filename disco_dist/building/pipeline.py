@@ -13,15 +13,16 @@ from disco_dist.building.plan import Layout
 from disco_dist.building.prepare import Prepared, prepare
 from disco_dist.building.scan import Scan, scan
 from disco_dist.dendrogram import assembly, cutting, forests
-from disco_dist.errors import DamagedError
+from disco_dist.errors import DamagedError, RunError
 from disco_dist.execution.resources import active_client, holding_a_worker
-from disco_dist.execution.runner import Runner
+from disco_dist.execution.runner import Runner, remote_session
 from disco_dist.options import Options, Settings
 from disco_dist.reading import Input
 from disco_dist.search.interface import run_per_block
 from disco_dist.storage.location import Location
-from disco_dist.storage.records import WORK, MemoryRecords, StoredRecords
+from disco_dist.storage.records import WORK, MemoryRecords
 from disco_dist.storage.scratch import Scratch
+from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import REDUCTION, Manifest
 from disco_dist.version import __version__
 
@@ -33,10 +34,13 @@ Destination = resume.TemporaryTree | resume.StoredTree
 
 def build(given: Input, options: Options, scratch: Scratch) -> tuple[Built, Prepared]:
     """Prepare, then run all the stages. Without a store, what is built lasts as long as `scratch`."""
+    asked, options = options, preflight.where_to_run(options, given.points)
     location = None if options["store"] is None else Location.of(options["store"])
     staging = Scratch.inside(options["scratch"]) if location is None else resume.claimed(location, options["overwrite"])
     with staging as staged, holding_a_worker(active_client(options["client"])):
         prepared = prepare(given, options, staged)
+        if options["client"] is not asked["client"] and not prepared.plan.fits_in_memory:
+            raise RunError(preflight.NO_SCRATCH)
         return run(prepared, options, scratch, location), prepared
 
 
@@ -50,11 +54,11 @@ def run(
     """Run the stages up to `last`, in a store whose lock the caller holds, or else in memory or `scratch`."""
     logger.info("%s", prepared.plan)
     in_memory = store is None and prepared.plan.fits_in_memory
-    records = MemoryRecords() if in_memory else StoredRecords(store or scratch.fresh())
+    records = MemoryRecords() if in_memory else StoredRecords(store or scratch.fresh(), is_new=True)
     destination: Destination = resume.TemporaryTree(records)
     if store is not None:
         destination = resume.StoredTree(store, options["overwrite"], options["method"])
-    with holding_a_worker(prepared.client), prepared.runner() as runner:
+    with remote_session(records.is_remote), holding_a_worker(prepared.client), prepared.runner() as runner:
         if prepared.client is not None and isinstance(records, StoredRecords):
             preflight.check_access(prepared.client, records, prepared.source)
         try:

@@ -22,6 +22,7 @@ from disco_dist.execution.budget import (
     passing_bytes,
 )
 from disco_dist.execution.resources import Resources
+from disco_dist.execution.runner import LIGHT_BYTES_PER_TASK
 from disco_dist.inputs import PointSource, limits
 from disco_dist.inputs.messages import counted
 from disco_dist.options import Options, Settings
@@ -33,7 +34,9 @@ from disco_dist.search.kd.kd_search import KdTreeSearch
 from disco_dist.search.products.product_search import ProductSearch
 from disco_dist.space.smoothing import COMPONENTS, neighbour_count
 from disco_dist.space.space import Space
+from disco_dist.storage.location import is_remote
 from disco_dist.storage.records import MemoryRecords
+from disco_dist.storage.result_store import CHUNK_ROWS
 
 AFFORDABLE_WORK = 2e13  # rows² * (columns + 32)
 MANHATTAN_SLOWDOWN = 12  # it has no matrix product
@@ -126,7 +129,10 @@ def make_plan(
     rows, block_size = source.shape[0], options["block_size"]
     if rows < options["min_points"]:
         raise InputError(f"points has {rows:,} rows, fewer than min_points={options['min_points']}.")
-    settings = Settings.of(options)
+    settings, resources = (
+        Settings.of(options),
+        replace(resources, is_remote=is_remote(options["store"] or options["scratch"])),
+    )
     if settings.smooth:  # then this is the plan of the search for the neighbours that are averaged
         settings = replace(
             settings, min_points=neighbour_count(rows), tolerance=SMOOTHING_TOLERANCE * settings.tolerance
@@ -161,7 +167,8 @@ def make_plan(
     coordinator = IDLE_PROCESS + rows * COORDINATOR_BYTES_PER_ROW
     if layout.regions > 1 and (rows > limits.MOST_ROWS_HELD or coordinator > resources.coordinator_memory):
         largest = fitting * costs.task // PIECE_BYTES_PER_ROW // (at_once // budget.least_at_once)
-        layout = replace(layout, piece_size=max(block_size, min(AMPLE_PIECE, largest)))
+        shared = max(CHUNK_ROWS, rows // resources.total_threads)  # a piece for each thread
+        layout = replace(layout, piece_size=max(block_size, min(AMPLE_PIECE, largest, shared)))
         working = max(working, at_once * layout.piece_size * PIECE_BYTES_PER_ROW)
         scratch_bytes += rows * PIECE_SCRATCH_PER_ROW
         coordinator = coordinator_bytes(
@@ -194,5 +201,6 @@ def _layout(source: PointSource, block_size: int, row_bytes: int, fitting: int, 
     if side_by_side < regions <= MOST_BLOCKS - side_by_side:
         regions += -regions % side_by_side
     # Each block reads from every span, so many small ones would mean very many reads.
-    span = min(fitting, max(block_size, rows // 16, 1000))
+    n_spans = max(16, min(side_by_side, rows * row_bytes // LIGHT_BYTES_PER_TASK))
+    span = min(fitting, max(block_size, rows // n_spans, 1000))
     return Layout(block_size, regions, sample_size, max(1, span // source.chunk_rows) * source.chunk_rows)

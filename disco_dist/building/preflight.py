@@ -1,25 +1,53 @@
 """Find workers that cannot do the job, before any work starts."""
 
-import time
+import logging
+import os
+import tempfile
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
 
 from disco_dist.errors import RunError
 from disco_dist.execution.process import retried
-from disco_dist.execution.runner import off_the_loop
+from disco_dist.execution.resources import active_client, holding_a_worker, measure
+from disco_dist.execution.runner import Runner
+from disco_dist.execution.workers import ask
 from disco_dist.inputs import PointSource
+from disco_dist.options import Options, with_defaults
 from disco_dist.sparse_rows import as_fields
-from disco_dist.storage.records import WORK, StoredRecords
+from disco_dist.storage.records import WORK
+from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client
 
 PREFLIGHT = f"{WORK}/preflight"
+NO_SCRATCH = (
+    "the points do not fit in this process, and the workers share no folder with it; pass scratch= with a shared "
+    'folder or a URL such as "s3://bucket/scratch".'
+)
+
+logger = logging.getLogger("disco_dist")
+
+
+def where_to_run(options: Options, points: object) -> Options:
+    """The options, but for threads if the only client is an active one whose workers share no folder with us."""
+    if any(options[name] is not None for name in ("client", "store", "scratch")) or not (client := active_client(None)):  # type: ignore[literal-required]
+        return options
+    with tempfile.NamedTemporaryFile(prefix="disco-dist-") as mark, holding_a_worker(client):
+        if Runner(client).all_agree(partial(os.path.exists, mark.name)):
+            return options
+    # A Dask array would be fetched before the plan could refuse it.
+    if getattr(points, "nbytes", 0) > measure(None, options["memory_limit"]).memory:
+        raise RunError(NO_SCRATCH)
+    logger.warning("Running in this process, since the workers share no folder with it; to use them, pass scratch=.")
+    return with_defaults(options, client=False)
 
 
 def check_versions(client: "Client") -> None:
@@ -31,7 +59,7 @@ def check_versions(client: "Client") -> None:
             return "no disco-dist"
         return f"disco-dist {version}"
 
-    for worker, found in client.run(installed_version).items():
+    for worker, found in ask(client, installed_version).items():
         if found != f"disco-dist {__version__}":
             raise RunError(
                 f"worker {worker} has {found}, but this process runs {__version__}; install the same on all."
@@ -39,29 +67,26 @@ def check_versions(client: "Client") -> None:
 
 
 def check_access(client: "Client", records: StoredRecords, source: PointSource) -> None:
-    records.write(name := f"{PREFLIGHT}/{uuid.uuid4().hex}", {"mark": np.ones(1)})
-    answers = client.run(off_the_loop, partial(_look, records, name, source), on_error="ignore")
-    records.remove(PREFLIGHT)
-    expected = _first_rows(source)
-    for worker, (sees_store, first_rows) in answers.items():
+    """Leaves a mark among the checkpoints, which goes with them."""
+    mark = partial(records.write, name := f"{PREFLIGHT}/{uuid.uuid4().hex}", {"mark": np.ones(1)})
+    expected = records.together(mark, partial(retried, partial(_first_rows, source)))[1]
+    for worker, answer in ask(client, partial(_look, records, name, source)).items():
+        sees_store, first_rows = answer if isinstance(answer, list | tuple) else (True, None)
         if not sees_store:
             raise RunError(
-                f"worker {worker} cannot see {records.root}; put the tree (--tree) or the scratch folder (--scratch) "
-                "on storage that all workers share."
+                f"worker {worker} cannot see {records.root}; put the tree (--tree, store=) or the scratch folder "
+                "(--scratch, scratch=) on storage that all workers share."
             )
         if first_rows != expected:
             raise RunError(f"worker {worker} cannot see the points; put them on storage that all workers share.")
 
 
-def _look(records: StoredRecords, name: str, source: PointSource) -> tuple[bool, bytes | None]:
-    try:
-        retried(lambda: records.read(name, "mark"), time.sleep)
-    except Exception:  # each file system has its own errors for a path that is not there
-        return False, None
-    try:
-        return True, retried(lambda: _first_rows(source), time.sleep)
-    except Exception:
-        return True, None
+def _look(records: StoredRecords, name: str, source: PointSource) -> list[Any]:
+    def attempt(look: Callable[[], Any]) -> Any:
+        with suppress(Exception):  # each file system has its own errors for a path that is not there
+            return retried(look)
+
+    return list(records.each(attempt, [lambda: bool(records.read(name, "mark")), partial(_first_rows, source)]))
 
 
 def _first_rows(source: PointSource) -> bytes:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from disco_dist.building import preflight
 from disco_dist.building.plan import Plan, make_plan
 from disco_dist.execution.budget import check_whole
+from disco_dist.execution.process import retried
 from disco_dist.execution.resources import Resources, active_client, measure
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource
@@ -42,16 +43,16 @@ def prepare(given: Input, options: Options, staging: Scratch, resources: Resourc
         resources, open_runner = measure(client, options["memory_limit"]), partial(Runner.before_plan, client)
     if client is not None:
         preflight.check_versions(client)
-    source = open_source(given, options, staging, for_workers=client is not None)
+    source = retried(partial(open_source, given, options, staging, for_workers=client is not None))
     if given.held_per_row is not None:
         check_whole(source.shape[0], resources, given.held_per_row)
-    space = Space.fit(source, Settings.of(options), open_runner)
+    space = retried(partial(Space.fit, source, Settings.of(options), open_runner))
     if given.needs_coordinates:
         space.metric.check_coordinates(given.needs_coordinates)
     # Distances that are not kept, and that no search reorders, can stay where they are.
     is_borrowed = not space.metric.keeps_points and isinstance(source, MatrixPoints) and source.is_view
     is_borrowed &= not resources.workers and options["store"] is None and options["block_size"] is None
-    return Prepared(source, space, make_plan(source, space, options, resources, is_borrowed), client)
+    return Prepared(source, space, retried(partial(make_plan, source, space, options, resources, is_borrowed)), client)
 
 
 def prepare_working(source: PointSource, metric: Metric, options: Options) -> Prepared:

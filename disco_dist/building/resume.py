@@ -15,8 +15,9 @@ from disco_dist.storage import tree_store
 from disco_dist.storage.groups import remove
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
-from disco_dist.storage.records import Records, StoredRecords
+from disco_dist.storage.records import Records
 from disco_dist.storage.scratch import Scratch
+from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import Manifest
 
 logger = logging.getLogger("disco_dist")
@@ -58,8 +59,8 @@ class StoredTree:
             )
         self._earlier_is_used = not difference and (earlier.complete or _can_continue(earlier, wanted, plan))
         if not self._earlier_is_used:
-            tree_store.restart(location, wanted)
-            return Built.begun(StoredRecords(location, wanted.build["id"]), wanted, plan)
+            (tree_store.write_manifest if earlier.build.get("is_empty") else tree_store.restart)(location, wanted)
+            return Built.begun(StoredRecords(location, wanted.build["id"], is_new=True), wanted, plan)
         described = replace(
             earlier,
             columns=wanted.columns,
@@ -100,13 +101,14 @@ def claimed(location: Location, overwrite: bool) -> Iterator[Scratch]:
         tree_store.read_manifest(location)  # before the lock, which would leave a file in someone else's folder
     with exclusive(location):
         try:
-            earlier = tree_store.read_manifest(location)
+            is_empty = (earlier := tree_store.read_manifest(location)) is None
         except DamagedError as error:
             _give_up(error, is_kept=tree_store.was_finished(location) and not overwrite)
-            earlier = None
+            earlier, is_empty = None, False
         if earlier is None:
-            tree_store.write_manifest(location, Manifest())
-        remove(location / tree_store.STAGING)
+            tree_store.write_manifest(location, Manifest(build={"is_empty": is_empty}))
+        if not is_empty:
+            remove(location / tree_store.STAGING)
         with Scratch(location / tree_store.STAGING) as staging:
             yield staging
 

@@ -22,7 +22,8 @@ from disco_dist.space.kernels.averaging import neighbour_means
 from disco_dist.space.smoothing import STEPS, Components, after_last_step, neighbour_count
 from disco_dist.space.space import Space
 from disco_dist.sparse_rows import as_fields
-from disco_dist.storage.records import WORK, MemoryRecords, Records, StoredRecords
+from disco_dist.storage.records import WORK, MemoryRecords, Records
+from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import SMOOTHING_POINTS, SMOOTHING_VALUES
 
 TITLE = "Smoothing"
@@ -44,8 +45,11 @@ class SmoothedPoints:
 
     def read(self, start: int, stop: int) -> Array:
         points = np.full((stop - start, self.shape[1]), np.nan)
-        for block in range(self.n_blocks):
-            rows, values = self.records.view(f"{_folder(STEPS)}/{block}", "rows", "values")
+        names = [f"{_folder(STEPS)}/{block}" for block in range(self.n_blocks)]
+        block_bytes = 8 * self.shape[0] * self.shape[1] // self.n_blocks + 2
+        for rows, values in self.records.each(
+            lambda name: self.records.view(name, "rows", "values"), names, block_bytes
+        ):
             wanted = slice(*np.searchsorted(rows, np.array([start, stop], rows.dtype)))
             points[rows[wanted] - start] = values[wanted]
         return points
@@ -56,7 +60,11 @@ def smooth(
 ) -> tuple[Prepared, Scan, Built]:
     """The three that were given, but for the smoothed points. The plan of `prepared` is that of the first search."""
     records, build = begun.blocks.records, begun.manifest.build
-    own = StoredRecords(records.root / WORK / build["id"]) if isinstance(records, StoredRecords) else MemoryRecords()
+    own = (
+        replace(records, root=records.root / WORK / build["id"], build="")
+        if isinstance(records, StoredRecords)
+        else MemoryRecords()
+    )
     search = prepared.plan.search.with_blocks(records=own, metric=scanned.space.metric)
     search = search.with_blocks(
         starts=partition(search.exact, prepared.source, scanned, Layout(**build["layout"]), runner)
@@ -72,7 +80,7 @@ def smooth(
         with_defaults(options, method=search.method, smooth=False),
     )
     plan = make_plan(source, space, options, prepared.plan.resources)
-    if not records.has(LAYOUT):  # a run that resumes may have other resources
+    if not records.had(LAYOUT):  # a run that resumes may have other resources
         records.write(LAYOUT, {name: np.array([value]) for name, value in asdict(plan.layout).items()})
     plan = replace(plan, layout=Layout(*(value.item() for value in records.read(LAYOUT, *asdict(plan.layout)))))
     prepared = Prepared(source, space, plan, prepared.client)
@@ -122,7 +130,7 @@ def _step(blocks: Blocks, kept: Records, step: int, block: int) -> None:
         return blocks.records.view(f"{_folder(step - 1)}/{other}", "values")[0]
 
     neighbours = np.ascontiguousarray(blocks.neighbours(block)[:, : neighbour_count(blocks.n_points)])
-    parts = ((blocks.starts[other], before(other)) for other in blocks.numbers)
+    parts = blocks.each(lambda other: (blocks.starts[other], before(other)))
     record: dict[str, Array] = {"values": neighbour_means(neighbours, before(block).shape[1], parts)}
     if step == STEPS:
         kept.write(

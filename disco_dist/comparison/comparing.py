@@ -17,7 +17,7 @@ from disco_dist.comparison.classic import CLASSIC_INDICES, Classic
 from disco_dist.comparison.given_labellings import GivenLabellings
 from disco_dist.errors import InputError
 from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker
-from disco_dist.execution.runner import Runner
+from disco_dist.execution.runner import Runner, remote_session
 from disco_dist.inputs import FileOptions, Labellings, Labels, read_labels, without_rows
 from disco_dist.inputs.forms import is_same_input, open_input
 from disco_dist.inputs.matrices.matrix import Bundle
@@ -136,6 +136,7 @@ def compare(
             blocks, runner = stack.enter_context(blocks_of(given, settled))
         else:
             blocks, runner = tree.blocks, stack.enter_context(_runner_for(tree, settled["client"]))
+        stack.enter_context(remote_session(blocks.records.is_remote))
         scoring_tree = tree if "disco" in indices else None
         local, at_once = stack.enter_context(Runner(at_once=1)), 1
         if scoring_tree is not None:

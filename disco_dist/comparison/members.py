@@ -13,8 +13,9 @@ from disco_dist.blocks import Blocks
 from disco_dist.errors import RunError
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
-from disco_dist.storage.records import WORK, MemoryRecords, Records, StoredRecords
+from disco_dist.storage.records import WORK, MemoryRecords, Records
 from disco_dist.storage.scratch import Scratch
+from disco_dist.storage.stored_records import StoredRecords
 
 FOLDER = f"{WORK}/members"
 
@@ -72,9 +73,12 @@ def staged(blocks: Blocks, labels: Labels, runner: Runner, scratch: Scratch) -> 
     records: Records = MemoryRecords() if runner.client is None else StoredRecords(scratch.fresh())
     try:
         sizes, starts = np.zeros(len(labels.names), np.int64), [0]
-        for block in blocks.numbers:
-            codes = labels.codes[blocks.rows(block)]
-            records.write(f"{FOLDER}/{block}", {"codes": codes})
+
+        def write(block: int) -> Indices:
+            records.write(f"{FOLDER}/{block}", {"codes": (codes := labels.codes[blocks.rows(block)])})
+            return codes
+
+        for codes in blocks.each(write):
             clustered = codes[codes >= 0]
             np.add.at(sizes, clustered, 1)
             starts.append(starts[-1] + len(clustered))

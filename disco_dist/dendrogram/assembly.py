@@ -1,6 +1,8 @@
 """From the blocks' subtrees and the edges between them to a whole dendrogram and core distances, in input order."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
 
 import numpy as np
 
@@ -17,12 +19,14 @@ from disco_dist.kernels import threads
 from disco_dist.kernels.codes import look_up
 from disco_dist.kernels.edges import Edges, by_weight, joined
 from disco_dist.search.interface import Search
-from disco_dist.search.rounds import FORESTS
 
 
 def build_whole(search: Search, n_rows: int, runner: Runner) -> Piece:
     with ThreadPoolExecutor(1) as beside:  # during the rounds, when this process mostly waits
-        core, joining = beside.submit(_cores_by_row, search.blocks, n_rows), join_fragments(search, runner)
+        core, joining = (
+            beside.submit(copy_context().run, _cores_by_row, search.blocks, n_rows),
+            join_fragments(search, runner),
+        )
         with progress.stage("Dendrogram", 1) as advance, threads.allow(own_threads()):
             dendrogram = _assemble(search.blocks, joining, n_rows)
             advance()
@@ -31,25 +35,28 @@ def build_whole(search: Search, n_rows: int, runner: Runner) -> Piece:
 
 def _cores_by_row(blocks: Blocks, n_rows: int) -> Floats:
     core = np.full(n_rows, np.nan)
-    for block in blocks.numbers:
-        core[blocks.rows(block)] = blocks.metric.to_distance(blocks.core(block))
+    for rows, own in blocks.records.each(
+        lambda block: blocks.records.together(partial(blocks.rows, block), partial(blocks.core, block)), blocks.numbers
+    ):
+        core[rows] = blocks.metric.to_distance(own)
     return core
 
 
 def _assemble(blocks: Blocks, joining: Edges, n_rows: int) -> Dendrogram:
-    sizes = [blocks.records.read(f"{FORESTS}/{block}", "sizes")[0] for block in blocks.numbers]
+    subtrees = list(blocks.records.each(partial(read_subtrees, blocks), blocks.numbers))
+    sizes = [own.sizes for own in subtrees]
     firsts = np.cumsum([0, *map(len, sizes)])
     _, height, merge_slot, places = arrange(_between_subtrees(blocks, joining, firsts), np.concatenate(sizes))
     tree = Dendrogram(height, merge_slot, np.full(n_rows, -1, np.int32), np.empty(blocks.n_points, np.int32))
     threads.each(
-        lambda block: copy_subtrees(read_subtrees(blocks, block), places[firsts[block] : firsts[block + 1]], tree),
+        lambda block: copy_subtrees(subtrees[block], places[firsts[block] : firsts[block + 1]], tree),
         blocks.numbers,
     )
     return tree
 
 
 def _between_subtrees(blocks: Blocks, joining: Edges, firsts: Array) -> Edges:
-    edges = by_weight(joined([*(read_edges(blocks, block, "sure") for block in blocks.numbers), joining]))
+    edges = by_weight(joined([*blocks.records.each(partial(read_edges, blocks, kind="sure"), blocks.numbers), joining]))
     subtree = numbered_throughout(blocks, "subtree", firsts)
     return Edges(
         look_up(subtree, edges.source), look_up(subtree, edges.target), blocks.metric.to_distance(edges.weight)

@@ -1,6 +1,7 @@
 """Distributed Borůvka: join the blocks' fragments, with tasks searching for the edges that no forest vouches for."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ ANSWERS = f"{WORK}/answers"
 JOINING = f"{WORK}/joining"
 # Up to these, all the searches take less time than a cluster needs to schedule the rounds, so one task runs them.
 FEW_FRAGMENTS, FEW_BLOCKS, FEW_POINTS = 3000, 16, 2_000_000
+FEW_EDGES = 1_000_000  # that need no thinning
 
 
 class _Links(NamedTuple):
@@ -52,7 +54,7 @@ def join_fragments(search: Search, runner: Runner) -> Edges:
 
 
 def _has_few_fragments(blocks: Blocks) -> bool:
-    if not 1 < len(blocks.numbers) <= FEW_BLOCKS or blocks.n_points > FEW_POINTS:
+    if blocks.records.is_remote or not 1 < len(blocks.numbers) <= FEW_BLOCKS or blocks.n_points > FEW_POINTS:
         return False
     return sum(len(blocks.records.read(f"{FORESTS}/{block}", "floor")[0]) for block in blocks.numbers) <= FEW_FRAGMENTS
 
@@ -114,9 +116,7 @@ def _run_rounds(search: Search, runner: Runner) -> Edges:
 
 def _number_fragments(blocks: Blocks) -> tuple[Array, Floats, Array]:
     """Each block's first fragment, and each fragment's least bound and size."""
-    floors, sizes = zip(
-        *(blocks.records.read(f"{FORESTS}/{block}", "floor", "fragment_size") for block in blocks.numbers), strict=True
-    )
+    floors, sizes = zip(*blocks.records.read_each(FORESTS, blocks.numbers, "floor", "fragment_size"), strict=True)
     return np.cumsum([0, *map(len, floors)]), np.concatenate(floors), np.concatenate(sizes)
 
 
@@ -143,9 +143,11 @@ def _fragments(blocks: Blocks, block: int) -> Indices:
 def _open_edges(blocks: Blocks, link: Callable[[Edges], _Links], n_fragments: int) -> _Links:
     """The blocks' open edges, ascending. They are thinned to a forest as they arrive, to bound the memory."""
     forest, waiting, n_waiting = link(no_edges()), [], 0
-    for block in blocks.numbers:
-        waiting.append(read_edges(blocks, block, "open"))
-        if (n_waiting := n_waiting + len(waiting[-1].weight)) > n_fragments or block == blocks.numbers[-1]:
+    for block, edges in enumerate(blocks.records.each(partial(read_edges, blocks, kind="open"), blocks.numbers)):
+        waiting.append(edges)
+        if (n_waiting := n_waiting + len(waiting[-1].weight)) > max(n_fragments, FEW_EDGES) or block == blocks.numbers[
+            -1
+        ]:
             forest, waiting, n_waiting = forest.merged(link(joined(waiting))), [], 0
             forest = forest.take(spanning(forest.one, forest.other, n_fragments))
     return forest

@@ -1,6 +1,7 @@
 """Build the dendrogram in pieces. This process sees only the terminals, and a sample of the other points."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from disco_dist.kernels import threads
 from disco_dist.kernels.codes import group_by, look_up
 from disco_dist.kernels.edges import Edges, by_weight, joined, take
 from disco_dist.search.interface import Search
-from disco_dist.storage.records import WORK, Records, Shuffle
+from disco_dist.storage.records import WORK, Records, Shuffle, as_parts
 from disco_dist.storage.result_store import CHUNK_ROWS
 from disco_dist.storage.tree_store import PIECES, ROUTES
 
@@ -47,17 +48,13 @@ class _Cutting:
     @property
     def to_pieces(self) -> Shuffle:
         """The shuffle from each block, and last the coordinator. An end is a sender's place, or ~terminal."""
-        fields = ("rows", "core", *Edges._fields, "terminals", "terminal_places")
-        return Shuffle(self.records, f"{WORK}/to-pieces", fields, len(self.blocks.numbers) + 1)
-
-    def to_spans(self, n_pieces: int) -> Shuffle:
-        return Shuffle(self.records, f"{WORK}/to-spans", ("rows",), n_pieces)
+        return Shuffle(self.records, f"{WORK}/to-pieces", len(self.blocks.numbers) + 1)
 
 
 def build_pieces(search: Search, piece_size: int, n_rows: int, runner: Runner) -> Pieces:
     blocks = search.blocks
     cutting, records = _Cutting(blocks, piece_size, n_rows), blocks.records
-    if not records.has(CUTS):
+    if not records.had(CUTS):
         _choose_cuts(cutting, join_fragments(search, runner), runner)
     parent, floor = records.read(CUTS, "parent", "floor")
     numbers, spans = range(len(parent)), range(-(-n_rows // cutting.span_rows))
@@ -70,7 +67,7 @@ def build_pieces(search: Search, piece_size: int, n_rows: int, runner: Runner) -
         runner.map(
             title, task, cutting, [item for item in items if str(item) not in finished], light_bytes=task_bytes(n_rows)
         )
-    sizes, ceiling = zip(*(records.read(f"{EXTENTS}/{piece}", "size", "ceiling") for piece in numbers), strict=True)
+    sizes, ceiling = zip(*records.read_each(EXTENTS, numbers, "size", "ceiling"), strict=True)
     return Pieces(
         parent.tolist(),
         blocks.metric.to_distance(floor).tolist(),
@@ -144,8 +141,9 @@ def _send_block(cutting: _Cutting, block: int) -> None:
 
 def _build_piece(cutting: _Cutting, piece: int) -> None:
     records, to_distance = cutting.records, cutting.blocks.metric.to_distance
-    (parent,) = records.view(CUTS, "parent")
-    rows, core, edges = _receive_piece(cutting, piece)
+    (parent,), (rows, core, edges) = records.together(
+        partial(records.view, CUTS, "parent"), partial(_receive_piece, cutting, piece)
+    )
     ceiling = edges.weight.max(initial=0, keepdims=True)
     if piece not in parent:  # an empty hole, above all its merges, so that every piece has the same form
         edges = joined([edges, Edges(np.zeros(1, np.int32), np.array([len(rows)], np.int32), ceiling)])
@@ -153,8 +151,9 @@ def _build_piece(cutting: _Cutting, piece: int) -> None:
     rank[order], rows = rank[:-1].copy(), rows[order]
     tree = from_edges(by_weight(edges._replace(weight=to_distance(edges.weight))), rank, len(rank), leader=len(rows))
     Piece(tree, np.append(to_distance(core[order]), np.nan)).write(records, f"{PIECES}/{piece}", rows=rows)
-    cutting.to_spans(len(parent)).send(piece, [rows], sizes_by_span(rows, cutting.n_rows, cutting.span_rows))
-    records.write(f"{EXTENTS}/{piece}", {"size": np.array([len(rows)]), "ceiling": to_distance(ceiling)})
+    extent = {"size": np.array([len(rows)]), "ceiling": to_distance(ceiling)}
+    by_span = as_parts([rows], sizes_by_span(rows, cutting.n_rows, cutting.span_rows))
+    records.write(f"{EXTENTS}/{piece}", extent, by_span, reported=extent)
 
 
 def _receive_piece(cutting: _Cutting, piece: int) -> tuple[Indices, Array, Edges]:
@@ -176,6 +175,6 @@ def _receive_piece(cutting: _Cutting, piece: int) -> tuple[Indices, Array, Edges
 def _write_routes(cutting: _Cutting, span: int) -> None:
     rows = threads.slices(cutting.n_rows, cutting.span_rows)[span]
     route, (parent,) = np.full(rows.stop - rows.start, -1, np.int32), cutting.records.view(CUTS, "parent")
-    for piece, (own_rows,) in enumerate(cutting.to_spans(len(parent)).parcels(span)):
+    for piece, (own_rows,) in enumerate(Shuffle(cutting.records, EXTENTS, len(parent)).parcels(span)):
         route[own_rows - rows.start] = piece
     cutting.records.write(f"{ROUTES}/{span}", {"piece": route})

@@ -31,8 +31,10 @@ def read_subtrees(blocks: Blocks, block: int) -> Subtrees:
 def numbered_throughout(blocks: Blocks, field: str, firsts: Array) -> Indices:
     """Every point's "fragment" or "subtree", with each block's numbers counting from its entry in `firsts`."""
     numbers = np.empty(blocks.n_points, np.int32)
-    for block in blocks.numbers:
-        np.add(blocks.records.view(f"{FORESTS}/{block}", field)[0], int(firsts[block]), out=numbers[blocks.span(block)])
+    for block, (own,) in enumerate(
+        blocks.records.each(lambda block: blocks.records.view(f"{FORESTS}/{block}", field), blocks.numbers)
+    ):
+        np.add(own, int(firsts[block]), out=numbers[blocks.span(block)])
     return numbers
 
 
@@ -58,7 +60,8 @@ def _build_forest(search: Search, block: int) -> None:
     record |= {"fragment": fragment, "floor": floor, "fragment_size": np.bincount(fragment)}
     for kind, edges in (("sure", sure), ("open", still_open)):
         record |= {f"{kind}_{field}": values for field, values in edges._asdict().items()}
-    blocks.records.write(f"{FORESTS}/{block}", record)
+    reported = "floor", "fragment_size", *(f"open_{field}" for field in Edges._fields)
+    blocks.records.write(f"{FORESTS}/{block}", record, reported=reported, paged=["fragment"])
 
 
 def stage(search: Search) -> BlockStage:

@@ -67,14 +67,14 @@ def rows_of(records: Records, piece: int) -> Indices:
 def routes(records: Records, pieces: Pieces, rows: slice) -> Indices:
     """The piece of each of these input rows, or -1 for an omitted one."""
     spans = range(rows.start // pieces.span_rows, -(-rows.stop // pieces.span_rows))
-    whole = np.concatenate([records.read(f"{ROUTES}/{span}", "piece")[0] for span in spans])
+    whole = np.concatenate([piece for (piece,) in records.read_each(ROUTES, spans, "piece")])
     return whole[rows.start % pieces.span_rows :][: rows.stop - rows.start]
 
 
 def gather_cores(records: Records, pieces: Pieces) -> Floats:
     core = np.full(pieces.n_rows, np.nan)
-    for piece in pieces.occupied:
-        core[rows_of(records, piece)] = records.read(f"{PIECES}/{piece}", "core")[0][:-1]
+    for rows, own in records.read_each(PIECES, pieces.occupied, "rows", "core"):
+        core[rows] = own[:-1]
     return core
 
 
@@ -91,10 +91,12 @@ def _edges(records: Records, pieces: Pieces, point_of_row: Indices) -> Edges:
     """Edges that have the whole dendrogram. Any point below a piece can stand for its hole."""
     parts: list[Edges] = []
     below: dict[int, np.int32] = {}
-    for piece, parent in enumerate(pieces.parent):
-        points = point_of_row[rows_of(records, piece)]
+    for piece, (rows, *fields) in enumerate(
+        records.read_each(PIECES, range(len(pieces.parent)), "rows", *Dendrogram._fields)
+    ):
+        points, parent = point_of_row[rows], pieces.parent[piece]
         stand_in = below[piece] if piece in below else points[0]
-        edges = edges_of(Piece.read(records, f"{PIECES}/{piece}").dendrogram)
+        edges = edges_of(Dendrogram(*fields))
         points = np.append(points, stand_in)
         parts.append(Edges(points[edges.source], points[edges.target], edges.weight))
         if below.setdefault(parent, stand_in) != stand_in:

@@ -16,6 +16,7 @@ from disco_dist.deploy.history import SAME_SETTINGS, Record, append_history, jud
 from disco_dist.deploy.job_file import JobFile
 from disco_dist.errors import InputError
 from disco_dist.execution.budget import tuning_bytes_per_row
+from disco_dist.execution.runner import remote_session
 from disco_dist.inputs import Labellings, Labels, read_labels
 from disco_dist.options import Options, with_defaults
 from disco_dist.reading import Input, file_options
@@ -100,7 +101,7 @@ def _read_labellings(job: JobFile) -> Iterator[tuple[str, Labels]]:
 
 def _score_labellings(job: JobFile, labellings: Labellings) -> dict[str, dict[str, Any]]:
     summaries = {}
-    with connect(**job.cluster_options) as client:
+    with connect(**job.cluster_options) as client, remote_session(not job.tree_store.is_local):
         # The points of a recurring job change; while they do not, the tree is reused.
         options = job.options(store=job.tree_store, overwrite=True, client=client)
         # Before the tree, since points that the stored clustering cannot take should fail at once.

@@ -98,6 +98,11 @@ def pieces_at_once(largest: int, resources: Resources) -> int:
     return int(max(1, min(resources.threads, usable // (largest * PIECE_BYTES_PER_ROW // 2))))
 
 
+def spare_cache(resources: Resources) -> int:
+    """The bytes of a cache for tasks that have no plan."""
+    return int(CACHE_SHARE * max(0, USABLE_SHARE * resources.memory - IDLE_PROCESS))
+
+
 def passing_bytes(sample_bytes: int, dimensions: int) -> int:
     """What the coordinator takes for a while: copies of the sample, and the principal axes of the map."""
     return 3 * sample_bytes + (100 * MB if dimensions > 2 else 0)

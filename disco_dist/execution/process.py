@@ -1,23 +1,21 @@
-"""Running a task in a process: its retries, and the stop signal, cache and BLAS limit that last as long as its run."""
+"""Running a task in a process: its retries, and the stop signal and BLAS limit that last as long as its run."""
 
 import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
 from threadpoolctl import ThreadpoolController
 
-from disco_dist.arrays import Array
 from disco_dist.errors import InputError, RunError, is_transient, reason
-from disco_dist.execution import compile_notice  # noqa: F401  # listens in every process that runs tasks
+from disco_dist.execution import cache, compile_notice  # noqa: F401  # listens in every process that runs tasks
 from disco_dist.execution.resources import current_worker
 from disco_dist.kernels import threads
 from disco_dist.version import __version__
@@ -31,17 +29,17 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TaskContext:
-    """What a task is told about its run: the id, the threads that it may use, the cache's size and our version."""
+    """What a task is told about its run: the id, the threads that it may use, its cache and our version."""
 
     run: str
     threads: int
+    cache: str
     cache_bytes: int
     version: str = __version__
 
 
 @dataclass
 class _Run:
-    cache: LRUCache[Hashable, tuple[Array, ...]]
     stop: threading.Event = field(default_factory=threading.Event)
     tasks: int = 0
 
@@ -49,43 +47,41 @@ class _Run:
 _lock = threading.Lock()
 _runs: LRUCache[str, _Run] = LRUCache(64)  # bounded, since a coordinator that is killed never ends its run
 _ended: LRUCache[str, bool] = LRUCache(1024)
-_current = ContextVar[_Run | None]("run", default=None)
 _blas_limit, _blas_users = ExitStack(), 0
 
 
 def execute(
     context: TaskContext, task: Callable[[Any, Any], Outcome], shared: Any, items: list[Any]
-) -> list[Outcome] | None:
-    """Run a task on each item. Returns None if all the results are None, which spares the coordinator a fetch."""
+) -> tuple[list[Outcome], cache.Reports] | None:
+    """Run a task on each item. Returns None if there is nothing to tell, which spares the coordinator a fetch."""
     if context.version != __version__:  # a worker may join after the check at the start
         raise RunError(f"a worker runs disco-dist {__version__}, but this process runs {context.version}.")
     with _lock:
         if context.run in _ended:
             raise CancelledError
-        if context.run not in _runs:
-            for other in _runs.values():  # the budget counts one cache
-                other.cache.clear()
-            _runs[context.run] = _Run(LRUCache(context.cache_bytes, lambda arrays: sum(a.nbytes for a in arrays)))
-        run = _runs[context.run]
+        run = _runs.setdefault(context.run, _Run())
         run.tasks += 1
 
     def attempt(item: Any) -> Outcome:
         threads.stop_if_asked()
         return task(shared, item)
 
-    before = _current.set(run)
     try:
-        with threads.allow(context.threads, run.stop), _one_blas_thread():
-            results = [retried(partial(attempt, item), run.stop.wait) for item in items]
+        with (
+            threads.allow(context.threads, run.stop),
+            _one_blas_thread(),
+            cache.using(context.cache, context.cache_bytes),
+            cache.reporting() as reports,
+        ):
+            results = [retried(partial(attempt, item)) for item in items]
     except (InputError, RunError) as error:
         if current_worker():  # a cause that cannot be unpickled would make it arrive as a bare Exception
             error.__cause__ = error.__context__ = None
         raise
     finally:
-        _current.reset(before)
         with _lock:
             run.tasks -= 1
-    return None if all(result is None for result in results) else results
+    return None if not reports and all(result is None for result in results) else (results, reports)
 
 
 def end(run_id: str, patience: float = 0.0) -> None:
@@ -94,27 +90,13 @@ def end(run_id: str, patience: float = 0.0) -> None:
         _ended[run_id] = True
         if run := _runs.pop(run_id, None):
             run.stop.set()
-            run.cache.clear()
+    cache.free(run_id)
     deadline = time.monotonic() + patience
     while run and run.tasks and time.monotonic() < deadline:
         time.sleep(0.01)
 
 
-def cached(key: Hashable, load: Callable[[], tuple[Array, ...]]) -> tuple[Array, ...]:
-    """Load arrays that do not change during a run, through its cache. Callers must not write to them."""
-    if (run := _current.get()) is None:
-        return load()
-    with _lock:
-        arrays = run.cache.get(key)
-    if arrays is None:
-        arrays = load()
-        if run.cache.getsizeof(arrays) <= run.cache.maxsize:
-            with _lock:
-                run.cache[key] = arrays
-    return arrays
-
-
-@cache
+@lru_cache
 def _libraries(_has_scipy: bool) -> ThreadpoolController:
     """The loaded BLAS libraries. They are looked for again once SciPy is loaded, since it brings its own."""
     return ThreadpoolController()
@@ -137,7 +119,7 @@ def _one_blas_thread() -> Iterator[None]:
                 _blas_limit.close()
 
 
-def retried(call: Callable[[], Outcome], pause: Callable[[float], object]) -> Outcome:
+def retried(call: Callable[[], Outcome]) -> Outcome:
     """Call a function, and again after each of PAUSES for as long as it meets a transient error."""
     pauses = iter(PAUSES)
     while True:
@@ -149,4 +131,4 @@ def retried(call: Callable[[], Outcome], pause: Callable[[float], object]) -> Ou
             if (seconds := next(pauses, None)) is None:
                 raise RunError(f"gave up after {len(PAUSES) + 1} tries: {reason(error)}.") from error
             logger.warning("Trying again in %g s: %s", seconds, reason(error))
-        pause(seconds)
+        threads.pause(seconds)

@@ -49,6 +49,7 @@ class Resources:
     memory: int  # per process that runs tasks
     coordinator_memory: int
     may_grow: bool = False
+    is_remote: bool = False  # the records are in object storage
 
     @property
     def total_threads(self) -> int:

@@ -1,6 +1,5 @@
 """Run one task per item, on Dask's threads or on a `distributed` cluster."""
 
-import asyncio
 import math
 import threading
 import time
@@ -17,7 +16,7 @@ import dask.threaded
 from dask.utils import parse_timedelta
 
 from disco_dist.errors import RunError
-from disco_dist.execution import compile_notice, process, progress
+from disco_dist.execution import cache, compile_notice, process, progress, workers
 from disco_dist.execution.resources import own_threads
 
 if TYPE_CHECKING:
@@ -29,12 +28,14 @@ Outcome = TypeVar("Outcome")
 
 LIGHT_BYTES_PER_TASK = 16_000_000  # a pass over less is not much longer than the scheduling of a task
 UNPLANNED_THREADS = 4
+COORDINATOR_CACHE_BYTES = 64_000_000
 POLL_SECONDS = 1.0
 STOPPING_SECONDS = 5.0  # a task that takes longer to stop is computing, and will not begin another write
 NO_WORKERS = "the cluster has lost all its workers, and none came back."
 
 Check = Callable[[], None]  # raises RunError if the run must stop
 _required = ContextVar[tuple[Check, ...]]("required", default=())
+_session = ContextVar[tuple[str, set["Client"]] | None]("session", default=None)
 
 
 class Runner:
@@ -47,7 +48,8 @@ class Runner:
         self.client = client
         self._id = uuid.uuid4().hex
         self._cache_bytes = cache_bytes
-        self._threads: list[int] = [own_threads()] if client is None else list(client.nthreads().values()) or [1]
+        self._workers = {} if client is None else workers.reachable(client)
+        self._threads = [own_threads()] if client is None else list(self._workers.values()) or [1]
         self._at_once = at_once or sum(self._threads)
 
     @classmethod
@@ -66,17 +68,11 @@ class Runner:
     def _end_tasks(self) -> None:
         """Stop the tasks so far and free their cache. Later tasks run under another id."""
         ended, self._id = self._id, uuid.uuid4().hex
-        process.end(ended)
-        if self.client is not None:
-            # It waits, since a task that still wrote would bring back scratch data after its removal.
-            with suppress(Exception):  # a cluster that is gone must not hide the run's own error
-                self.client.run(off_the_loop, partial(process.end, ended, STOPPING_SECONDS), on_error="ignore")
+        _end(ended, [] if self.client is None else [self.client])
 
     def all_agree(self, check: Callable[[], bool]) -> bool:
-        """Whether a check, such as that a file is there, holds on every worker."""
-        if self.client is None:
-            return True
-        return all(answer is True for answer in self.client.run(off_the_loop, check, on_error="return").values())
+        """Whether a check, such as that a file is there, holds on every worker that can be reached."""
+        return self.client is None or all(answer is True for answer in workers.ask(self.client, check).values())
 
     def bundles(self, items: Iterable[Item], light_bytes: int | None) -> list[list[Item]]:
         """The items dealt out to tasks: one each, unless they are mere passes over `light_bytes` of data in all."""
@@ -88,7 +84,9 @@ class Runner:
 
     def share_out(self, items: Iterable[Item]) -> list[list[Item]]:
         """A list of items for each thread, for tasks whose shared argument is large."""
-        return self.bundles(items, light_bytes=1)
+        items = list(items)
+        homes = [_home(item, place) % self._at_once for place, item in enumerate(items)]
+        return [[item for item, own in zip(items, homes, strict=True) if own == home] for home in sorted(set(homes))]
 
     def map(
         self,
@@ -101,27 +99,40 @@ class Runner:
     ) -> list[Outcome]:
         """`task(shared, item)` for every item, with the results in the order of the items."""
         check_required()
-        bundles = self.bundles(items, light_bytes)
+        session = _session.get()
+        bundles = self.bundles(items, None if session else light_bytes)  # no pass is light if it waits for a request
         if not bundles:
             return []
         share = sum(self._threads) // min(len(bundles), self._at_once)
-        context = process.TaskContext(self._id, max(1, min(share, *self._threads)), self._cache_bytes)
+        cache_name = session[0] if session else self._id
+        context = process.TaskContext(self._id, max(1, min(share, *self._threads)), cache_name, self._cache_bytes)
         name = f"{task.__name__.strip('_')}-{uuid.uuid4().hex}"
         graph = {
             (name, number): (partial(process.execute, context, task, shared, bundle),)
             for number, bundle in enumerate(bundles)
         }
+        homes = None
+        if session and self.client is not None:
+            session[1].add(self.client)
+            slots = [worker for worker, count in self._workers.items() for _ in range(count)]
+            homes = [slots[_home(bundle, place) % len(slots)] for place, bundle in enumerate(bundles) if slots]
         with progress.stage(title, len(graph)) as advance:
-            done = self._run(graph, advance)
+            done = self._run(graph, homes, advance)
         results: list[Any] = [None] * sum(map(len, bundles))
-        for first, bundle_results in enumerate(done):
-            if bundle_results is not None:
-                results[first :: len(bundles)] = bundle_results
+        for first, outcome in enumerate(done):
+            if outcome is not None:
+                results[first :: len(bundles)] = outcome[0]
+                for key, entry in outcome[1].items():
+                    cache.remember(key, entry)
         return results
 
-    def _run(self, graph: dict[Any, Any], advance: Callable[[], None]) -> Iterable[Any]:
+    def _run(self, graph: dict[Any, Any], homes: list[str] | None, advance: Callable[[], None]) -> Iterable[Any]:
         if (client := self.client) is not None:
-            futures = client.get(graph, list(graph), sync=False)
+            if homes:  # only a wish, so that an idle worker still takes a task, and a lost one holds up none
+                submit = partial(client.submit, allow_other_workers=True)
+                futures = [submit(*graph[key], key=key, workers=home) for key, home in zip(graph, homes, strict=True)]
+            else:
+                futures = client.get(graph, list(graph), sync=False)
             with self._supervised(partial(client.cancel, futures), _workers_check(client)):
                 return _collect(client, futures, advance)
         callbacks = [(None, None, None, lambda *_: advance(), None)]  # Dask calls the fourth after each task
@@ -156,9 +167,34 @@ class Runner:
                 raise failures[0] from None
 
 
-async def off_the_loop(call: Callable[[], Outcome]) -> Outcome:
-    """Call a function in a thread. A worker whose event loop waited for it would miss its heartbeats."""
-    return await asyncio.to_thread(call)
+@contextmanager
+def remote_session(is_remote: bool) -> Iterator[None]:
+    """For work on object storage. Within the block, each process keeps one cache, and a block's tasks one worker."""
+    if not is_remote or _session.get():
+        yield
+        return
+    before = _session.set(session := (uuid.uuid4().hex, set["Client"]()))
+    try:
+        with cache.using(session[0], COORDINATOR_CACHE_BYTES):
+            yield
+    finally:
+        _session.reset(before)
+        _end(*session)
+
+
+def _home(item: Any, place: int) -> int:
+    """The number of the block or piece that an item is about: the first in it. Failing that, its place."""
+    while isinstance(item, tuple | list) and item:
+        item = item[0]
+    return item if isinstance(item, int) else place
+
+
+def _end(name: str, clients: Iterable["Client"]) -> None:
+    process.end(name)
+    for client in clients:
+        # It waits, since a task that still wrote would bring back scratch data after its removal.
+        with suppress(Exception):  # a cluster that is gone must not hide the run's own error
+            workers.ask(client, partial(process.end, name, STOPPING_SECONDS))
 
 
 def _collect(client: "Client", futures: list[Any], advance: Callable[[], None]) -> list[Any]:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 import numpy as np
@@ -41,8 +41,14 @@ def stop_if_asked() -> None:
         raise CancelledError
 
 
+def pause(seconds: float) -> None:
+    """Sleep, unless or until the task is asked to stop."""
+    (_stop.get() or threading.Event()).wait(seconds)
+    stop_if_asked()
+
+
 def each(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    items, stop = list(items), _stop.get()
+    items, stop, context = list(items), _stop.get(), copy_context()
 
     def call(item: Item) -> Outcome:
         with allow(1, stop):
@@ -53,7 +59,7 @@ def each(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Out
         return [call(item) for item in items]
     pool = ThreadPoolExecutor(allowed())
     try:
-        return list(pool.map(call, items))
+        return list(pool.map(lambda item: context.copy().run(call, item), items))
     finally:
         pool.shutdown(cancel_futures=True)
 

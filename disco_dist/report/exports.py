@@ -44,14 +44,16 @@ def export_points(
     if (points is None) != (not options.get("columns")):
         raise InputError("to carry columns of the input, give both its table (--points) and their names (--columns).")
     if points is None:
-        return _write(map(_as_arrow, map(result.to_numbered_frame, result.chunks())), target)
+        with result.at_hand() as held:
+            return _write(map(_as_arrow, map(held.to_numbered_frame, held.chunks())), target)
     if is_same_input(points, target):
         raise InputError(f"{target} is the table of points; write somewhere else.")
     names, files = as_names(options.get("columns")) or [], file_options(with_defaults(options, client=False))
     table = open_columns(points, "points", replace(files, wanted_names=names))
     if isinstance(table, Bundle) or not isinstance(table := table_if_structured(table), Table):
         raise InputError(f"{table.name} is no table, so it has no columns to carry.")
-    _write(_with_carried_columns(result, table, [table.position(name) for name in dict.fromkeys(names)]), target)
+    with result.at_hand() as held:
+        _write(_with_carried_columns(held, table, [table.position(name) for name in dict.fromkeys(names)]), target)
 
 
 def _with_carried_columns(result: Result, table: Table, positions: list[int]) -> Iterator[Any]:

@@ -66,8 +66,14 @@ def write_report(
     An earlier report at `path` is replaced, and any other file only with `overwrite`.
     """
     target = checked_target(path, result.location, overwrite, FIRST_LINES.encode())
-    if coordinates is not None:
-        result = on_coordinates(result, coordinates, **(options | {"columns": None}))
+    with result.at_hand() as held:
+        drawn = held if coordinates is None else on_coordinates(held, coordinates, **(options | {"columns": None}))
+        page = _page(drawn, title, points, options)
+    with replacing(target) as file:
+        file.write((FIRST_LINES + page).encode())
+
+
+def _page(result: Result, title: str | None, points: Any, options: TableOptions) -> str:
     doubtful, exemplars = result.numbered_doubtful(POINTS_LISTED), result.exemplar_rows()
     noise = result.to_numbered_frame(result.worst_rows(POINTS_LISTED, noise=True))
     profiles, texts = None, dict[int, str]()
@@ -86,7 +92,7 @@ def write_report(
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     templates.filters |= {function.__name__: function for function in (text.number, text.distance, text.printable)}
     templates.filters["score_colour"] = lambda score: to_hex(tuple(plots.SCORE_COLOURS.to_rgba(score)))
-    page = templates.get_template("report.html").render(
+    return templates.get_template("report.html").render(
         title=title,
         version=__version__,
         text=text,
@@ -100,8 +106,6 @@ def write_report(
         noise=text.records(noise.reset_index()),
         sweep=_sweep(result),
     )
-    with replacing(target) as file:
-        file.write((FIRST_LINES + page).encode())
 
 
 def _picture(draw: Callable[[Axes], Axes], width: float, height: float, is_map: bool = False) -> str:

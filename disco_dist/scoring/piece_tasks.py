@@ -1,6 +1,7 @@
 """The tasks that score one labelling on a dendrogram in pieces. `piecewise` runs them."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,26 +39,26 @@ class PieceScoring:
 
     @property
     def codes(self) -> Shuffle:
-        return Shuffle(self.records, f"{WORK}/codes", ("codes",), self.n_portions)
+        return Shuffle(self.records, f"{WORK}/codes", self.n_portions)
 
     @property
     def counts(self) -> Shuffle:
-        return self._from_pieces(f"counts-{len(self.corrected.rows)}", ClusterCounts._fields)
+        return self._from_pieces(f"counts-{len(self.corrected.rows)}")
 
     @property
     def entries(self) -> Shuffle:
-        return Shuffle(self.records, f"{WORK}/entries", Entries._fields, len(self.ranges) - 1)
+        return Shuffle(self.records, f"{WORK}/entries-{len(self.corrected.rows)}", len(self.ranges) - 1)
 
     @property
     def tallies(self) -> Shuffle:
-        return self._from_pieces("tallies", ("counted", *Tally._fields[1:], *Votes._fields))
+        return self._from_pieces("tallies")
 
     @property
     def parts(self) -> Shuffle:
-        return self._from_pieces("parts", ("rows", "cluster", "core", "a_or_far", "b", "rival"))
+        return self._from_pieces("parts")
 
-    def _from_pieces(self, name: str, fields: tuple[str, ...]) -> Shuffle:
-        return Shuffle(self.records, f"{WORK}/{name}", fields, len(self.pieces.occupied))
+    def _from_pieces(self, name: str) -> Shuffle:
+        return Shuffle(self.records, f"{WORK}/{name}", len(self.pieces.occupied))
 
     def by_range(self, ascending_clusters: Array) -> Array:
         return np.diff(np.searchsorted(ascending_clusters, self.ranges))
@@ -65,12 +66,13 @@ class PieceScoring:
     def load(self, place: int) -> tuple[Piece, Indices, Indices]:
         """A piece, its input rows, and its codes with that of the hole."""
         number = self.pieces.occupied[place]
-        piece, rows = Piece.read(self.tree, f"{PIECES}/{number}"), rows_of(self.tree, number)
+        loads = partial(Piece.read, self.tree, f"{PIECES}/{number}"), partial(rows_of, self.tree, number)
+        piece, rows, (codes,) = self.tree.together(*loads, partial(self.codes.receive, number))
         if len(self.corrected.rows):
             at, is_here = _places(rows, self.corrected.rows)
             piece = piece._replace(core=piece.core.copy())
             piece.core[at] = self.corrected.cores[is_here]
-        return piece, rows, np.append(self.codes.receive(number)[0], np.int32(OMITTED))
+        return piece, rows, np.append(codes, np.int32(OMITTED))
 
 
 class Spread(NamedTuple):
@@ -118,8 +120,10 @@ def survey_range(labelling: PieceScoring, number: int) -> RangeSummary:
 def score_piece(shared: tuple[PieceScoring, Array, bool], asked: tuple[int, Outside]) -> Spread:
     """Score a piece. `outside` comes without its clusters, and the parts are sent on only if they are kept."""
     (labelling, watched_rows, keeps_parts), (place, outside) = shared, asked
-    piece, rows, codes = labelling.load(place)
-    entries = Entries(*labelling.entries.receive(place))
+    (piece, rows, codes), received = labelling.records.together(
+        partial(labelling.load, place), partial(labelling.entries.receive, place)
+    )
+    entries = Entries(*received)
     outside = outside._replace(elsewhere=Elsewhere(*entries[1:4]), largest_core=entries.largest_core)
     codes = _among(entries.cluster, codes, labelling.n_clusters)
     scored = PieceScores(piece, codes, outside)

@@ -27,8 +27,10 @@ from disco_dist.scoring.piece_tasks import EMPTY_CLUSTERS, PieceScoring
 from disco_dist.scoring.scores import PARTS, Outside, Scored
 from disco_dist.search.interface import CoreCorrector, Cores
 from disco_dist.storage.groups import check_permission
-from disco_dist.storage.records import WORK, MemoryRecords, Records, StoredRecords
+from disco_dist.storage.location import is_remote
+from disco_dist.storage.records import WORK, MemoryRecords, Records
 from disco_dist.storage.scratch import Scratch
+from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import ROUTES
 
 if TYPE_CHECKING:
@@ -54,24 +56,30 @@ class ScoringScratch(NamedTuple):
 
 def find_scratch(tree: Records, pieces: Pieces, client: "Client | None", options: Options) -> ScoringScratch:
     """The scratch folder, or else the tree's own store if the workers share only that."""
-    at_once = budget.pieces_at_once(max(*pieces.sizes, 2 * pieces.span_rows), measure(None, options["memory_limit"]))
-    scratch, on_threads = Scratch.inside(options["scratch"]), partial(Runner, at_once=at_once)
+    here = measure(None, options["memory_limit"])
+    at_once = budget.pieces_at_once(max(*pieces.sizes, 2 * pieces.span_rows), here)
+    scratch, on_threads = (
+        Scratch.inside(options["scratch"]),
+        partial(Runner, at_once=at_once, cache_bytes=budget.spare_cache(here)),
+    )
     if not isinstance(tree, StoredRecords):
         return ScoringScratch(MemoryRecords(), scratch, on_threads)
     if client is not None:
+        cache_bytes = budget.spare_cache(measure(client)) if tree.is_remote or is_remote(scratch.root) else 0
         for shared in (scratch, Scratch.inside(tree.root)):
-            with suppress(StoreError):
-                check_permission(shared.root)
+            with suppress(StoreError, PermissionError):
+                if shared.root.is_local:
+                    check_permission(shared.root)
                 (records := StoredRecords(shared.fresh())).write(MARK, {"mark": np.ones(1)})
                 if Runner(client).all_agree(partial(_sees, tree, records)):
-                    return ScoringScratch(records, shared, partial(Runner, client))
+                    return ScoringScratch(records, shared, partial(Runner, client, cache_bytes=cache_bytes))
             shared.remove()
         logger.warning("Scoring in this process, since the workers share no scratch folder (--scratch) with it.")
     return ScoringScratch(StoredRecords(scratch.fresh()), scratch, on_threads)
 
 
 def _sees(tree: Records, records: Records) -> bool:
-    return tree.has(f"{ROUTES}/0") and records.has(MARK)
+    return all(records.together(partial(tree.has, f"{ROUTES}/0"), partial(records.has, MARK)))
 
 
 class ScoredPieces(Scored):

@@ -1,5 +1,7 @@
 """What to look at in a labelling: clustered points that may be mislabelled, and clusters that join two groups."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
@@ -15,7 +17,9 @@ MOST_DOUBTFUL, VOTERS = 10_000, 20
 MOST_JOINED, EXAMPLES = 100, 5
 
 
-def doubtful_points(blocks: Blocks, codes: Indices, scores: Floats) -> dict[str, Array]:
+def doubtful_points(
+    blocks: Blocks, codes: Indices, scores: Floats, open_runner: Callable[[], Runner]
+) -> dict[str, Array]:
     """The table of clustered points that score no more than 0, with the vote of their neighbours."""
     rows = np.flatnonzero((scores <= ROUNDING) & (codes >= 0))
     if len(rows) > MOST_DOUBTFUL:
@@ -24,7 +28,7 @@ def doubtful_points(blocks: Blocks, codes: Indices, scores: Floats) -> dict[str,
     if len(rows):
         row_at = blocks.all_rows()
         positions = np.flatnonzero(np.isin(row_at, rows, kind="table"))
-        with Runner() as runner:
+        with open_runner() as runner:
             (neighbours,) = blocks.gather(runner, "Doubtful points", positions, Blocks.neighbours, is_light=True)
         rows, neighbours = row_at[positions].astype(np.int64), neighbours[:, : VOTERS + 1]
         votes = np.where((neighbours == positions[:, None]) | (neighbours < 0), OMITTED, codes[row_at[neighbours]])

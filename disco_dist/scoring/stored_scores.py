@@ -19,6 +19,7 @@ from disco_dist.storage.tree_store import Manifest
 
 TITLE = "Writing scores"
 CHUNK_VALUES = 1 << 21
+UPLOADS_AT_ONCE = 6  # chunks of rows, each with an object per part
 
 # Returns a pair of coordinates per row, and their description.
 Projector = Callable[[], tuple[Any, Mapping[str, Any]]]
@@ -33,31 +34,32 @@ def write_held(
     def arrays(rows: slice) -> dict[str, Array]:
         return {name: scored.part(name, rows) for name in PARTS} | {PROJECTION: positions[rows]}
 
-    writer.create(scored.n_rows, CHUNK_ROWS, arrays(slice(0, 1)))
+    writer.declare(scored.n_rows, CHUNK_ROWS, arrays(slice(0, 1)))
     chunks = threads.slices(scored.n_rows, CHUNK_ROWS)
-    with Runner() as runner:
-        runner.map(TITLE, _write_chunks, (writer, arrays), runner.share_out(chunks))
+    with Runner(at_once=None if writer.incoming.is_local else UPLOADS_AT_ONCE) as runner:
+        runner.map(TITLE, _write_chunk, (writer, arrays), chunks)
         for name, values in further.items():  # anything that is sliced like an array
             rows = min(CHUNK_ROWS, max(1, CHUNK_VALUES // (first := values[:1]).size))
-            writer.create(values.shape[0], rows, {name: first})
+            writer.declare(values.shape[0], rows, {name: first})
             runner.map(TITLE, _write_further, (writer, name, values), threads.slices(values.shape[0], rows))
     return description
 
 
-def _write_chunks(shared: tuple[ArrayWriter, Callable[[slice], dict[str, Array]]], chunks: list[slice]) -> None:
+def _write_chunk(shared: tuple[ArrayWriter, Callable[[slice], dict[str, Array]]], rows: slice) -> None:
     writer, arrays = shared
-    writer.write((rows, arrays(rows)) for rows in chunks)
+    writer.write(rows, arrays(rows))
 
 
 def _write_further(shared: tuple[ArrayWriter, str, Any], rows: slice) -> None:
     writer, name, values = shared
-    writer.write([(rows, {name: values[rows]})])
+    writer.write(rows, {name: values[rows]})
 
 
 def write_streamed(scored: ScoredPieces, blocks: Blocks, manifest: Manifest, writer: ArrayWriter) -> Mapping[str, Any]:
     """Write the scores of pieces by tasks, unless only this process can see the result's place."""
     labelling, pieces = scored.labelling, scored.labelling.pieces
-    writer.create(pieces.n_rows, min(CHUNK_ROWS, pieces.span_rows), PARTS | {PROJECTION: projection.NOWHERE})
+    writer.declare(pieces.n_rows, min(CHUNK_ROWS, pieces.span_rows), PARTS | {PROJECTION: projection.NOWHERE})
+    writer.announce()
     with scored.scratch.runner() as runner:
         if description := manifest.map:
             positions: Callable[[int], Array] = partial(projection.stored_span, labelling.tree)
@@ -76,4 +78,5 @@ def write_streamed(scored: ScoredPieces, blocks: Blocks, manifest: Manifest, wri
 
 def _write_span(shared: tuple[PieceScoring, float, Callable[[int], Array], ArrayWriter], span: int) -> None:
     labelling, bar, positions, writer = shared
-    writer.write([(labelling.pieces.spans[span], parts_of_span(labelling, span, bar) | {PROJECTION: positions(span)})])
+    parts, placed = labelling.records.together(partial(parts_of_span, labelling, span, bar), partial(positions, span))
+    writer.write(labelling.pieces.spans[span], parts | {PROJECTION: placed}, is_announced=True)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,8 @@ from disco_dist.search.interface import (
 from disco_dist.search.kernels import list_forest
 from disco_dist.search.rounds import TITLE, Round
 
+SMALLEST_SHARED_BLOCK = 8192  # a block meets all the points, so even a small one outweighs its scheduling
+
 
 @dataclass(frozen=True)
 class GraphSearch(ExactSearch):
@@ -34,7 +37,7 @@ class GraphSearch(ExactSearch):
         # Our own threads share one block well. On workers, two blocks for each thread even out their times.
         if resources.total_threads == 1 or not resources.workers:
             return AMPLE_BLOCK
-        return min(even_share(rows, resources, 2), LARGEST_BLOCK)
+        return min(even_share(rows, resources, 2, SMALLEST_SHARED_BLOCK), LARGEST_BLOCK)
 
     @abstractmethod
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
@@ -75,9 +78,9 @@ class GraphSearch(ExactSearch):
         neighbours = lists.neighbours - np.int32(span.start)
         neighbours[elsewhere] = len(neighbours) + remote_number
         owner = blocks.block_of(remote)
-        cores = [
-            blocks.core(other)[remote[owner == other] - blocks.starts[other]] for other in np.unique(owner).tolist()
-        ]
+        cores = blocks.each(
+            lambda other: blocks.core(other)[remote[owner == other] - blocks.starts[other]], np.unique(owner).tolist()
+        )
         forest = list_forest.spanning_forest(lists.distances, neighbours, np.concatenate([blocks.core(block), *cores]))
         position = np.concatenate([np.arange(span.start, span.stop, dtype=np.int32), remote])
         edges = Edges(position[forest.source], position[forest.target], forest.weight)
@@ -85,6 +88,10 @@ class GraphSearch(ExactSearch):
 
     def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
         return joined(runner.map(TITLE, _search_block, (self, round_), asking))
+
+    def in_round(self, round_: Round, block: int) -> tuple[int, Side]:
+        loads = self.blocks.points, self.blocks.core, round_.components
+        return block, Side(*self.blocks.records.each(lambda load: load(block), loads))
 
     def outsiders(self, block: int, asking: Mask, groups: Groups, limit: float) -> Edges:
         blocks = self.blocks
@@ -109,8 +116,7 @@ def _search_block(shared: tuple[GraphSearch, Round], block: int) -> Edges:
     asked = np.flatnonzero(round_.bounds(block) < limits[component]).astype(np.int32)
     queries = Side(search.points_at(block, asked), blocks.core(block)[asked], component[asked])
     best = no_edges(len(limits))
-    for other in [block, *search.others_by_distance(block)]:
-        targets = Side(blocks.points(other), blocks.core(other), round_.components(other))
+    for other, targets in blocks.each(partial(search.in_round, round_), [block, *search.others_by_distance(block)]):
         lists = search.edges_to_block(other, targets, queries, queries.component, limits)
         found = Edges(blocks.starts[block] + asked, lists.neighbours[:, 0], lists.distances[:, 0])
         found = lightest_per_group(found, queries.component, len(limits))

@@ -23,7 +23,6 @@ PARTITION = f"{WORK}/partition"
 CUTS = f"{PARTITION}/cuts"
 OUTLINE = f"{PARTITION}/outline"
 
-SMALLEST_SHARED_BLOCK = 50_000  # below this, another block costs more than another worker gains
 AMPLE_BLOCK = 1_000_000
 LARGEST_BLOCK = 4_000_000  # so that an interrupted run loses little
 
@@ -180,10 +179,10 @@ class ExactSearch(Search):
         return [other for other in dict.fromkeys(owner[np.argsort(distances)].tolist()) if other != block]
 
 
-def even_share(rows: int, resources: Resources, blocks_per_thread: int) -> int:
-    """The block size that keeps every thread busy."""
+def even_share(rows: int, resources: Resources, blocks_per_thread: int, smallest: int) -> int:
+    """The block size that keeps every thread busy, unless that is below `smallest`."""
     # The spare tenth absorbs the error of the sample that blocks are cut from.
-    return max(math.ceil(rows / (blocks_per_thread * resources.total_threads) * 1.1), SMALLEST_SHARED_BLOCK)
+    return max(math.ceil(rows / (blocks_per_thread * resources.total_threads) * 1.1), smallest)
 
 
 def lists_stage(blocks: Blocks, find: Callable[[int], Lists]) -> BlockStage:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.codes import look_up
 from disco_dist.storage.records import WORK, Records
@@ -37,6 +39,11 @@ class Round:
     def components(self, block: int) -> Indices:
         first_fragment, component = self.records.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component")
         return look_up(component[first_fragment[block] :], self.records.view(f"{FORESTS}/{block}", "fragment")[0])
+
+    def components_at(self, block: Array, fragment: Indices) -> Indices:
+        """The components of points from several blocks."""
+        first_fragment, component = self.records.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component")
+        return np.asarray(component[first_fragment[block] + fragment])
 
     def bounds(self, block: int) -> Floats:
         """Per point, a weight below which none of its edges is unknown."""

@@ -3,11 +3,13 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import IO
 
 from disco_dist.errors import InputError
+from disco_dist.execution.process import retried
+from disco_dist.kernels import threads
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import check_held
 
@@ -27,7 +29,17 @@ def replace_bytes(target: Location, *parts: bytes | memoryview, durable: bool = 
             file.writelines(parts)
     else:
         check_held(target)
-        target.fs.pipe_file(target.path, b"".join(parts))  # an object appears whole or not at all
+        target.request("pipe_file", b"".join(parts))  # an object appears whole or not at all
+
+
+def write_files(folder: Location, files: Mapping[str, bytes | memoryview]) -> None:
+    """Write files below a folder, all at once. A power cut may damage them."""
+
+    def write(path: str) -> None:
+        threads.stop_if_asked()
+        replace_bytes(folder / path, files[path], durable=False)
+
+    list(folder.each(write, files))
 
 
 @contextmanager
@@ -39,7 +51,7 @@ def replacing(target: Location, durable: bool = True) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryDirectory(prefix="disco-dist-") as folder:
             with open(draft := os.path.join(folder, draft_name()), "wb") as file:
                 yield file
-            target.fs.put_file(draft, target.path)
+            retried(lambda: target.fs.put_file(draft, target.path))
         return
     target.parent.make_folder()
     try:

@@ -4,12 +4,15 @@ import glob
 import json
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from disco_dist.errors import DamagedError, StoreError
+from disco_dist.execution.process import retried
+from disco_dist.lazy import zarr
 from disco_dist.storage.atomic import DRAFT_PREFIX, draft_name, replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import LOCK_NAME, check_held
@@ -18,19 +21,20 @@ METADATA = "zarr.json"
 KIND = "disco_dist"
 
 
-def remove(location: Location) -> None:
-    """Delete a file or a folder. Left to itself, fsspec's `rm` would take `run[1]` to mean `run1`."""
+def remove(location: Location, files: Iterable[str] | None = None) -> None:
+    """Delete a folder. A caller that knows its `files` saves a listing."""
     check_held(location)
-    fs, path = location.fs, location.path
     with suppress(FileNotFoundError):
         if location.is_local:
-            _remove_local(path)
-        elif not glob.has_magic(path):
-            fs.rm(path, recursive=True)  # in bulk
-        else:
-            for found in sorted(fs.find(path, withdirs=True), reverse=True):
-                with suppress(FileNotFoundError):  # an object store's folders go with their last file
-                    fs.rm_file(found)
+            return _remove_local(location.path)
+        paths = {PurePosixPath(name) for name in (location.files(only_data=False) if files is None else files)}
+        # Some stores keep a folder after its last file has gone.
+        names = sorted({str(folder) for path in paths for folder in (path, *path.parents)} - {"."}, reverse=True)
+        doomed = [*(location / name for name in names), *[location] * bool(names)]
+        if glob.has_magic("".join(place.path for place in doomed)) or not location.fs.async_impl:
+            list(location.each(Location.unlink, doomed))  # `rm` would take `run[1]` to mean `run1`
+        elif doomed:
+            retried(partial(location.fs.rm, [place.path for place in doomed]))
 
 
 def _remove_local(path: str) -> None:
@@ -69,8 +73,19 @@ def attributes_if_readable(location: Location) -> dict[str, Any] | None:
 
 def write_attributes(location: Location, attributes: Mapping[str, Any]) -> None:
     """Make `location` a group with just these attributes, in one atomic step that leaves its members alone."""
-    document = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=2, allow_nan=False)
-    replace_bytes(location / METADATA, document.encode(), durable=False)
+    replace_bytes(location / METADATA, group_metadata(attributes), durable=False)
+
+
+def group_metadata(attributes: Mapping[str, Any]) -> bytes:
+    document = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    return json.dumps(document, indent=2, allow_nan=False).encode()
+
+
+def array_files(path: str, fill: Callable[[Any], object] = id, **layout: Any) -> dict[str, bytes]:
+    """The files of a Zarr array that `fill` writes to. They are made in memory, to be sent all at once."""
+    files: dict[str, Any] = {}
+    fill(zarr.create_array(zarr.storage.StorePath(zarr.storage.MemoryStore(files), path), zarr_format=3, **layout))
+    return {name: file.to_bytes() for name, file in files.items() if name.startswith(f"{path}/")}
 
 
 def own_attributes(
@@ -80,8 +95,9 @@ def own_attributes(
 
     DamagedError means that the store is ours: its attributes are lost, and its layout has to tell.
     """
-    if (attributes := attributes_if_readable(location)) is None:
-        if all(name == LOCK_NAME or name.startswith(DRAFT_PREFIX) for name in location.entries()):  # of a killed run
+    attributes, names = location.together(partial(attributes_if_readable, location), location.entries)
+    if attributes is None:
+        if all(name == LOCK_NAME or name.startswith(DRAFT_PREFIX) for name in names):  # of a killed run
             return None
         if has_own_layout(location):
             raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.")
@@ -115,7 +131,7 @@ def check_permission(location: Location) -> None:
             tempfile.TemporaryFile(dir=nearest).close()
         else:
             trial = location / draft_name()
-            location.fs.pipe_file(trial.path, b"")
+            trial.request("pipe_file", b"")
             trial.unlink()
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
         raise StoreError(f"{location} cannot be written to: {error.strerror or error}.") from error

@@ -2,15 +2,27 @@
 
 import os
 import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
 import fsspec
+from fsspec.asyn import sync
 
 from disco_dist.errors import InputError
+from disco_dist.execution.process import retried
 from disco_dist.lazy import zarr
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+IN_FLIGHT = 64  # requests; a client cannot make more in the time that one takes
 
 # The attributes that macOS keeps beside each file on some volumes, its Finder's settings, and the empty object by which
 # an object store's console shows a folder.
@@ -38,6 +50,10 @@ class Location:
         return "://" not in self.url
 
     @property
+    def _is_on_s3(self) -> bool:
+        return self.url.startswith(("s3://", "s3a://"))
+
+    @property
     def fs(self) -> Any:
         return fsspec.filesystem("file", auto_mkdir=True) if self.is_local else self._remote()[0]
 
@@ -47,10 +63,14 @@ class Location:
         return self.url if self.is_local else self._remote()[1]
 
     def _remote(self) -> tuple[Any, str]:
+        # Other processes write to the same prefix, so a cached listing would be stale.
+        options: dict[str, Any] = {"use_listings_cache": False}
+        if self._is_on_s3:  # its client would keep to ten connections, and ask for an object's size before each read
+            own = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+            options |= {"config_kwargs": {"max_pool_connections": IN_FLIGHT, **own}, "max_concurrency": 1}
         try:
             try:
-                # Other processes write to the same prefix, so a cached listing would be stale.
-                fs, path = fsspec.url_to_fs(self.url, use_listings_cache=False)
+                fs, path = fsspec.url_to_fs(self.url, **options)
             except TypeError:  # SFTP has no such cache, and hands the option on to its client
                 fs, path = fsspec.url_to_fs(self.url)
         except (ImportError, ValueError) as error:  # an unknown protocol, or its package is not installed
@@ -69,37 +89,74 @@ class Location:
         flavour = Path if self.is_local else PurePosixPath  # Windows ignores case
         return self.is_local == other.is_local and flavour(other.url).is_relative_to(self.url)
 
+    def request(self, method: str, *arguments: Any, **options: Any) -> Any:
+        """Call a method of the file system on this path, and again while a remote one fails for a moment."""
+        call = partial(getattr(self.fs, method), self.path, *arguments, **options)
+        return call() if self.is_local else retried(call)
+
+    def each(self, call: Callable[[Item], Outcome], items: Iterable[Item], ahead: int = IN_FLIGHT) -> Iterator[Outcome]:
+        """Like `map`, for calls that wait for this storage. On an object store, up to `ahead` run at once."""
+        items = list(items)
+        if self.is_local or min(len(items), ahead) <= 1 or not self.fs.async_impl:
+            yield from map(call, items)
+            return
+        pool, running = ThreadPoolExecutor(ahead), deque[Future[Outcome]]()
+        try:
+            for item in items:
+                running.append(pool.submit(copy_context().run, call, item))
+                if len(running) >= ahead:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def together(self, *calls: Callable[[], Any]) -> list[Any]:
+        return list(self.each(lambda call: call(), calls))
+
+    def _listed(self, is_deep: bool) -> list[dict[str, Any]]:
+        if self._is_on_s3:  # `ls` and `find` would make further requests to tell an empty folder from none
+            return list(
+                retried(partial(sync, self.fs.loop, self.fs._lsdir, self.path, delimiter="" if is_deep else "/"))
+            )
+        return list(self.request("find", detail=True).values() if is_deep else self.request("ls", detail=True))
+
     def entries(self) -> set[str]:
         """The names directly inside this folder; none if it is absent."""
         try:
-            paths = set(self.fs.ls(self.path, detail=False)) - {f"{self.path}/"}
+            listed = self.request("ls", detail=False) if self.is_local else (one["name"] for one in self._listed(False))
+            paths = set(listed) - {f"{self.path}/"}
         except (FileNotFoundError, NotADirectoryError):
             return set()
         return {path.rstrip("/").rsplit("/", 1)[-1] for path in paths if not _NO_DATA.search(path.rstrip("/"))}
 
-    def files(self) -> dict[str, int]:
+    def files(self, only_data: bool = True) -> dict[str, int]:
         """The size of each file below this folder, by its path from here."""
         folder = f"{self.path.rstrip('/')}/"
-        found = self.fs.find(self.path, detail=True).items()
-        return {
-            path[len(folder) :]: file["size"]
-            for path, file in found
-            if path.startswith(folder) and not _NO_DATA.search(path)
-        }
+        found = {file["name"]: file["size"] for file in self._listed(True) if file["name"].startswith(folder)}
+        return {path[len(folder) :]: size for path, size in found.items() if not (only_data and _NO_DATA.search(path))}
 
     def exists(self) -> bool:
-        return bool(self.fs.exists(self.path))
+        return bool(self.request("exists"))
 
-    def read_bytes(self, limit: int | None = None) -> bytes:
+    def read_bytes(self, limit: int | None = None, start: int = 0) -> bytes:
         if not self.is_local:
-            return bytes(self.fs.cat_file(self.path, start=None if limit is None else 0, end=limit))
+            return bytes(self.request("cat_file", **({} if limit is None else {"start": start, "end": start + limit})))
         with open(self.url, "rb") as file:  # tasks read thousands of headers, and fsspec would triple their cost
+            file.seek(start)
             return file.read(limit)
+
+    def copy_to(self, target: "Location") -> None:
+        """Copy a small file within its store."""
+        if self._is_on_s3:  # `cp_file` would first ask for its size
+            retried(partial(sync, self.fs.loop, self.fs._copy_basic, self.path, target.path))
+        else:
+            self.request("cp_file", target.path)
 
     def unlink(self) -> None:
         """Delete this file, if it exists."""
         with suppress(FileNotFoundError):
-            self.fs.rm_file(self.path)
+            self.request("rm_file")
 
     def refresh(self) -> None:
         """Have an NFS client ask its server about this folder, which may itself have seemed absent.
@@ -145,3 +202,7 @@ class Location:
             return self.url
         query = r"\?.*" if re.search("https?://", self.url) else r"\?.*=.*"  # elsewhere a name may have a question mark
         return re.sub(rf"(?<=://).*@|{query}", "", self.url)
+
+
+def is_remote(*places: "str | os.PathLike[str] | Location | None") -> bool:
+    return any(place is not None and not Location.of(place).is_local for place in places)

@@ -43,7 +43,7 @@ def exclusive(store: Location) -> Iterator[None]:
     """Lock a store, which need not exist yet. Raises StoreError if another run holds it."""
     folder = store / LOCK_NAME
     with suppress(OSError):  # a store of format 1 may hold a file of this name
-        if folder.fs.isfile(folder.path):
+        if folder.is_local and folder.fs.isfile(folder.path):
             folder.unlink()
     with Lease(store, folder).held(wait=False):
         store.refresh()
@@ -194,13 +194,14 @@ class Lease:
     def _release(self) -> None:
         with suppress(Exception):  # a claim left behind lapses, and this error must not hide the run's own
             self._delete(claim for claim in self._claims() if claim.run == self._claim.run)
-            self._folder.fs.rmdir(self._folder.path)  # only if it is empty; Zarr would warn of it
+            if not self._folder.fs.async_impl:
+                self._folder.fs.rmdir(self._folder.path)  # only if it is empty; Zarr would warn of it
 
     def _write_claim(self, tries: int = 5) -> Claim:
         claim = Claim.new(self._claim.run)
         try:
             self._folder.make_folder()
-            self._folder.fs.pipe_file((self._folder / claim.name).path, b"")
+            (self._folder / claim.name).request("pipe_file", b"")
         except (FileNotFoundError, FileExistsError):  # a run that ends takes the folder with it
             if tries == 1:
                 raise

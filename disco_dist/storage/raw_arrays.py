@@ -6,6 +6,7 @@ import mmap
 import os
 import sys
 import threading
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,9 +15,12 @@ import xxhash
 from cachetools import LRUCache, cached
 
 from disco_dist.arrays import Array
+from disco_dist.kernels.threads import slices
 from disco_dist.storage.location import Location
 
 MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
+SMALLEST_PAGE, MOST_PAGES = 8192, 32
+RANGE_BYTES, RANGES_AT_ONCE = 1 << 24, 8
 
 
 class Spec(NamedTuple):
@@ -26,44 +30,63 @@ class Spec(NamedTuple):
     shape: list[int]
     checksum: str
     offset: int = 0
+    pages: Sequence[str] = ()  # their checksums, if parts of it are to be read alone
 
-    def rows(self, first: int, count: int, checksum: int = 0) -> "Spec":
-        if first + count > self.shape[0]:
-            raise ValueError("past the end")
-        offset = self.offset + first * math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
-        return Spec(self.dtype, [count, *self.shape[1:]], f"{checksum:016x}", offset)
+    @property
+    def stop(self) -> int:
+        return self.offset + math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    def rows(self, start: int, stop: int) -> "Spec":
+        """Some of the rows, without a checksum."""
+        return Spec(self.dtype, [stop - start, *self.shape[1:]], "", self._replace(shape=[start, *self.shape[1:]]).stop)
 
 
 def as_bytes(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def describe(array: Array, offset: int = 0) -> Spec:
-    return Spec(array.dtype.str, list(array.shape), xxhash.xxh3_64_hexdigest(as_bytes(array)), offset)
+def checksum(*parts: memoryview) -> str:
+    digest = xxhash.xxh3_64()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()
 
 
-def index_parts(array: Array, sizes: Array) -> Array:
-    """For each consecutive part of these sizes, the arguments of `Spec.rows`."""
-    index = np.full((len(sizes), 3), xxhash.xxh3_64_intdigest(b""), np.uint64)
-    index[:, 0], index[:, 1] = np.cumsum(sizes) - sizes, sizes
-    for part in np.flatnonzero(sizes).tolist():
-        first, count, _ = index[part].tolist()
-        index[part, 2] = xxhash.xxh3_64_intdigest(as_bytes(array[first : first + count]))
-    return index
+def page_starts(n_rows: int) -> Array:
+    """The first row of each page, and then their number."""
+    return np.append(np.arange(0, n_rows, max(SMALLEST_PAGE, -(-n_rows // MOST_PAGES))), n_rows)
 
 
-def read(file: Location, spec: Spec, verify: bool = True) -> Array:
-    """Load an array. Raises ValueError if the bytes are not those that were written."""
+def describe(array: Array, offset: int = 0, has_pages: bool = False) -> dict[str, Any]:
+    """The arguments of an array's Spec, as JSON."""
+    spec = {
+        "dtype": array.dtype.str,
+        "shape": list(array.shape),
+        "checksum": checksum(as_bytes(array)),
+        "offset": offset,
+    }
+    pages = np.split(array, page_starts(len(array))[1:-1]) if has_pages else ()
+    return spec | ({"pages": [checksum(as_bytes(page)) for page in pages]} if has_pages else {})
+
+
+def read(file: Location, spec: Spec, head: Array | None = None) -> Array:
+    """Load an array, unless it is in `head`, the file's first bytes. Raises ValueError if it is not as written."""
     array = np.empty(spec.shape, spec.dtype)
-    if array.size and file.is_local:
+    if array.size and head is not None and spec.stop <= len(head):
+        as_bytes(array)[:] = head[spec.offset : spec.stop].data
+    elif array.size and file.is_local:
         with open(file.path, "rb") as opened:
             opened.seek(spec.offset)
             if opened.readinto(as_bytes(array)) < array.nbytes:
                 raise ValueError("truncated")
     elif array.size:
-        as_bytes(array)[:] = file.fs.cat_file(file.path, start=spec.offset, end=spec.offset + array.nbytes)
-    if verify:
-        _verify(array, spec)
+
+        def fetch(some: slice) -> None:
+            as_bytes(array)[some] = file.read_bytes(some.stop - some.start, spec.offset + some.start)
+
+        list(file.each(fetch, slices(array.nbytes, RANGE_BYTES), RANGES_AT_ONCE))
+    if spec.checksum:
+        verify(array, spec.checksum)
     return array
 
 
@@ -84,7 +107,7 @@ def mapped(file: Location, spec: Spec) -> Array:
 
 @cached(LRUCache(50_000), lambda _array, spec, version: (version, spec.offset, spec.checksum), threading.Lock())
 def _verify_once(array: Array, spec: Spec, _file_version: tuple[Any, ...]) -> None:
-    _verify(array, spec)
+    verify(array, spec.checksum)
 
 
 def _map(descriptor: int, size: int) -> mmap.mmap:
@@ -108,6 +131,6 @@ def _system_map() -> Any:
     return form(("mmap", ctypes.CDLL(None)))
 
 
-def _verify(array: Array, spec: Spec) -> None:
-    if xxhash.xxh3_64_hexdigest(as_bytes(array)) != spec.checksum:
+def verify(array: Array, expected: str) -> None:
+    if checksum(as_bytes(array)) != expected:
         raise ValueError("wrong checksum")

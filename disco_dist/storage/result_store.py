@@ -3,10 +3,10 @@
 import io
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import permutations
 from typing import Any
 
@@ -16,11 +16,14 @@ from disco_dist.arrays import Array
 from disco_dist.errors import DamagedError, InputError, StoreError
 from disco_dist.kernels import threads
 from disco_dist.lazy import zarr
+from disco_dist.storage.atomic import replace_bytes, write_files
 from disco_dist.storage.groups import (
     KIND,
     METADATA,
+    array_files,
     attributes_if_readable,
     check_permission,
+    group_metadata,
     is_barely_begun,
     own_attributes,
     read_attributes,
@@ -30,6 +33,7 @@ from disco_dist.storage.groups import (
 )
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import check_held, exclusive
+from disco_dist.storage.scratch import Scratch
 
 FORMAT_VERSION = 1
 CHUNK_ROWS = 1 << 18
@@ -39,16 +43,18 @@ INDEX, PROJECTION = "pandas_index", "projection"
 MODEL, MODEL_POINTS, MODEL_VALUES, MODEL_SMOOTHED = "model", "model_points", "model_values", "model_smoothed"
 DOUBTFUL, JOINED = "doubtful", "joined"
 OF_TUNE = {"labels", "candidates", "layers", "nesting", MODEL, MODEL_POINTS, MODEL_VALUES, MODEL_SMOOTHED}
+NOT_REPORTED = OF_TUNE - {"candidates", "nesting"}
+FETCHED_AT_ONCE = 32  # chunks, of up to 2 MB each
 ALWAYS = {"scores", "cluster", "core_distance", "a", "b", "rival", "sparse", "far", "projection", "clusters"}
 FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".npz", ".json", ".html")
-EVERY_CHUNK: Any = {"write_empty_chunks": True}  # so that an absent one is known to be lost
 
 Columns = Mapping[str, Array]
 
 
 def _check_replaceable(location: Location) -> None:
     """Refuse a place that holds anything but an earlier result."""
-    if foreign := sorted(visible_entries(location) - {METADATA, INCOMING, INDEX, *ALWAYS, *_members(location)}):
+    names, members = location.together(partial(visible_entries, location), partial(_members, location))
+    if foreign := sorted(names - {METADATA, INCOMING, INDEX, *ALWAYS, *members}):
         raise StoreError(f"{location} holds {foreign[0]!r}, which is no part of a result; it was left as it is.")
 
 
@@ -71,6 +77,7 @@ class StoredResult:
 
     location: Location
     attributes: Mapping[str, Any]
+    copy: Location | None = None  # on this machine, to be read in its place
 
     def column(self, name: str) -> Any:
         with self._opened() as store:
@@ -82,14 +89,35 @@ class StoredResult:
             return {}
         with self._opened() as store:
             fields: Any = zarr.open_group(store, path=name, mode="r", zarr_format=3).attrs["columns"]
-            return {field: np.asarray(self.column(f"{name}/{field}")[...]) for field in fields}
+            columns = self.location.each(lambda own: np.asarray(self.column(f"{name}/{own}")[...]), fields)
+            return dict(zip(fields, columns, strict=True))
+
+    @contextmanager
+    def fetched(self) -> Iterator["StoredResult"]:
+        """The same result from a temporary copy, for a reader that passes over a remote one several times."""
+        with Scratch.inside(None) as scratch:
+            copy, wanted = scratch.fresh(), set(self.attributes["members"]) - NOT_REPORTED
+
+            def fetch(path: str) -> None:
+                with suppress(FileNotFoundError):  # the check below, or a read, says why
+                    replace_bytes(copy / path, (self.location / path).read_bytes(), durable=False)
+
+            list(
+                self.location.each(
+                    fetch, [path for path in self.location.files() if path.split("/")[0] in wanted], FETCHED_AT_ONCE
+                )
+            )
+            fetch(METADATA)  # last, since a writer changes the attributes before it touches any member
+            yield replace(self, copy=copy)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         from disco_dist.storage.zarr_stores import PinnedStore
 
         try:
-            yield PinnedStore(self.location.zarr_store(read_only=True), repr(self.location), self.attributes)
+            yield PinnedStore(
+                (self.copy or self.location).zarr_store(read_only=True), repr(self.location), self.attributes
+            )
         except StoreError:
             raise
         except (KeyError, TypeError, ValueError) as error:
@@ -102,23 +130,27 @@ class ArrayWriter:
 
     incoming: Location
     id: str
+    layouts: dict[str, tuple[int, int, Array]] = field(default_factory=dict)  # the rows, a chunk's, and an example
 
-    def create(self, n_rows: int, chunk_rows: int, examples: Columns) -> None:
-        for name, example in examples.items():
-            _create(self.incoming / name, n_rows, example, chunk_rows)
+    def declare(self, n_rows: int, chunk_rows: int, examples: Columns) -> None:
+        self.layouts.update({name: (n_rows, chunk_rows, example[:0].copy()) for name, example in examples.items()})
+
+    def announce(self) -> None:
+        """Let workers see that this result is the one to be written."""
+        write_attributes(self.incoming, {"id": self.id})
 
     def is_current(self) -> bool:
         return (attributes_if_readable(self.incoming) or {}).get("id") == self.id
 
-    def write(self, pieces: Iterable[tuple[slice, Columns]]) -> None:
-        """Write ranges of rows. Each must be whole chunks, since tasks that share a chunk lose each other's rows."""
-        opened = cache(lambda name: _open(self.incoming / name))
-        for rows, arrays in pieces:
-            for name, values in arrays.items():
-                threads.stop_if_asked()
-                if not self.is_current():  # this task has outlived its run
-                    raise StoreError(f"another run is writing to {self.incoming}.")
-                opened(name)[rows] = values
+    def write(self, rows: slice, arrays: Columns, is_announced: bool = False) -> None:
+        """Write a range of rows. It must be whole chunks, since tasks that share a chunk lose each other's rows."""
+        files: dict[str, bytes] = {}
+        for name, values in arrays.items():
+            threads.stop_if_asked()
+            files |= _files(name, *self.layouts[name], rows, values)
+        if is_announced and not self.is_current():  # this task has outlived its run
+            raise StoreError(f"another run is writing to {self.incoming}.")
+        write_files(self.incoming, {path: file for path, file in files.items() if not path.endswith(METADATA)})
 
 
 def write(
@@ -128,76 +160,82 @@ def write(
     attributes: Mapping[str, Any],
 ) -> StoredResult:
     """Store a result. `fill` writes its arrays and returns the description of its map. Tables become subgroups."""
-    _check_replaceable(location)
     with exclusive(location):
-        if attributes_if_readable(location) is None:
-            write_attributes(location, {**HEADER, "complete": False, "members": _members(location)})
-        _commit(location)
-        incoming = location / INCOMING
+        incoming, own = location / INCOMING, partial(attributes_if_readable, location)
+        _, names, earlier = location.together(
+            partial(_check_replaceable, location), partial(visible_entries, location), own
+        )
+        if earlier is None:
+            earlier = {**HEADER, "complete": False, "members": _members(location) if names else []}
+            write_attributes(location, earlier)
+        if INCOMING in names:
+            earlier = _recover(location, earlier)
         try:
-            write_attributes(incoming, {"id": (writer := ArrayWriter(incoming, uuid.uuid4().hex)).id})
-            description = fill(writer)
+            description, files = fill(writer := ArrayWriter(incoming, uuid.uuid4().hex)), dict[str, bytes]()
             for name, table in tables.items():
-                for field, values in table.items():
-                    _create(incoming / name / field, len(values), values)[...] = values
-                write_attributes(incoming / name, {"columns": list(table)})
-            members = sorted(visible_entries(incoming) - {METADATA})
-            # From the shapes, since a listing over NFS may lag behind what workers have written.
-            n_chunks = sum(_open(incoming / name).nchunks for name in members if name not in tables)
-            listing = {"members": members, "n_files": n_chunks + _count_chunks(incoming, list(tables))}
+                files[f"{name}/{METADATA}"] = group_metadata({"columns": list(table)})
+                for column, values in table.items():
+                    files |= _files(f"{name}/{column}", len(values), CHUNK_ROWS, values, slice(None), values)
+            n_chunks = _count_chunks(files, tables)
+            for name, (n_rows, chunk_rows, example) in writer.layouts.items():
+                files |= _files(name, n_rows, chunk_rows, example, slice(0), example)
+                n_chunks += -(-n_rows // chunk_rows)
+            write_files(incoming, files)
+            listing = {"members": sorted([*writer.layouts, *tables]), "n_files": n_chunks}
             written = {**attributes, PROJECTION: description, **HEADER, **listing, "id": writer.id, "complete": True}
             write_attributes(incoming, written)
         except BaseException:
             remove(incoming)
             raise
-        _commit(location)
+        _commit(location, earlier, written)
     return StoredResult(location, written)
 
 
-def _create(location: Location, length: int, example: Array, chunk_rows: int = CHUNK_ROWS) -> Any:
-    return zarr.create_array(
-        location.zarr_store(),
+def _files(path: str, length: int, chunk_rows: int, example: Array, rows: slice, values: Array) -> dict[str, bytes]:
+    """The metadata of an array, and the chunks of these rows."""
+    return array_files(
+        path,
+        lambda array: len(values) and array.__setitem__(rows, values),
         shape=(length, *example.shape[1:]),
         dtype=example.dtype,
         chunks=(max(1, min(length, chunk_rows)), *example.shape[1:]),
         fill_value=np.nan if example.dtype.kind == "f" else None,
         compressors=zarr.codecs.BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"),  # type: ignore[attr-defined]
-        config=EVERY_CHUNK,
+        config={"write_empty_chunks": True},  # so that an absent one is known to be lost
     )
 
 
-def _open(location: Location) -> Any:
-    array = zarr.open_array(location.zarr_store(), mode="r+", zarr_format=3)
-    return zarr.Array(zarr.AsyncArray(array.metadata, array.store_path, EVERY_CHUNK))
+def _count_chunks(paths: Iterable[str], members: Container[str]) -> int:
+    return sum(path.split("/")[0] in members and path.rpartition("/")[2].isdigit() for path in paths)
 
 
-def _count_chunks(location: Location, members: list[str]) -> int:
-    return sum(path.rpartition("/")[2].isdigit() for name in members for path in (location / name).files())
+def _recover(location: Location, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """Finish the commit of a run that was killed, or drop its partial result. Returns the attributes that then hold."""
+    new = attributes_if_readable(location / INCOMING) or {}
+    if "members" in new and not (earlier.get("complete") and earlier.get("id") == new.get("id", "")):
+        _commit(location, earlier, new)
+        return new
+    remove(location / INCOMING)
+    return dict(earlier)
 
 
-def _commit(location: Location) -> None:
-    """Move a whole incoming result into place, or drop a partial one. Safe to repeat after a kill at any step."""
-    incoming = location / INCOMING
-    if "members" in (new := attributes_if_readable(incoming) or {}):
-        old_members = (read_attributes(location) or {}).get("members", [])
-        write_attributes(location, {**HEADER, "complete": False, "members": [*old_members, *new["members"]]})
-        for name in set(old_members) - set(new["members"]):
+def _commit(location: Location, earlier: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    """Move a whole incoming result into place. Safe to repeat after a kill at any step."""
+    incoming, old, members = location / INCOMING, set(earlier.get("members", [])), set(new["members"])
+    withdraw = partial(write_attributes, location, {**HEADER, "complete": False, "members": sorted(old | members)})
+    paths = location.together(withdraw, incoming.entries if location.is_local else incoming.files)[1]
+    moving = members & {path.split("/")[0] for path in paths}
+    list(location.each(remove, [location / name for name in old if name in moving or name not in members]))
+    check_held(location)
+    if location.is_local:
+        for name in moving:
             remove(location / name)
-        for name in incoming.entries() & set(new["members"]):
-            remove(location / name)
-            _move(incoming / name, location / name)
-        write_attributes(location, new)
-        remove(incoming / METADATA)
-    remove(incoming)
-
-
-def _move(source: Location, target: Location) -> None:
-    check_held(target)
-    if source.is_local:
-        os.rename(source.path, target.path)
-    else:  # given two lists, fsspec reads no name as a pattern
-        names = source.files()
-        source.fs.copy([(source / name).path for name in names], [(target / name).path for name in names])
+            os.rename((incoming / name).path, (location / name).path)
+    else:  # each by itself, so that no name is read as a pattern
+        copied = [path for path in paths if path.split("/")[0] in moving]
+        list(location.each(lambda path: (incoming / path).copy_to(location / path), copied))
+    write_attributes(location, new)
+    remove(incoming, paths)
 
 
 def open_verified(location: Location) -> StoredResult:
@@ -206,11 +244,10 @@ def open_verified(location: Location) -> StoredResult:
         raise StoreError(f"there is no result at {location}.")
     if not attributes.get("complete") and (location / INCOMING / METADATA).exists():
         with exclusive(location):
-            _commit(location)
-        attributes = read_attributes(location) or attributes
+            attributes = _recover(location, read_attributes(location) or attributes)
     if not attributes.get("complete"):
         raise StoreError(f"{location} is an unfinished result; score again to complete it.")
-    if _count_chunks(location, attributes.get("members", [])) != attributes.get("n_files"):
+    if _count_chunks(location.files(), attributes.get("members", [])) != attributes.get("n_files"):
         raise DamagedError(f"{location} is damaged: some of its chunks are missing.")
     return StoredResult(location, attributes)
 

@@ -2,15 +2,26 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import xxhash
 
 from disco_dist.errors import DamagedError, StoreError
-from disco_dist.storage.groups import KIND, METADATA, is_barely_begun, own_attributes, remove, write_attributes
+from disco_dist.storage.atomic import write_files
+from disco_dist.storage.groups import (
+    KIND,
+    METADATA,
+    group_metadata,
+    is_barely_begun,
+    own_attributes,
+    remove,
+    write_attributes,
+)
 from disco_dist.storage.location import Location
-from disco_dist.storage.records import CHECKPOINT, WORK
+from disco_dist.storage.records import WORK
+from disco_dist.storage.stored_records import CHECKPOINT
 
 FORMAT_VERSION = 3  # 1 had no pieces, and 2 neither origins nor smoothing
 STAGING = "staging"  # input that had to be rewritten as Zarr
@@ -101,36 +112,35 @@ def was_finished(location: Location) -> bool:
 
 
 def _lasting_folders(location: Location) -> list[str]:
-    return sorted(
-        name
-        for name in location.entries()
-        if name.split("-")[0] in (DENDROGRAM, PIECES, ROUTES, BLOCKS, CELLS, MAP, REDUCTION, SMOOTHING, NEIGHBOURS)
-    )
+    return sorted(filter(_is_lasting, location.entries()))
 
 
-def _stored_bytes(location: Location) -> dict[str, int]:
+def _is_lasting(name: str) -> bool:
+    return name.split("-")[0] in (DENDROGRAM, PIECES, ROUTES, BLOCKS, CELLS, MAP, REDUCTION, SMOOTHING, NEIGHBOURS)
+
+
+def _stored_bytes(location: Location, folders: Iterable[str]) -> dict[str, int]:
     """Per folder, the size of its chunks plus 1 for each metadata file. Others, such as a file manager's, may come."""
-    totals = dict.fromkeys(_lasting_folders(location), 0)
-    for folder in totals:
-        for path, size in (location / folder).files().items():
-            name = path.rpartition("/")[2]
-            totals[folder] += size if name.isdigit() else name == METADATA
-    return totals
+
+    def total(folder: str) -> tuple[str, int]:
+        files = ((path.rpartition("/")[2], size) for path, size in (location / folder).files().items())
+        return folder, sum(size if name.isdigit() else name == METADATA for name, size in files)
+
+    return dict(location.each(total, folders))
 
 
 def restart(location: Location, manifest: Manifest) -> None:
     """Empty a tree. Until the old contents are gone, the manifest matches no data, so nothing resumes from them."""
-    write_manifest(location, Manifest())
-    for name in [*_lasting_folders(location), WORK]:
-        remove(location / name)
+    if old := [location / name for name in location.entries() if name == WORK or _is_lasting(name)]:
+        write_manifest(location, Manifest())
+        list(location.each(remove, old))
     write_manifest(location, manifest)
 
 
 def seal(location: Location, manifest: Manifest) -> Manifest:
-    for name in _lasting_folders(location):
-        if name != DENDROGRAM:
-            write_attributes(location / name, {})
-    manifest = replace(manifest, stored_bytes=_stored_bytes(location), complete=True)
+    folders = _lasting_folders(location)
+    write_files(location, {f"{name}/{METADATA}": group_metadata({}) for name in folders if name != DENDROGRAM})
+    manifest = replace(manifest, stored_bytes=_stored_bytes(location, folders), complete=True)
     write_manifest(location, manifest)
     return manifest
 
@@ -142,7 +152,7 @@ def verified_manifest(location: Location) -> Manifest:
         raise StoreError(f"there is no tree at {location}.")
     if not manifest.complete:
         raise StoreError(f"{location} is an unfinished tree; run the build again to continue it.")
-    stored = _stored_bytes(location)
+    stored = _stored_bytes(location, manifest.stored_bytes)
     for name, size in manifest.stored_bytes.items():
         if stored.get(name) != size:
             raise DamagedError(f"{location} is damaged: part of {name} is missing or truncated.")

@@ -96,7 +96,7 @@ def tune(
         if request["needs_coordinates"]:
             metric.check_coordinates(request["needs_coordinates"])
         budget.check_whole(X.shape[0], measure(None, request["memory_limit"]), budget.tuning_bytes_per_row(1))
-        with _sweeper([X], request) as sweep:
+        with X.session(), _sweeper([X], request) as sweep:
             return conclude([X], sweep(request), request, out)
 
     held = budget.tuning_bytes_per_row(len(counts))
@@ -115,7 +115,7 @@ def tune(
                 logger.warning("The points cannot be smoothed: %s", error)
                 continue
             is_last |= not can_be_smoothed(request["metric"], trees[0].space.width)
-            with _sweeper(trees, request) as sweep:
+            with trees[0].session(), _sweeper(trees, request) as sweep:
                 is_promising = is_last or smooth or _has_clear_gaps(sweep(request | FIRST_LOOK), trees[0])
                 if not is_promising or not ((ranking := sweep(request)).has_structure(trees[0]) or is_last):
                     logger.info("Smoothing shows no structure either." if smooth else "No gaps; smoothing the points.")

@@ -17,7 +17,7 @@ from disco_dist.errors import InputError
 from disco_dist.kernels.edges import take
 from disco_dist.options import with_defaults
 from disco_dist.reading import Input
-from disco_dist.search.approximate import bounded_edges, noise_bar, pilot, probes
+from disco_dist.search.approximate import bounded_edges, noise_bar, pilot
 from disco_dist.search.approximate.kernels import descent
 from disco_dist.workloads import blobs, islands, tilted
 from tests import oracle

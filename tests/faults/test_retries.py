@@ -16,7 +16,7 @@ from disco_dist.errors import InputError, RunError
 from disco_dist.execution import process, runner
 from disco_dist.execution.runner import Runner
 from disco_dist.storage.location import Location
-from disco_dist.storage.records import StoredRecords
+from disco_dist.storage.stored_records import StoredRecords
 from tests.support.scoring import LABELS, POINTS, invoke, uninterrupted_scores
 
 

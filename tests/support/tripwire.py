@@ -19,7 +19,7 @@ from disco_dist.cli.main import main
 from disco_dist.execution.resources import current_worker
 from disco_dist.inputs import limits
 from disco_dist.kernels import threads
-from disco_dist.storage.records import StoredRecords
+from disco_dist.storage.stored_records import StoredRecords
 
 WIRE = json.loads(os.environ["TRIPWIRE"])
 FOLDER = Path(WIRE["folder"])

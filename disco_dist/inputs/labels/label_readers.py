@@ -7,6 +7,7 @@ from functools import partial
 from itertools import starmap
 
 from disco_dist.errors import InputError
+from disco_dist.execution.process import retried
 from disco_dist.inputs import limits
 from disco_dist.inputs.forms import open_columns, table_if_structured
 from disco_dist.inputs.labels.factors import Factors, concatenate, factorize, scan_portions
@@ -37,7 +38,10 @@ def read_labels(
     noise_label
         The label that means noise, as a number or as text. NaN makes missing labels noise, and None nothing.
     """
-    column = None if column is None else str(column)
+    return retried(partial(_read_labels, labels, None if column is None else str(column), noise_label, files))
+
+
+def _read_labels(labels: object, column: str | None, noise_label: object, files: FileOptions) -> Labels:
     opened = _open(labels, as_names(column), files)
     if isinstance(opened, Bundle):
         if column is None or (len(opened.shapes) == 1 and column not in opened.shapes and column.isdecimal()):

@@ -5,6 +5,7 @@ bounds are strong and prove the lightest edge. Where there is no gap, edges weig
 search ends once more effort finds nothing lighter.
 """
 
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -99,8 +100,8 @@ def _search_block(shared: tuple[ProductSearch, Round, int], block: int) -> _Repo
 
     n_bunches, n_shells = len(bunches.radius), FIRST_SHELLS * GROWTH**level
     meetings = gap_search.Meetings(Lists.empty(n_bunches, n_shells + 1), Lists.empty(n_bunches, n_shells))
-    for other in others:
-        ends = search.cells(other), blocks.core(other), round_.components(other), blocks.starts[other]
+    loads = search.cells, blocks.core, round_.components, blocks.starts.__getitem__
+    for ends in blocks.each(lambda other: list(blocks.records.each(lambda load: load(other), loads)), others):
         gap_search.choose_shells(*ends, bunches, limits, meetings, norm)
     floor = meetings.by_bound.distances[:, -1].copy()
     shells = np.hstack([meetings.by_bound.neighbours[:, :-1], meetings.by_distance.neighbours]).astype(np.int64)
@@ -110,10 +111,10 @@ def _search_block(shared: tuple[ProductSearch, Round, int], block: int) -> _Repo
 
     lists, owner, work = Lists.empty(len(points), 1), blocks.block_of(first_point), len(asking)
     queries = Queries(points, blocks.core(block), component, component, lists.distances, lists.neighbours)
-    for other in filter(set(owner.tolist()).__contains__, others):
+    for other, side in blocks.each(partial(search.in_round, round_), filter(set(owner.tolist()).__contains__, others)):
         cells, there = search.cells(other), owner == other
         shell = np.searchsorted(cells.shells[:, START], first_point[there] - blocks.starts[other])
-        targets = Targets(blocks.points(other), blocks.core(other), round_.components(other), blocks.starts[other])
+        targets = Targets(*side, blocks.starts[other])
         pairs, most = np.column_stack([bunch[there], shell]), min(SHELL_SIZE, FIRST_PRODUCT * 2**level)
         work += gap_search.meet(cells, targets, queries, bound, bunches, pairs, limits, most, floor, norm)
 

@@ -52,12 +52,11 @@ class _Turn:
 
     @property
     def members(self) -> Shuffle:
-        fields = "points", "position", "limit", "leaf", "member"
-        return Shuffle(self.blocks.records, f"{self.folder}/members", fields, len(self.blocks.numbers))
+        return Shuffle(self.blocks.records, f"{self.folder}/members", len(self.blocks.numbers))
 
     @property
     def offers(self) -> Shuffle:
-        return Shuffle(self.blocks.records, f"{self.folder}/offers", ("to", "at", "of"), len(self.groups))
+        return Shuffle(self.blocks.records, f"{self.folder}/offers", len(self.groups))
 
     def lists_after(self, block: int) -> Lists:
         lists = Lists(*self.blocks.records.read(f"{self.folder}/lists/{block}", "distances", "neighbours")).copy()
@@ -69,7 +68,7 @@ class _Turn:
 def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) -> None:
     """Write the lists of this pass. Each of a task's threads holds a group."""
     blocks, records, folder = search.blocks, search.blocks.records, passes.folder(search.blocks)
-    if not records.has(f"{folder}/groups"):
+    if not records.had(f"{folder}/groups"):
         run_per_block(blocks, runner, BlockStage(TITLE, partial(_assign, search), f"{folder}/joined"))
         _form_groups(blocks, int(np.diff(blocks.starts).max()) // threads_per_task + 1)
     n_turns, n_groups = records.read(f"{folder}/groups", "counts")[0].tolist()
@@ -82,7 +81,7 @@ def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) 
         records.write(f"{folder}/done/{number}", {})
         records.remove(turn.members.folder, replace(turn, number=number - 1).folder)
     last = _Turn(blocks, search.list_width, n_turns - 1, n_turns, n_groups)
-    if not records.has(f"{folder}/mended"):
+    if not records.had(f"{folder}/mended"):
         positions, limits = map(np.concatenate, zip(*runner.map(TITLE, _sparsest, last, blocks.numbers), strict=True))
         found = exact_lists(search, runner, TITLE, positions, limits * (1 + 1e-9), search.list_width)
         records.write(f"{folder}/mended", {"positions": positions, **vars(found)})
@@ -110,7 +109,11 @@ def _assign(search: ProductSearch, block: int) -> None:
     leaves[(hidden == np.inf) & (lists.distances[:, -1] == 0)] = -1
     blocks.records.write(f"{_Turn(blocks, 0, -1).folder}/lists/{block}", vars(lists))
     used, sizes = np.unique(leaves[leaves >= 0], return_counts=True)
-    blocks.records.write(f"{passes.folder(blocks)}/joined/{block}", {"used": used, "sizes": sizes, "leaves": leaves})
+    blocks.records.write(
+        f"{passes.folder(blocks)}/joined/{block}",
+        {"used": used, "sizes": sizes, "leaves": leaves},
+        reported=("used", "sizes"),
+    )
 
 
 def _form_groups(blocks: Blocks, capacity: int) -> None:

@@ -27,6 +27,7 @@ from disco_dist.search.interface import (
     even_share,
     lists_stage,
 )
+from disco_dist.search.kd import halo
 from disco_dist.search.kd.kernels import kd_forest, kd_queries, kdtree, long_lists
 from disco_dist.search.rounds import FORESTS, TITLE, Round
 from disco_dist.storage.records import WORK
@@ -76,14 +77,19 @@ class KdTreeSearch(ExactSearch):
     def useful_block_size(self, rows: int, resources: Resources) -> int:
         # Larger blocks are no faster, until there are so many that the pairs of them count.
         largest = min(max(AMPLE_BLOCK, rows // 64), LARGEST_BLOCK)
+        # Below this, another block costs more than another worker gains.
+        smallest = 200_000 if resources.is_remote else 50_000
         # A tree has serial stretches, which blocks overlap. One for each thread, since further borders cost more.
-        return largest if resources.total_threads == 1 else min(even_share(rows, resources, 1), largest)
+        return largest if resources.total_threads == 1 else min(even_share(rows, resources, 1, smallest), largest)
 
     def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:
         points = points.astype(np.float64, copy=False)
         tree, order = kdtree.build(points)
         record = {"points": np.take(points, order, axis=0), "rows": np.take(rows, order)}
-        return record, tree._asdict() | {"outline": tree.boxes[:1]}
+        outline = halo.page_boxes(record["points"]) if self.blocks.records.is_remote else tree.boxes[:1]
+        if self.blocks.records.is_remote:  # where making them again from the points is cheaper than storing them
+            tree = tree._replace(columns=tree.columns[:0].copy())
+        return record, tree._asdict() | {"outline": outline}
 
     def outline(self, block: int) -> Array:
         return self.blocks.records.read(f"{self.index_folder}/{block}", "outline")[0]
@@ -91,16 +97,20 @@ class KdTreeSearch(ExactSearch):
     def index(self, block: int) -> TreeBlock:
         blocks = self.blocks
         tree = kdtree.KDTree(*blocks.records.view(f"{self.index_folder}/{block}", *kdtree.KDTree._fields))
+        if not len(tree.columns):
+            tree = tree._replace(columns=kdtree.by_axis(blocks.points(block)))
         return TreeBlock(tree, blocks.starts[block], blocks.metric.norm)
 
     def _boxes(self) -> Floats:
-        return self.blocks.records.view(OUTLINE, "shapes")[0]
+        shapes, owner = self.blocks.records.view(OUTLINE, "shapes", "owner")
+        if len(shapes) == len(self.blocks.numbers):
+            return shapes
+        firsts = np.searchsorted(owner, self.blocks.numbers)  # of their pages
+        return np.stack([np.minimum.reduceat(shapes[:, 0], firsts), np.maximum.reduceat(shapes[:, 1], firsts)], axis=1)
 
     def _by_gap(self, box: Floats) -> Iterator[tuple[int, float]]:
         """Blocks, nearest first, with the gap to the box, so that a search can stop at the first that is too far."""
-        boxes = self._boxes()
-        steps = np.maximum(boxes[:, 0] - box[1], box[0] - boxes[:, 1]).clip(0)
-        gaps = self.blocks.metric.norm.terms(steps).sum(axis=1) * (1 - 1e-12)
+        gaps = halo.gaps_between(*self._boxes().swapaxes(0, 1), box, self.blocks)
         return ((int(other), gaps[other]) for other in np.argsort(gaps, kind="stable"))
 
     def _others_by_gap(self, block: int) -> Iterator[tuple[int, float]]:
@@ -113,7 +123,15 @@ class KdTreeSearch(ExactSearch):
         own, span = self.index(block), self.blocks.span(block)
         lists = Lists.empty(span.stop - span.start, self.list_width)
         own.improve_neighbours(own.tree.columns, own.leaf_ranges(), lists)
-        self._improve_from(self._others_by_gap(block), own, lists)
+        if not self.blocks.records.is_remote:
+            self._improve_from(self._others_by_gap(block), own, lists)
+            return lists
+        leaves, beyond = own.leaf_ranges(), self.blocks.n_points
+        radii = partial(np.maximum.reduceat, lists.distances[:, -1], leaves[:, 0])
+        for near in halo.halos(self.blocks, block, own.tree, radii):
+            TreeBlock(near.tree, beyond, own.norm).improve_neighbours(own.tree.columns, leaves[near.reaching], lists)
+            is_new = lists.neighbours >= beyond
+            lists.neighbours[is_new] = near.position[lists.neighbours[is_new] - beyond]
         return lists
 
     def nearest(self, points: Array, count: int) -> Lists:
@@ -166,12 +184,15 @@ class KdTreeSearch(ExactSearch):
         )
 
     def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
-        # Only the rims search. The finds come back as records, since Dask takes longer to fetch a result.
+        # Only the rims search. On a disk the finds come back as records, since Dask takes longer to fetch a result.
         blocks = self.blocks
-        bundles = runner.bundles(asking, light_bytes=blocks.dimensions * blocks.n_points)
-        names = [f"{FINDS}/{round_.number}-{number}-of-{len(bundles)}" for number in range(len(bundles))]
-        runner.map(TITLE, _search_bundle, (self, round_), zip(names, bundles, strict=True))
-        found = joined(Edges(*blocks.records.read(name, *Edges._fields)) for name in names)
+        if blocks.records.is_remote:
+            found = joined(chain(*runner.map(TITLE, _search_halos, (self, round_), runner.share_out(asking))))
+        else:
+            bundles = runner.bundles(asking, light_bytes=blocks.dimensions * blocks.n_points)
+            names = [f"{FINDS}/{round_.number}-{number}-of-{len(bundles)}" for number in range(len(bundles))]
+            runner.map(TITLE, _search_bundle, (self, round_), zip(names, bundles, strict=True))
+            found = joined(Edges(*blocks.records.read(name, *Edges._fields)) for name in names)
         return take(found, np.argsort(found.source))  # so that ties fall the same way however the blocks were bundled
 
     def outsiders(self, block: int, asking: Mask, groups: Groups, limit: float) -> Edges:
@@ -201,15 +222,16 @@ class KdTreeSearch(ExactSearch):
             if gap >= (farthest := radii.max()):
                 break
             if (reaching := own.gaps_to(boxes[other], farthest) < radii).any():
-                target = load(other)
-                kd_queries.find_outsiders(
-                    target.index.tree, target.side, target.node_core, target.node_component, target.index.first_id,
-                    own.norm, queries, leaves[reaching], bound, limits, found.weight, found.target,
-                )  # fmt: skip
+                load(other).seek(own, queries, leaves[reaching], bound, limits, found)
                 if farthest == np.inf or gap > 0:  # past the adjacent blocks, the lowered limits end the search soon
                     radii = kd_queries.leaf_limits(leaves, bound, queries.component, limits)
-        asked = np.flatnonzero(found.target >= 0).astype(np.int32)
-        return Edges(asked + own.first_id, found.target[asked], found.weight[asked])
+        return _made(found, own)
+
+
+def _made(found: Edges, own: TreeBlock) -> Edges:
+    """The edges that were found, from a place for each of a block's points."""
+    asked = np.flatnonzero(found.target >= 0).astype(np.int32)
+    return Edges(asked + own.first_id, found.target[asked], found.weight[asked])
 
 
 @dataclass
@@ -221,6 +243,18 @@ class _Targets:
     @cached_property
     def node_component(self) -> Indices:
         return kd_queries.component_per_node(self.index.tree.nodes, self.side.component)
+
+    def lightest(self, found: Edges) -> Edges:
+        """Of edges from these points, the lightest of each component."""
+        components, group = np.unique(self.side.component[found.source - self.index.first_id], return_inverse=True)
+        return lightest_per_group(found, group.astype(np.int32), len(components))
+
+    def seek(self, own: TreeBlock, queries: Side, leaves: Indices, bound: Floats, limits: Floats, found: Edges) -> None:
+        """Put into `found` the edges to these points from some leaves of another tree."""
+        kd_queries.find_outsiders(
+            self.index.tree, self.side, self.node_core, self.node_component, self.index.first_id,
+            own.norm, queries, leaves, bound, limits, found.weight, found.target,
+        )  # fmt: skip
 
 
 def _in_round(search: KdTreeSearch, round_: Round, block: int) -> _Targets:
@@ -239,7 +273,35 @@ def _search_bundle(shared: tuple[KdTreeSearch, Round], named: tuple[str, list[in
     for block in bundle:
         own, others = load(block), search._others_by_gap(block)
         found = search._search_blocks(own.index, own.side, round_.bounds(block), limits, others, load)
-        components, group = np.unique(own.side.component[found.source - own.index.first_id], return_inverse=True)
-        parts.append(lightest_per_group(found, group.astype(np.int32), len(components)))
+        parts.append(own.lightest(found))
+        components = own.side.component[parts[-1].source - own.index.first_id]
         limits[components] = announced[components]  # so that ties do not depend on the bundles
     search.blocks.records.write(name, joined(parts)._asdict())
+
+
+def _search_halos(shared: tuple[KdTreeSearch, Round], bundle: list[int]) -> list[Edges]:
+    """Like `_search_bundle`, on object storage. The blocks wait for their requests side by side."""
+    search, round_ = shared
+    # Once, for the cache, or each block would ask.
+    search.blocks.records.together(round_.limits, partial(round_.components, bundle[0]))
+    return list(search.blocks.each(partial(_search_halo, search, round_), bundle))
+
+
+def _search_halo(search: KdTreeSearch, round_: Round, block: int) -> Edges:
+    blocks = search.blocks
+    own, bound, limits, _ = blocks.records.together(
+        partial(_in_round, search, round_, block),
+        partial(round_.bounds, block),
+        round_.limits,
+        partial(blocks.core, block),
+    )
+    leaves, found = own.index.leaf_ranges(), no_edges(len(bound))
+    radii = partial(kd_queries.leaf_limits, leaves, bound, own.side.component, limits)
+    for near in halo.halos(blocks, block, own.index.tree, radii, (blocks.lists_folder, "core"), (FORESTS, "fragment")):
+        (core, fragment), index = near.fields, TreeBlock(near.tree, blocks.n_points, own.index.norm)
+        side = Side(near.tree.columns, core, round_.components_at(blocks.block_of(near.position), fragment))
+        targets = _Targets(index, side, kd_queries.least_core_per_node(near.tree.nodes, core))
+        targets.seek(own.index, own.side, leaves[near.reaching], bound, limits, found)
+        is_new = found.target >= blocks.n_points
+        found.target[is_new] = near.position[found.target[is_new] - blocks.n_points]
+    return own.lightest(_made(found, own.index))

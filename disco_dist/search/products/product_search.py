@@ -22,10 +22,10 @@ from disco_dist.search.graph_search import GraphSearch
 from disco_dist.search.interface import BlockStage, run_per_block
 from disco_dist.search.products.kernels import cell_index, cell_join, cell_search
 from disco_dist.search.products.kernels.products import Queries, Targets, as_queries, as_targets
+from disco_dist.search.rounds import Round
 from disco_dist.storage.records import WORK
 
 FIRST_PARTNERS = 2
-OFFERS = ("offered_to", "offered_at", "offered")
 
 
 @dataclass(frozen=True)
@@ -75,22 +75,33 @@ class ProductSearch(GraphSearch):
     def _run_wave(self, wave: int, block: int) -> None:
         blocks, span, norm = self.blocks, self.blocks.span(block), self.blocks.metric.norm
         lists = _lists_after(blocks, wave - 1, block) if wave else self._own_lists(block)
-        ours = self._side(block, lists)
-        offers: list[tuple[Array, Array, Array]] = [(np.empty(0, np.int32), np.empty(0), np.empty(0, np.int32))]
-        for step in _steps(blocks, wave):
-            offers.append(offers[0])
+        ours, records, offers = self._side(block, lists), blocks.records, list[tuple[Array, ...]]()
+
+        def partner(step: int) -> tuple[cell_join.JoinSide, Floats] | None:
             if 2 * step == len(blocks.numbers) and block >= step:  # the opposite block does this pair
-                continue
-            other = (block + step) % len(blocks.numbers)
-            name, gaps = f"{_folder(wave - 1)}/{other}", cell_join.shell_gaps(ours.cells, self.cells(other), norm)
-            if (gaps < np.maximum(ours.balls[:, None], *blocks.records.read(name, "balls"))).any():
-                theirs = Lists(*blocks.records.view(name, "distances", "neighbours")).copy()
-                cell_join.join_between(ours, self._side(other, theirs), gaps, norm)
+                return None
+            name = f"{_folder(wave - 1)}/{(other := (block + step) % len(blocks.numbers))}"
+            cells, (balls,) = records.together(partial(self.cells, other), partial(records.read, name, "balls"))
+            if not (
+                (gaps := cell_join.shell_gaps(ours.cells, cells, norm)) < np.maximum(ours.balls[:, None], balls)
+            ).any():
+                return None
+            theirs, points = records.together(partial(records.view, name, *vars(lists)), partial(blocks.points, other))
+            return cell_join.join_side(cells, points, blocks.starts[other], Lists(*theirs).copy(), norm), gaps
+
+        for met in blocks.each(partner, _steps(blocks, wave)):
+            offers.append((np.empty(0, np.int32), np.empty(0), np.empty(0, np.int32)))
+            if met:
+                cell_join.join_between(ours, *met, norm)
+                theirs = met[0].queries
                 found = (span.start <= theirs.neighbours) & (theirs.neighbours < span.stop)
                 offers[-1] = np.nonzero(found)[0].astype(np.int32), theirs.distances[found], theirs.neighbours[found]
-        record = dict(zip(OFFERS, map(np.concatenate, zip(*offers, strict=True)), strict=True))
-        record |= {"starts": np.cumsum([len(offer[0]) for offer in offers]), "balls": ours.balls}
-        blocks.records.write(f"{_folder(wave)}/{block}", record | vars(lists))
+        records.write(f"{_folder(wave)}/{block}", {"balls": ours.balls} | vars(lists), offers)
+
+    def in_round(self, round_: Round, block: int) -> tuple[int, Side]:
+        if self.blocks.records.is_remote:
+            self.cells(block)  # for the cache
+        return super().in_round(round_, block)
 
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
         cells, limits, norm = self.cells(block), lists.distances[:, -1].copy(), self.blocks.metric.norm
@@ -123,10 +134,9 @@ def _steps(blocks: Blocks, wave: int) -> range:
 
 def _lists_after(blocks: Blocks, wave: int, block: int) -> Lists:
     lists = Lists(*blocks.records.read(f"{_folder(wave)}/{block}", "distances", "neighbours")).copy()
-    for place, step in enumerate(_steps(blocks, wave)):
-        name = f"{_folder(wave)}/{(block - step) % len(blocks.numbers)}"
-        start, stop = blocks.records.read(name, "starts")[0][place : place + 2]
-        if start < stop:
-            offers = (field[start:stop].copy() for field in blocks.records.view(name, *OFFERS))
-            merge_offers(lists.distances, lists.neighbours, *offers)
+    senders = [f"{_folder(wave)}/{(block - step) % len(blocks.numbers)}" for step in _steps(blocks, wave)]
+    for offers in blocks.records.each(
+        lambda place: blocks.records.read_part(senders[place], place), range(len(senders))
+    ):
+        merge_offers(lists.distances, lists.neighbours, *offers)
     return lists

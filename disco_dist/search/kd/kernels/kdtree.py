@@ -24,11 +24,15 @@ class KDTree(NamedTuple):
     columns: Floats  # (d, points + WIDTH): the points by axis, so that a leaf loads as one vector per axis
 
 
-def build(points: Floats) -> tuple[KDTree, Indices]:
-    """Return the tree, and the order of the rows that it describes."""
+def by_axis(points: Floats) -> Floats:
     columns = np.zeros((points.shape[1], len(points) + WIDTH))
     columns[:, : len(points)] = points.T
-    order = np.arange(len(points), dtype=np.int32)
+    return columns
+
+
+def build(points: Floats) -> tuple[KDTree, Indices]:
+    """Return the tree, and the order of the rows that it describes."""
+    columns, order = by_axis(points), np.arange(len(points), dtype=np.int32)
     top_size = len(points) if threads.allowed() == 1 else max(len(points) // (2 * threads.allowed()), 4096)
     nodes, boxes = _grow(columns, order, 0, len(points), top_size)
     tips = np.flatnonzero(nodes[:, LEFT] == 0)

@@ -1,0 +1,41 @@
+"""Calling a function on every worker, beside the tasks."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Outcome = TypeVar("Outcome")
+
+logger = logging.getLogger("disco_dist")
+# Each further try would wait for Dask's timeout again.
+_unreachable: "WeakKeyDictionary[Client, set[str]]" = WeakKeyDictionary()
+
+
+def reachable(client: "Client") -> dict[str, int]:
+    """The threads of each worker, without those that have failed to answer while another did."""
+    threads: dict[str, int] = client.nthreads()
+    return {worker: threads[worker] for worker in sorted(threads.keys() - _unreachable.get(client, set()))} or threads
+
+
+def ask(client: "Client", call: Callable[[], Any]) -> dict[str, Any]:
+    """The answer of each worker that can be reached, or the error that the call has raised there."""
+
+    # Nested, so that it is sent by value and runs on a worker that lacks the package.
+    async def answer() -> Any:
+        try:
+            return await asyncio.to_thread(call)  # a worker whose event loop waited would miss its heartbeats
+        except Exception as error:
+            return RuntimeError(repr(error))
+
+    asked = list(reachable(client)) if client in _unreachable else None
+    answers: dict[str, Any] = client.run(answer, workers=asked, on_error="return")
+    for worker in [worker for worker, found in answers.items() if isinstance(found, OSError)]:
+        logger.warning("Worker %s cannot be reached; going on without it.", worker)
+        _unreachable.setdefault(client, set()).add(worker)
+        del answers[worker]
+    return answers
