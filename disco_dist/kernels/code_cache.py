@@ -10,9 +10,10 @@ import pickle
 import re
 import sys
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -91,6 +92,26 @@ class CodeCache(caching.NullCache):  # type: ignore[misc]
                 os.replace(draft, folder / name)
             finally:
                 draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def caching_package(package: str) -> Iterator[None]:
+    """The kernels that another package defines within the block get this cache too."""
+
+    def choose(function: Callable[..., Any]) -> Any:
+        if str(function.__module__).partition(".")[0] != package:
+            return caching.FunctionCache(function)
+        return CodeCache(
+            function, digest_of(Path(function.__code__.co_filename).parent, "[!.]*.py"), needs_compiler=True
+        )
+
+    with ExitStack() as stack:
+        for module in ("numba.core.dispatcher", "numba.np.ufunc.ufuncbuilder"):
+            with suppress(ImportError, AttributeError):
+                user: Any = import_module(module)
+                stack.callback(setattr, user, "FunctionCache", user.FunctionCache)
+                user.FunctionCache = choose
+        yield
 
 
 @cache

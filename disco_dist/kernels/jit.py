@@ -1,7 +1,7 @@
 """How kernels are compiled. Numba's private parts only ever add speed, so any version of it gives the same results."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -30,6 +30,15 @@ def _cached(compiled: Any) -> Any:
             digest = digest_of(Path(__file__).parents[1], *_SOURCES)
             compiled._cache = CodeCache(compiled.py_func, digest, needs_compiler=not _TAKES_SHORTCUTS)
     return compiled
+
+
+def caching(package: str) -> AbstractContextManager[None]:
+    """A context in which another package's kernels are cached as ours are."""
+    with suppress(ImportError, AttributeError):
+        from disco_dist.kernels.code_cache import caching_package
+
+        return caching_package(package)
+    return nullcontext()
 
 
 def can_cache() -> bool:

@@ -22,8 +22,8 @@ from disco_dist.storage.records import WORK
 LAST_SAMPLE = f"{WORK}/last-sample"
 SAMPLE_SIZE, LARGEST_SAMPLE, ROWS_PER_AUDITED = 1500, 4000, 250
 ENDS = 2  # an edge is too heavy if the core distance at either of its ends is too large
-# Shares of the tolerance. The aim, for the core distances, leaves room for the edges and for the next sample's own error.
-AIM, PASS_MARK = 0.2, 0.9
+# Shares of the tolerance. The aim, for the core distances, leaves room for the edges and for the audit's own error.
+AIM, PASS_MARK = 0.27, 0.9
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
 
 logger = logging.getLogger("disco_dist")

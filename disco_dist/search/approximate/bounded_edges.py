@@ -22,7 +22,7 @@ from disco_dist.search.products.product_search import ProductSearch
 from disco_dist.search.rounds import DOUBTS, TITLE, Round
 
 FIRST_SHELLS, FIRST_PRODUCT = 3, 48  # that a bunch meets by each ranking, and the points on either side of a product
-GROWTH = 4
+GROWTH, STALL_FACTOR = 4, 64
 # What a round may spend on proofs, in coordinates that are compared: per point, and in all.
 WORK_PER_POINT, LEAST_WORK = 2000, 2e9
 ROUND_SHARE = 0.04  # of the tolerance
@@ -59,17 +59,18 @@ def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], ru
         before, weight = weight, np.minimum(weight, best.weight)
         slack, gain = _fall(search, weight, floor), _fall(search, before, weight)
         # Each level does more than all before it, so what it gained is more than the next is likely to.
-        # Where it gained nothing, the chance of a lighter edge has only shrunk as the effort has grown.
-        doubt[searching] = np.minimum(slack, np.maximum(gain, (doubt if level else slack) / GROWTH**2))[searching]
-
+        # Where it gained nothing, the chance of a lighter edge has shrunk, but is not gone.
+        doubt[searching] = np.minimum(slack, np.maximum(gain, (doubt if level else slack) / STALL_FACTOR))[searching]
         searching &= slack > 0
+        if share @ (slack * searching) < allowed:  # whatever is still to be found cannot matter
+            break
         # Where cells mix many small components, bounds say nothing, and a matrix product is the fastest proof.
         every_pair = sum(report.sources for report in reports) * blocks.n_points
         every_pair //= 2 * gap_search.PAIRS_PER_DISTANCE if blocks.metric.norm.is_squared else 1
         is_exact_cheaper = GROWTH**2 * spent > every_pair
         work = GROWTH * (blocks.dimensions + 32) * spent
         affordable = budget / work * share[np.unique(component)].sum()  # a share of the points
-        improving = searching & (doubt > 0) & (share @ doubt > allowed)
+        improving = searching & (share @ doubt > allowed) & (doubt > allowed / 2)
         for wanted in (searching, searching & (share * slack > allowed), improving):  # the second could matter alone
             if share[wanted].sum() <= affordable or not allowed:
                 break

@@ -29,7 +29,6 @@ from disco_dist.storage.records import Shuffle
 TITLE = "Neighbours"
 COPIES_PER_TURN = 2  # of a point, at most, on average
 AMPLE_GROUP, LEADERS_PER_REGION = 250_000, 16
-ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,10 @@ class _Turn:
     def lists_after(self, block: int) -> Lists:
         lists = Lists(*self.blocks.records.read(f"{self.folder}/lists/{block}", "distances", "neighbours")).copy()
         for offers in self.offers.parcels(block):
-            merge_offers(lists.distances, lists.neighbours, *offers)
+            # They ascend by row, so threads can share them out.
+            cuts = np.searchsorted(offers[0], np.linspace(0, len(lists.distances), threads.allowed() + 1).astype(np.int32))
+            shares = zip(*(np.split(field, cuts[1:-1]) for field in offers), strict=True)
+            threads.each(lambda share: merge_offers(lists.distances, lists.neighbours, *share), shares)
         return lists
 
 
@@ -89,24 +91,18 @@ def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) 
 
 
 def _assign(search: ProductSearch, block: int) -> None:
-    """Choose the leaves of a block's points, and start their lists from their own shells or from the last pass."""
-    blocks, cells = search.blocks, search.cells(block)
+    """Choose the leaves of a block's points, and start their lists."""
+    blocks = search.blocks
     points, fanout = blocks.points(block), PassPlan.read(blocks).fanout
-    if blocks.audit_pass:
-        lists = replace(blocks, audit_pass=blocks.audit_pass - 1).lists(block)
-    else:
-        lists, shells = (
-            Lists.empty(len(points), search.list_width),
-            [np.arange(*shell[:2], dtype=np.int32) for shell in cells.shells],
-        )
-        leaf_join.join(points, blocks.starts[block], shells, lists, blocks.metric.norm)
-    parts = threads.slices(len(points), ROWS_AT_ONCE)
-    leaves = np.concatenate([passes.nearest_leaders(blocks, points[rows], fanout) for rows in parts])
-    # Most of a heap of duplicates can stay at home: their lists are final, and a few stand in for them.
-    hidden = hide_copies(
-        points, np.zeros(len(points)), np.zeros(len(points), np.int32), cells.radius, search.list_width
-    )
-    leaves[(hidden == np.inf) & (lists.distances[:, -1] == 0)] = -1
+    leaves, width = passes.nearest_leaders(blocks, points, fanout), search.list_width
+    lists = replace(blocks, audit_pass=blocks.audit_pass - 1).lists(block) if blocks.audit_pass else None
+    # Most of a heap of duplicates can stay at home, with the copies before them as neighbours.
+    alike = np.zeros(len(points)), np.zeros(len(points), np.int32)
+    leaves[copies := np.flatnonzero(hide_copies(points, *alike, search.cells(block).radius, width))] = -1
+    if lists is None:
+        lists = Lists.empty(len(points), width)
+        lists.distances[:, 0], lists.neighbours[:, 0] = 0, blocks.starts[block] + np.arange(len(points))
+        lists.distances[copies], lists.neighbours[copies] = 0, blocks.starts[block] + copies[:, None] - np.arange(width)
     blocks.records.write(f"{_Turn(blocks, 0, -1).folder}/lists/{block}", vars(lists))
     used, sizes = np.unique(leaves[leaves >= 0], return_counts=True)
     blocks.records.write(
@@ -164,7 +160,7 @@ def _join_group(turn: _Turn, group: int) -> None:
     lists = Lists.empty(len(points), turn.list_width)
     lists.distances[:] = limit[:, None]
     order, sizes = group_by(leaf, int(leaf.max(initial=0)) + 1)
-    leaf_join.join(points, 0, np.split(member[order], np.cumsum(sizes[sizes > 0])), lists, blocks.metric.norm)
+    leaf_join.join(points, np.split(member[order], np.cumsum(sizes[sizes > 0])), lists, blocks.metric.norm)
     is_found = (lists.neighbours >= 0) & (lists.neighbours != np.arange(len(points))[:, None])
     counts, home = is_found.sum(axis=1), blocks.block_of(position)
     offered_to = np.repeat((position - np.array(blocks.starts)[home]).astype(np.int32), counts)

@@ -17,7 +17,7 @@ MOST_PASSES, MOST_FANOUT = 4, 48
 LEADERS_PER_ROOT = 6  # times √n, at which finding a point's leaders costs about as much as its pairs
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
 TRIED_POINTS = 30_000
-SPARSEST, MOST_SPARSEST_SHARE = 2500, 0.1
+SPARSEST, MOST_SPARSEST_SHARE, TOLERANCE = 2500, 0.1, 0.001  # fewer at a wider one
 
 
 def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
@@ -37,7 +37,7 @@ def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
     # Paths between clusters lead through the sparsest points, so one error there can move every b of a cluster. They
     # are too few for an audit to see.
     radii = list_radii(blocks, sample.exact.distances)
-    sparse = float(np.quantile(radii, 1 - min(SPARSEST / n_points, MOST_SPARSEST_SHARE)))
+    sparse = float(np.quantile(radii, 1 - min(SPARSEST * TOLERANCE / max(TOLERANCE, blocks.settings.tolerance) / n_points, MOST_SPARSEST_SHARE)))
     return PassPlan(fanout, sparse or np.finfo(float).tiny.item())
 
 
@@ -48,7 +48,7 @@ def is_exact_cheaper(exact_work: float, work: float) -> bool:
 def _least_fanout(blocks: Blocks, sample: AuditSample, target: float, runner: Runner) -> tuple[int, float]:
     """The fanout that brings the mean error down to the target, or 0; and the share of all pairs that it joins."""
     depth = audited_depth(blocks)
-    width = depth + 3 + depth // 8
+    width = depth + 6 + depth // 8
     rows = slice(None, None, -(-len(sample.positions) * width // TRIED_POINTS))
     exact = Lists(sample.exact.distances[rows, :width], sample.exact.neighbours[rows, :width])
     listed = Lists(sample.listed.distances[rows, :depth], sample.listed.neighbours[rows, :depth])

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.kernels.jit import borrowing
+from disco_dist.kernels.jit import borrowing, caching
 from disco_dist.kernels.lists import Lists, insert, is_listed
 from disco_dist.kernels.norms import Norm
 from disco_dist.search.products.kernels.cell_index import reduced_distance
@@ -17,27 +17,27 @@ WIDTH = 30
 _one_at_a_time = threading.Lock()
 
 
-def refine(points: Array, members: Indices, centre: Floats, first_id: int, lists: Lists, norm: Norm) -> None:
+def refine(points: Array, members: Indices, centre: Floats, lists: Lists, norm: Norm) -> None:
     """Merge each member's likely neighbours into its list. They are guessed by Euclidean distance under any norm."""
     offsets = points[members]
     offsets -= centre.astype(points.dtype)
     offsets /= max(offsets.max(), -offsets.min()) or 1  # so that float32 can square them
-    with _one_at_a_time, warnings.catch_warnings():
+    with _one_at_a_time, caching("pynndescent"), warnings.catch_warnings():
         from pynndescent import NNDescent  # on first use, since the import takes seconds
 
         warnings.filterwarnings("ignore", "Failed to correctly find")  # other leaves fill short lists
         index = NNDescent(offsets, n_neighbors=min(WIDTH, len(members) - 1), random_state=0)
         graph = np.asarray(index.neighbor_graph[0], np.int32)
-    _merge(points, members, graph, first_id, norm, lists.distances, lists.neighbours)
+    _merge(points, members, graph, norm, lists.distances, lists.neighbours)
 
 
 @borrowing
 def _merge(
-    points: Array, members: Indices, graph: Indices, first_id: int, norm: Norm, distances: Floats, neighbours: Indices
+    points: Array, members: Indices, graph: Indices, norm: Norm, distances: Floats, neighbours: Indices
 ) -> None:
     for place, row in enumerate(members):
         for found in graph[place]:
-            if found >= 0 and not is_listed(neighbours, row, first_id + members[found]):
+            if found >= 0 and not is_listed(neighbours, row, members[found]):
                 distance = reduced_distance(points, row, points, members[found], norm)
                 if distance < distances[row, -1]:
-                    insert(distances, neighbours, row, distance, first_id + members[found])
+                    insert(distances, neighbours, row, distance, members[found])

@@ -8,7 +8,7 @@ from disco_dist.kernels.jit import kernel
 from disco_dist.kernels.lists import Lists
 from disco_dist.kernels.norms import Norm
 from disco_dist.search.approximate.kernels import descent
-from disco_dist.search.products.kernels.cell_index import SHELL_SIZE, Cells, plain_distance
+from disco_dist.search.products.kernels.cell_index import Cells, plain_distance, shells_of
 from disco_dist.search.products.kernels.products import (
     TILE,
     LoadedTargets,
@@ -20,6 +20,7 @@ from disco_dist.search.products.kernels.products import (
     load_targets,
     multiply,
     new_scratch,
+    seed_limits,
 )
 
 LARGEST_JOINED = 150_000  # in a larger leaf, PyNNDescent is faster than all pairs
@@ -28,33 +29,53 @@ CENTRE_ROWS = 64
 LIKELY_ERRORS = 3
 
 
-def join(points: Array, first_id: int, leaves: list[Indices], lists: Lists, norm: Norm) -> None:
-    """Merge each leaf's points into each other's lists. With several threads allowed, no two leaves may overlap."""
-    targets, queries = as_targets(points, first_id), as_queries(points, lists)
+def join(points: Array, leaves: list[Indices], lists: Lists, norm: Norm) -> None:
+    """Merge each leaf's points into each other's lists."""
+    targets, queries = as_targets(points, 0), as_queries(points, lists)
     limits, radius = lists.distances[:, -1].copy(), np.empty(len(points))
-
-    def join_one(members: Indices) -> None:
-        centre = points[members[:: -(-len(members) // CENTRE_ROWS)]].mean(axis=0, keepdims=True, dtype=np.float64)
+    for members in filter(len, leaves):
+        centre = _centre(points[members[:: -(-len(members) // CENTRE_ROWS)]])
         if len(members) > LARGEST_JOINED:
-            return descent.refine(points, members, centre, first_id, lists, norm)
-        for start in range(0, len(members), SHELL_SIZE):
+            descent.refine(points, members, centre, lists, norm)
+            continue
+        # In shells, so that the coarse codes of far points do not widen the margins of near ones.
+        own = _radii(points, members, centre, norm)
+        members = members[order := np.argsort(own)]
+        radius[members] = own = own[order]
+        leaf = Cells(centre, shells_of(np.array([len(own)]), own), radius)
+        for start, stop, _ in leaf.shells.tolist():
             threads.stop_if_asked()
-            _join(Cells(centre, np.empty((0, 3), np.int32), radius), members[start:], targets, queries, limits, norm)
+            _join(leaf, members[start:], stop - start, targets, queries, limits, norm)
 
-    threads.each(join_one, [members for members in leaves if len(members)])
+
+def _centre(sample: Array) -> Floats:
+    """The mean of the half that is nearer to the mean, and so of no outlier."""
+    steps = sample - sample.mean(axis=0, dtype=np.float64)
+    nearer = np.argsort(np.einsum("ij,ij->i", steps, steps))[: len(sample) // 2 + 1]
+    return np.asarray(sample[nearer].mean(axis=0, keepdims=True, dtype=np.float64))
 
 
 @kernel
-def _join(leaf: Cells, members: Indices, targets: Targets, queries: Queries, limits: Floats, norm: Norm) -> None:
-    """Join the first SHELL_SIZE members with all."""
-    first, dimensions = members[:SHELL_SIZE], targets.points.shape[1]
-    for point in first:
-        leaf.radius[point] = plain_distance(targets.points, point, leaf.centres, 0, norm)
-    _, centres, cell, unit, error, _, scratch = load_targets(leaf, 0, first, targets, new_scratch(dimensions), norm)
+def _radii(points: Array, members: Indices, centre: Floats, norm: Norm) -> Floats:
+    radius = np.empty(len(members))
+    for place, point in enumerate(members):
+        radius[place] = plain_distance(points, point, centre, 0, norm)
+    return radius
+
+
+@kernel
+def _join(
+    leaf: Cells, members: Indices, count: int, targets: Targets, queries: Queries, limits: Floats, norm: Norm
+) -> None:
+    """Join the first `count` members with all."""
+    shell, dimensions = members[:count], targets.points.shape[1]
+    loaded = load_targets(leaf, np.int32(0), shell, targets, new_scratch(dimensions), norm)
+    seed_limits(loaded, queries, members, limits, norm)
+    _, centres, cell, unit, error, _, scratch = loaded
     reverse_lists, start = ReverseLists(queries.distances, queries.neighbours, limits, targets.first_id), 0
+    share = min(1.0, LIKELY_ERRORS / np.sqrt(dimensions))
     while start < len(members):
-        stop = start + TILE if start < SHELL_SIZE else len(members)  # the first ones meet only those before them
-        share = min(1.0, LIKELY_ERRORS / np.sqrt(dimensions))
-        loaded = LoadedTargets(first[:stop], centres, cell, unit, error, share, scratch)
+        stop = start + TILE if start < count else len(members)  # the shell's own meet only those before them
+        loaded = LoadedTargets(shell[:stop], centres, cell, unit, error, share, scratch)
         multiply(loaded, targets, queries, members[start:stop], limits, reverse_lists, norm)
         start = stop

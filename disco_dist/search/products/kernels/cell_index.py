@@ -47,7 +47,7 @@ def build(points: Array, norm: Norm, rng: np.random.Generator) -> tuple[Cells, I
     by_radius = _by_radius(points, radius)
     order = by_radius[np.argsort(cell[by_radius], kind="stable")].astype(np.int32)
     radius = radius[order]
-    return Cells(centres, _shells(np.bincount(cell), radius), radius), order
+    return Cells(centres, shells_of(np.bincount(cell), radius), radius), order
 
 
 def _by_radius(points: Array, radius: Floats) -> Array:
@@ -144,7 +144,7 @@ def _radii(points: Array, centres: Floats, cell: Array, norm: Norm) -> Floats:
 
 
 @kernel
-def _shells(sizes: Array, radius: Floats) -> Indices:
+def shells_of(sizes: Array, radius: Floats) -> Indices:
     """Cut the cells into shells. Outlying points get their own, so that they do not widen a cluster's."""
     shells = np.empty((len(radius), 3), np.int32)
     count, cell_stop = 0, 0

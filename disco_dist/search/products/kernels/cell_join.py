@@ -29,6 +29,7 @@ from disco_dist.search.products.kernels.products import (
     load_targets,
     multiply,
     new_scratch,
+    seed_limits,
 )
 
 ROUNDING = 1e-10
@@ -133,6 +134,7 @@ def _join_shell(ours: JoinSide, shell: int, theirs: JoinSide, others: Array, gap
     members = np.arange(first, last, dtype=np.int32)
     few_members = members[:: -(-len(members) // FEW)].copy()
     loaded = load_targets(ours.cells, our_cell, members, ours.targets, scratch, norm)
+    seed_limits(loaded, ours.queries, members, ours.limits, norm)
     for place, other in enumerate(others):
         if gaps[place] >= max(ours.balls[shell], theirs.balls[other]):
             continue

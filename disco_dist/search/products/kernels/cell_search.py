@@ -25,6 +25,7 @@ from disco_dist.search.products.kernels.products import (
     multiply,
     new_scratch,
     no_reverse_lists,
+    seed_limits,
 )
 
 
@@ -136,6 +137,7 @@ def _search(
                     chosen[count], count = query, count + 1
         if count:
             loaded = load_shell(cells, shell, targets, codes, scratch, norm)
+            seed_limits(loaded, queries, chosen[:count], limits, norm)
             multiply(loaded, targets, queries, chosen[:count], limits, one_way, norm)
 
 
