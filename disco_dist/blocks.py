@@ -100,6 +100,11 @@ class Blocks:
     def all_rows(self) -> Indices:
         return np.concatenate(list(self.records.each(self.rows, self.numbers)))
 
+    def find(self, rows: Array) -> tuple[Array, Indices]:
+        """The ascending positions of these input rows, and the input row at every position."""
+        row_at = self.all_rows()
+        return np.flatnonzero(np.isin(row_at, rows, kind="table")), row_at
+
     def core(self, block: int) -> Floats:
         return self.records.view(f"{self.lists_folder}/{block}", "core")[0]
 

@@ -80,7 +80,9 @@ def written(monkeypatch):
     """The names of the records that this process writes."""
     names, write = [], StoredRecords.write
     monkeypatch.setattr(
-        StoredRecords, "write", lambda self, name, arrays: (write(self, name, arrays), names.append(name))
+        StoredRecords,
+        "write",
+        lambda self, name, *rest, **hints: (write(self, name, *rest, **hints), names.append(name)),
     )
     return names
 

@@ -48,7 +48,7 @@ class Sweep:
     enter: Callable[[Candidate, Indices, Sequence[Tree]], None]
     runner: Runner  # on threads beside the dendrogram. Passes over the points belong on `tree.runner()`.
     at_once: int  # the candidates that fit in memory
-    sample: DensitySample
+    sample: Callable[[], DensitySample]
     options: Mapping[str, Any]  # all of `tune`'s, checked. A grid is a list, or None if the data is to decide.
     hierarchy: Any = field(default_factory=lambda: lru_cache(1)(Hierarchy))  # of a tree
 

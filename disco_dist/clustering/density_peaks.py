@@ -67,14 +67,14 @@ def for_all_rows(sampled_labels: Indices, nearest: Indices) -> Indices:
 def _sweep(sweep: Sweep) -> None:
     def enter(nearest: Indices, k: int) -> None:
         prominences = sweep.options["prominence"] or PROMINENCES
-        for prominence, labels in zip(prominences, basins(sweep.sample.at(k), prominences), strict=True):
+        for prominence, labels in zip(prominences, basins(sweep.sample().at(k), prominences), strict=True):
             parameters = {"k": max(2, k), "prominence": prominence, "random_state": sweep.options["random_state"]}
             nearest_call = {"min_cluster_size": max(2, k), "selection": "leaf"}
             candidate = Candidate("density_peaks", parameters, "prominence", f"k {max(2, k)}", in_sklearn=nearest_call)
             sweep.enter(candidate, for_all_rows(labels, nearest), sweep.trees)
 
-    ks = sweep.options["peak_k"] or sweep.sample.scales
-    sweep.runner.map("Density-peak candidates", enter, sweep.sample.nearest_by_row(), ks)
+    ks = sweep.options["peak_k"] or sweep.sample().scales
+    sweep.runner.map("Density-peak candidates", enter, sweep.sample().nearest_by_row(), ks)
 
 
 CLUSTERER = Clusterer(

@@ -26,7 +26,9 @@ from disco_dist.kernels.codes import OMITTED
 from disco_dist.neighbours import blocks_of
 from disco_dist.options import TreeOptions, takes_options, whole_number, with_defaults
 from disco_dist.reading import Input, file_options
-from disco_dist.scoring.merit import adjusted_rand_index, merit, next_step
+from disco_dist.scoring.advice import next_step
+from disco_dist.scoring.agreement import adjusted_rand_index
+from disco_dist.scoring.merit import merit
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree
 

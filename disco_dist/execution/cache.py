@@ -68,7 +68,7 @@ def recall(key: Hashable) -> Entry | None:
 
 
 def remember(key: Hashable, entry: Entry, is_reported: bool = False) -> Entry:
-    """Keep an entry that will not change. One that is reported travels with the task's result, which saves a request."""
+    """Keep an entry that will not change. A reported one travels with the task's result, and saves a request."""
     with _lock:
         if _size(entry) <= room():
             _caches[_current.get() or ""][key] = entry

@@ -10,7 +10,7 @@ from disco_dist.arrays import Array
 from disco_dist.inputs.messages import counted
 from disco_dist.metrics import METRICS
 from disco_dist.result import Result
-from disco_dist.scoring.merit import next_step
+from disco_dist.scoring.advice import next_step
 
 LONGEST_LABEL = 32
 MOST_COLUMNS_NAMED = 12

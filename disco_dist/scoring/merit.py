@@ -1,14 +1,11 @@
 """The merit of a labelling, and how it stands against chance. docs/tuning.md and docs/results.md give the reasons."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.kernels.codes import OMITTED
-from disco_dist.metrics import METRICS, Metric
+from disco_dist.arrays import Array, Floats
+from disco_dist.metrics import Metric
 from disco_dist.scoring.kernels.point_scores import Tally
 
 # Lower values merge neighbouring clusters, and higher ones break up a dominant one.
@@ -16,7 +13,6 @@ INFORMATION_POWER = 0.6
 EXPLAINED_POWER = 3
 CHANCE_ON_A_LINE = 0.5  # what the best labelling of uniform points stays below
 STANDARD_ERRORS, LEAST_SEPARATION = 3, 0.01
-AMPLE_DIMENSIONS = 10  # in more, gaps in density are rare
 
 
 def merit(tally: Tally, metric: Metric, dimensions: int) -> float:
@@ -58,25 +54,6 @@ def against_chance(tally: Tally) -> tuple[float, bool]:
     return separation, separation > max(LEAST_SEPARATION, STANDARD_ERRORS * math.sqrt(variance))
 
 
-def can_be_smoothed(metric: str, dimensions: int) -> bool:
-    """Whether `smooth` is worth a try, for points that have this many columns."""
-    return dimensions > AMPLE_DIMENSIONS and not METRICS[metric].measure
-
-
-def next_step(settings: Mapping[str, Any], n_columns: int, may_tune: bool = True) -> str:
-    """What to try for a labelling that is not separated on a tree of these settings."""
-    metric, dimensions = METRICS[settings["metric"]], settings.get("pca") or n_columns
-    steps = []
-    if not (settings.get("smooth") or metric.measure):
-        is_wide = can_be_smoothed(metric.name, n_columns)
-        steps += ["--smooth (smooth=True), which opens gaps in embeddings"] * is_wide
-        steps += ["fewer dimensions, with --pca 2 (pca=2)"] * (dimensions > 2 and not is_wide)
-        has_one_unit = settings.get("standardize") or metric.on_sphere
-        steps += ["--standardize, if the columns' units differ"] * (dimensions > 1 and not has_one_unit)
-    steps += ["tune, which searches for a labelling that is separated"] * may_tune
-    return f"Try {'; or '.join(steps)}." if steps else ""
-
-
 def _weights(sizes: Array) -> Floats:
     """The weight of a point, per cluster."""
     shares = sizes / sizes.sum()
@@ -88,15 +65,3 @@ def _weights(sizes: Array) -> Floats:
 def information(shares: Floats) -> Floats:
     """How much a label tells that this share of the points has."""
     return np.asarray(np.log(1 / np.where(shares > 0, shares.clip(max=1), 1)) ** INFORMATION_POWER)
-
-
-def adjusted_rand_index(these: Indices, those: Indices) -> float:
-    """The index with noise as one more group. scikit-learn's checks take far longer, and `tune` needs thousands."""
-    one, other = (_pairs(np.bincount(labels - OMITTED)) for labels in (these, those))
-    both = _pairs(np.unique((these.astype(np.int64) << 32) + those, return_counts=True)[1])
-    expected = one * other / max(1, len(these) * (len(these) - 1) // 2)
-    return 1.0 if one == other == both else (both - expected) / ((one + other) / 2 - expected)
-
-
-def _pairs(sizes: Array) -> int:
-    return int(sizes @ (sizes - 1)) // 2

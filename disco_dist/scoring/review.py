@@ -26,8 +26,7 @@ def doubtful_points(
         rows = np.sort(rows[np.argpartition(scores[rows], MOST_DOUBTFUL)[:MOST_DOUBTFUL]])
     votes = np.empty((0, 1), np.int32)
     if len(rows):
-        row_at = blocks.all_rows()
-        positions = np.flatnonzero(np.isin(row_at, rows, kind="table"))
+        positions, row_at = blocks.find(rows)
         with open_runner() as runner:
             (neighbours,) = blocks.gather(runner, "Doubtful points", positions, Blocks.neighbours, is_light=True)
         rows, neighbours = row_at[positions].astype(np.int64), neighbours[:, : VOTERS + 1]

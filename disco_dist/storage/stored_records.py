@@ -92,7 +92,7 @@ class StoredRecords(Records):
         return header
 
     def _write_group(self, name: str, arrays: Mapping[str, Array], paged: Collection[str]) -> bytes:
-        """Write a lasting record. The task may run twice, while others read its work, which an equal one keeps whole."""
+        """Write a lasting record. An equal one stays whole: the task may run twice, while others read its work."""
         specs = {member: raw_arrays.describe(array, 0, member in paged) for member, array in arrays.items()}
         if not self.is_remote:  # where, unlike in an object store, a power cut may undo writes in any order
             with suppress(DamagedError, *UNREADABLE):

@@ -17,7 +17,8 @@ from disco_dist.options import (
     takes_options,
 )
 from disco_dist.result import Result
-from disco_dist.scoring.merit import adjusted_rand_index, next_step
+from disco_dist.scoring.advice import next_step
+from disco_dist.scoring.agreement import adjusted_rand_index
 from disco_dist.space.smoothing import smoothing_expression
 from disco_dist.storage.location import Location
 from disco_dist.tree import Path, Tree

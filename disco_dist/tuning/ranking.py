@@ -14,7 +14,8 @@ from disco_dist.clustering.clusterer import Candidate
 from disco_dist.clustering.density_sample import DensitySample
 from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.inputs import Labels
-from disco_dist.scoring.merit import adjusted_rand_index, merit
+from disco_dist.scoring.agreement import adjusted_rand_index
+from disco_dist.scoring.merit import against_chance, explained, merit
 from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
 from disco_dist.tuning.request import is_within_limits
@@ -90,8 +91,7 @@ class CandidateRanking:
     def has_structure(self, tree: Tree) -> bool:
         """Whether the leader is separated, by deeper valleys than a search finds in one cloud."""
         found = self.best_first()[0].evaluation
-        # Among heaps of equal points all core distances are 0, and only the valleys tell dense from sparse.
-        is_separated = found.is_separated or np.mean(tree.core_distances == 0) > 0.5
+        is_separated = found.is_separated or _is_mostly_heaps(tree)
         if not (found.eligible and is_separated and found.support.significance > self.chance_prominence):
             return False
         return not are_ends_of_one_cloud(tree, self._sample, self.leading_labels, found.support.only_pair)
@@ -133,6 +133,18 @@ class CandidateRanking:
 def evaluate(tree: Tree, labels: Indices) -> Scored:
     """Score a clusterer's labels, which are codes already."""
     return tree.evaluate(Labels(labels, np.arange(max(int(labels.max()) + 1, 0))))
+
+
+def _is_mostly_heaps(tree: Tree) -> bool:
+    """Among heaps of equal points all core distances are 0, and only the valleys tell dense from sparse."""
+    return bool(np.mean(tree.core_distances == 0) > 0.5)
+
+
+def may_be_mostly_sure(tree: Tree, labels: Indices) -> bool:
+    """What the scores alone can tell of `has_structure` and of a support that `is_mostly_sure`."""
+    tally = evaluate(tree, labels).tally
+    is_separated = against_chance(tally)[1] or _is_mostly_heaps(tree)
+    return is_separated and explained(tally.size, tally.total / tally.size.clip(1)) > 0.5
 
 
 def as_table(ranking: list[Entry]) -> dict[str, Array]:

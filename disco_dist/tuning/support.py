@@ -10,7 +10,8 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.blocks import Blocks
 from disco_dist.clustering.density_sample import LINKS, Density, DensitySample
 from disco_dist.clustering.kernels import climbing
-from disco_dist.scoring.merit import AMPLE_DIMENSIONS, STANDARD_ERRORS, explained, information
+from disco_dist.scoring.advice import AMPLE_DIMENSIONS
+from disco_dist.scoring.merit import STANDARD_ERRORS, explained, information
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.tree import Tree
 
@@ -63,7 +64,7 @@ def are_ends_of_one_cloud(tree: Tree, sample: DensitySample, labels: Indices, pa
     blocks = tree.smoothing.points if tree.smoothing else tree.blocks
     if not (pair and blocks.metric.on_sphere) or blocks.metric.on_globe:
         return False
-    positions = np.flatnonzero(np.isin(row_at := blocks.all_rows(), sample.rows))
+    positions, row_at = blocks.find(sample.rows)
     positions = positions[np.argsort(row_at[positions])]
     with tree.runner() as runner:
         points: Any = blocks.gather(runner, "Sampling", positions, Blocks.points)[0]

@@ -3,17 +3,20 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 from disco_dist.api import build
-from disco_dist.clustering.clusterer import Sweep
+from disco_dist.arrays import Indices
+from disco_dist.clustering.clusterer import Candidate, Sweep
 from disco_dist.clustering.density_sample import DensitySample
 from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.clustering.prediction import NO_PREDICTION
 from disco_dist.errors import InputError
 from disco_dist.execution import budget
 from disco_dist.execution.resources import measure
+from disco_dist.execution.runner import Runner
 from disco_dist.metrics import METRICS
 from disco_dist.options import (
     OPTIONS,
@@ -23,15 +26,12 @@ from disco_dist.options import (
     with_defaults,
 )
 from disco_dist.reading import Input
-from disco_dist.scoring.merit import can_be_smoothed
+from disco_dist.scoring.advice import can_be_smoothed
 from disco_dist.storage.result_store import check_stores
 from disco_dist.tree import Path, Tree
 from disco_dist.tuning.outcome import Tuning, conclude
-from disco_dist.tuning.ranking import CandidateRanking
+from disco_dist.tuning.ranking import CandidateRanking, may_be_mostly_sure
 from disco_dist.tuning.request import TUNE_OPTIONS, checked_request
-
-if TYPE_CHECKING:
-    pass
 
 MIN_POINTS = replace(OPTIONS["min_points"], default=None, grid="5,15,50")
 SMOOTH = Option(None, "Smooth the points. By default, if they are wide and only that shows structure.", bool)
@@ -96,8 +96,8 @@ def tune(
         if request["needs_coordinates"]:
             metric.check_coordinates(request["needs_coordinates"])
         budget.check_whole(X.shape[0], measure(None, request["memory_limit"]), budget.tuning_bytes_per_row(1))
-        with X.session(), _sweeper([X], request) as sweep:
-            return conclude([X], sweep(request), request, out)
+        with X.session(), _sweeper([X], request) as sweeper:
+            return conclude([X], sweeper.rank(request), request, out)
 
     held = budget.tuning_bytes_per_row(len(counts))
     given = Input(X, label_column, held_per_row=held, needs_coordinates=request["needs_coordinates"])
@@ -115,9 +115,9 @@ def tune(
                 logger.warning("The points cannot be smoothed: %s", error)
                 continue
             is_last |= not can_be_smoothed(request["metric"], trees[0].space.width)
-            with trees[0].session(), _sweeper(trees, request) as sweep:
-                is_promising = is_last or smooth or _has_clear_gaps(sweep(request | FIRST_LOOK), trees[0])
-                if not is_promising or not ((ranking := sweep(request)).has_structure(trees[0]) or is_last):
+            with trees[0].session(), _sweeper(trees, request) as sweeper:
+                is_promising = is_last or smooth or sweeper.finds_clear_gaps()
+                if not is_promising or not (is_last | (ranking := sweeper.rank(request)).has_structure(trees[0])):
                     logger.info("Smoothing shows no structure either." if smooth else "No gaps; smoothing the points.")
                     continue
                 tuning = conclude(trees, ranking, request, out)
@@ -130,27 +130,43 @@ def tune(
 tune = takes_options(tune, **TUNE_OPTIONS, smooth=SMOOTH)
 
 
-def _has_clear_gaps(ranking: CandidateRanking, tree: Tree) -> bool:
-    return ranking.best_first()[0].evaluation.support.is_mostly_sure and ranking.has_structure(tree)
+@dataclass
+class _Sweeper:
+    """The clusterers on some trees. The density sample, which costs more than a tree, is drawn only once it is needed."""
+
+    trees: list[Tree]
+    request: Mapping[str, Any]
+    runner: Runner
+    at_once: int
+
+    @cached_property
+    def _sample(self) -> DensitySample:
+        return DensitySample(self.trees[0], self.request["random_state"], self.request["peak_k"] or ())
+
+    def _run(self, enter: Callable[[Candidate, Indices, Sequence[Tree]], None], wanted: Mapping[str, Any]) -> None:
+        shared = Sweep(self.trees, enter, self.runner, self.at_once, lambda: self._sample, wanted)
+        for name, clusterer in CLUSTERERS.items():
+            if name in wanted["algorithms"] and not (clusterer.needs_coordinates and self.trees[0].metric.measure):
+                clusterer.sweep(shared)
+
+    def rank(self, wanted: Mapping[str, Any]) -> CandidateRanking:
+        self._run((ranking := CandidateRanking(self._sample, self.trees[0].shape[0], wanted)).enter, wanted)
+        return ranking
+
+    def finds_clear_gaps(self) -> bool:
+        """Whether HDBSCAN finds structure, with most of the points in clusters that beat chance."""
+        hopeful: list[bool] = []
+        self._run(lambda _, labels, trees: hopeful.append(may_be_mostly_sure(trees[0], labels)), FIRST_LOOK)
+        if not any(hopeful):
+            return False
+        ranking = self.rank({**self.request, **FIRST_LOOK})
+        return ranking.best_first()[0].evaluation.support.is_mostly_sure and ranking.has_structure(self.trees[0])
 
 
 @contextmanager
-def _sweeper(
-    trees: list[Tree], request: Mapping[str, Any]
-) -> Iterator[Callable[[Mapping[str, Any]], CandidateRanking]]:
-    """A function that ranks the candidates of a request on these trees."""
-
-    def sweep(wanted: Mapping[str, Any]) -> CandidateRanking:
-        ranking = CandidateRanking(sample, trees[0].shape[0], wanted)
-        shared = Sweep(trees, ranking.enter, runner, at_once, sample, wanted)
-        for name, clusterer in CLUSTERERS.items():
-            if name in wanted["algorithms"] and not (clusterer.needs_coordinates and trees[0].metric.measure):
-                clusterer.sweep(shared)
-        return ranking
-
+def _sweeper(trees: list[Tree], request: Mapping[str, Any]) -> Iterator[_Sweeper]:
     for tree in trees:
         tree.gather(request["memory_limit"])
     each, held = budget.CLUSTERER_BYTES_PER_ROW, budget.tuning_bytes_per_row(len(trees))
     with trees[0].side_by_side(request["memory_limit"], held - each, each) as (runner, at_once):
-        sample = DensitySample(trees[0], request["random_state"], request["peak_k"] or ())
-        yield sweep
+        yield _Sweeper(trees, request, runner, at_once)

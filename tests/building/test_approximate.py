@@ -1,7 +1,5 @@
 import json
 import logging
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -17,14 +15,13 @@ from disco_dist.errors import InputError
 from disco_dist.kernels.edges import take
 from disco_dist.options import with_defaults
 from disco_dist.reading import Input
-from disco_dist.search.approximate import bounded_edges, noise_bar, pilot
-from disco_dist.search.approximate.kernels import descent
+from disco_dist.search.approximate import approximate_search, bounded_edges, noise_bar, passes, pilot
+from disco_dist.search.approximate.kernels import descent, leaf_join
+from disco_dist.storage.records import MemoryRecords
 from disco_dist.workloads import blobs, islands, tilted
 from tests import oracle
 from tests.support.cases import random_case
 from tests.support.plans import plan_for
-
-pytestmark = pytest.mark.slow  # PyNNDescent compiles for minutes
 
 
 def assert_close(actual, expected):
@@ -34,7 +31,7 @@ def assert_close(actual, expected):
 
 
 @pytest.fixture(autouse=True)
-def descent_on_small_data(request, monkeypatch):
+def leaves_on_small_data(request, monkeypatch):
     """On inputs of a test's size, the pilot would rightly choose exact lists."""
     if "own_choice" not in request.fixturenames:
         monkeypatch.setattr(pilot, "is_exact_cheaper", lambda *_: False)
@@ -78,19 +75,23 @@ def test_islands_are_overrated_without_the_outside_search(noisy_islands):
     assert disco_samples(points, labels, method="approximate").mean() > expected.mean() + 0.01
 
 
-def test_worker_processes_give_the_scores_of_threads(client):
-    points, labels = islands(300, 16, clusters=5)
-    # Blocks this small skip PyNNDescent, whose result depends on the number of threads.
-    options = {"method": "approximate", "block_size": 39}
-    on_workers = disco_samples(points, labels, client=client, **options)
-    np.testing.assert_allclose(on_workers, disco_samples(points, labels, **options), atol=1e-12)
-    assert_close(on_workers, oracle.samples(points, labels))
-
-
-def test_pynndescent_runs_on_worker_processes(client, noisy_islands):
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_worker_processes_keep_to_the_tolerance(request, client, noisy_islands, pass_plans, on_s3):
     points, labels, expected = noisy_islands
-    assert_close(disco_samples(points, labels, client=client, method="approximate", block_size=1300), expected)
-    assert any(client.run(lambda: "pynndescent" in sys.modules).values())
+    where = {"scratch": request.getfixturevalue("bucket"), "client": False} if on_s3 else {"client": client}
+    assert_close(disco_samples(points, labels, method="approximate", block_size=900, **where), expected)
+    assert not pass_plans[0].is_exact
+
+
+@pytest.mark.slow
+def test_pynndescent_searches_the_largest_leaves(noisy_islands, monkeypatch):
+    points, labels, expected = noisy_islands
+    sizes, refine = [], descent.refine
+    monkeypatch.setattr(leaf_join, "LARGEST_JOINED", 60)
+    monkeypatch.setattr(descent, "refine", lambda *given: (sizes.append(len(given[1])), refine(*given)))
+    result = build_tree(points, method="approximate").score(labels)
+    assert_close(result.samples, expected)
+    assert (len(sizes) > 10, result.audit["extra_passes"]) == (True, 0)
 
 
 @pytest.mark.parametrize("seed", [*range(40), 106])
@@ -132,42 +133,16 @@ def test_manhattan_matches_the_oracle():
 
 @pytest.fixture
 def poor_first_pass(monkeypatch):
-    measure = descent.fill_lists
-
-    def measure_badly(points, graph, *rest):
-        """Every third point misses its nearest neighbours."""
-        graph = graph.copy()
-        graph[::3, 1:6] = -1
-        measure(points, graph, *rest)
-
-    monkeypatch.setattr(descent, "fill_lists", measure_badly)
-
-
-@pytest.fixture
-def idle_probes(monkeypatch):
-    """The first probes find nothing."""
-    probe = probes.probe
-
-    def probe_later(search, block, lists, pass_plans):
-        if search.blocks.audit_pass > 1:
-            probe(search, block, lists, pass_plans)
-        else:
-            lists.distances[:] = np.maximum.accumulate(np.nan_to_num(lists.distances, posinf=0), axis=1)
-            lists.neighbours[:] = np.where(lists.neighbours < 0, lists.neighbours[:, :1], lists.neighbours)
-
-    monkeypatch.setattr(probes, "probe", probe_later)
-    monkeypatch.setattr(pilot, "SPARSEST", 0)
+    """A point joins only two leaves, and is not spared that by being sparse."""
+    plan = pilot.plan_pass
+    monkeypatch.setattr(
+        pilot, "plan_pass", lambda blocks, *rest: (plan(blocks, *rest), passes.PassPlan(2))[not blocks.audit_pass]
+    )
+    monkeypatch.setattr(pilot, "LEADERS_PER_ROOT", 3)
+    monkeypatch.setattr(approximate_search, "LIST_WIDTH", 9)
 
 
 @pytest.mark.usefixtures("poor_first_pass")
-def test_probes_mend_a_poor_descent(noisy_islands):
-    points, labels, expected = noisy_islands
-    result = build_tree(points, method="approximate").score(labels)
-    assert result.audit["extra_passes"] == 0
-    assert_close(result.samples, expected)
-
-
-@pytest.mark.usefixtures("poor_first_pass", "idle_probes")
 def test_a_poor_audit_makes_the_run_work_harder(noisy_islands, caplog):
     with caplog.at_level(logging.INFO, "disco_dist"):
         tree = build_tree(noisy_islands[0], method="approximate")
@@ -179,8 +154,8 @@ def test_a_poor_audit_makes_the_run_work_harder(noisy_islands, caplog):
 @pytest.fixture
 def pass_plans(monkeypatch):
     """Those of each pass."""
-    given, write = [], probes.PassPlan.write
-    monkeypatch.setattr(probes.PassPlan, "write", lambda self, *rest: (given.append(self), write(self, *rest)))
+    given, write = [], passes.PassPlan.write
+    monkeypatch.setattr(passes.PassPlan, "write", lambda self, *rest: (given.append(self), write(self, *rest)))
     return given
 
 
@@ -188,66 +163,80 @@ def pass_plans(monkeypatch):
 @pytest.mark.parametrize("block_size", [2400, 500])
 def test_lists_are_exact_where_that_is_cheaper(noisy_islands, pass_plans, block_size):
     tree = build_tree(noisy_islands[0], method="approximate", block_size=block_size)
-    assert pass_plans == [pilot.EXACT]
+    assert pass_plans == [passes.PassPlan()]
     np.testing.assert_allclose(tree.core_distances, oracle.connectivity(noisy_islands[0])[0], rtol=1e-12)
 
 
+def cloud(count, rank):
+    return hard_cases.rotated(np.random.default_rng(0).normal(size=(count, rank)), 40).astype(np.float32)
+
+
 @pytest.mark.usefixtures("own_choice")
-def test_the_data_decides_between_descent_and_the_exact_search(pass_plans, monkeypatch):
-    monkeypatch.setattr(pilot, "DESCENT_WORK", pilot.DESCENT_WORK / 30)  # as if there were that many more points
-    for clusters in (1, 100):
-        flat, labels = blobs(30_000, 6, clusters=clusters)
-        build_tree(hard_cases.rotated(flat[labels >= 0], 64), method="approximate")
-    assert [given.is_exact for given in pass_plans] == [False, False, True]
+def test_the_data_and_the_tolerance_decide_the_fanout(pass_plans):
+    for rank, tolerance in ((3, 0.001), (10, 0.03), (10, 0.001), (40, 0.001)):
+        build_tree(cloud(30_000, rank), method="approximate", tolerance=tolerance)
+    flat, loose, tight, full = (plan.fanout for plan in pass_plans)
+    assert (0 < flat < tight, 0 < loose < tight, full) == (True, True, 0)
 
 
-def test_the_descent_widens_where_probes_would_be_dear(pass_plans, monkeypatch):
-    monkeypatch.setattr(pilot, "DESCENT_WORK", pilot.DESCENT_WORK / 30)
-    for rank in (2, 64):
-        points = hard_cases.rotated(np.random.default_rng(0).normal(size=(20_000, rank)), 64)
-        build_tree(points, method="approximate")
-    low, high = (given.width for given in pass_plans if given.width)
-    assert low == pilot.NARROWEST < high
+@pytest.mark.parametrize(("block_size", "tolerance"), [(20_000, 0.001), (3000, 0.001), (3000, 0.01)])
+def test_leaves_keep_the_core_error_within_the_tolerance_and_the_audit_sees_it(pass_plans, block_size, tolerance):
+    points = cloud(20_000, 12)
+    tree = build_tree(points, method="approximate", block_size=block_size, tolerance=tolerance)
+    errors = 1 - NearestNeighbors(n_neighbors=5).fit(points).kneighbors(points)[0][:, -1] / tree.core_distances
+    assert 1e-6 < errors.mean() < tolerance / 2
+    assert tree.audit["core_error_mean"] == pytest.approx(errors.mean(), abs=4 * errors.std() / 1500**0.5)
+    assert not pass_plans[-1].is_exact
 
 
-AFTER_WARMUP = """
-import gc
-import numpy as np
-from numba.core.dispatcher import Dispatcher
+def test_the_pairs_of_a_point_do_not_grow_with_the_blocks(monkeypatch):
+    pairs, join = [], leaf_join.join
 
-from disco_dist.search.approximate.kernels import descent
+    def counting(points, leaves, *rest):
+        pairs[-1] += sum(len(leaf) ** 2 for leaf in leaves)
+        join(points, leaves, *rest)
 
-def compiled():
-    return {(kernel, len(kernel.signatures)) for kernel in gc.get_objects() if issubclass(type(kernel), Dispatcher)}
-
-for in_bytes in (False, True):
-    descent.large_descents(in_bytes)
-before = compiled()
-for shape in [(30_000, 33), (10_000, 128), (2000, 1100)]:
-    for width, in_bytes in [(10, False), (20, True)]:
-        descent.descend(np.random.default_rng(1).random(shape, np.float32), width, in_bytes, 0, 2)
-print(len(before), len(compiled() - before))
-"""
+    monkeypatch.setattr(leaf_join, "join", counting)
+    for block_size in (20_000, 1500):
+        pairs.append(0)
+        build_tree(cloud(20_000, 8), method="approximate", block_size=block_size)
+    assert 0 < pairs[1] < 1.5 * pairs[0] < 20_000**2 / 3
 
 
-def test_warmup_reaches_the_descents_of_large_data():
-    """Here, since the tests above have filled the cache. In a new process, where no kernel is loaded yet."""
-    run = subprocess.run([sys.executable, "-c", AFTER_WARMUP], capture_output=True, text=True, check=True)
-    known, new = map(int, run.stdout.split())
-    assert known
-    assert not new
+def test_a_heap_of_copies_joins_no_leaf(monkeypatch):
+    points, largest, join = cloud(6000, 4), [], leaf_join.join
+    points[:3000] = points[0]
+    monkeypatch.setattr(leaf_join, "join", lambda *given: (largest.append(max(map(len, given[1]))), join(*given)))
+    cores = build_tree(points, method="approximate").core_distances
+    assert not cores[:3000].any()
+    assert max(largest) < 1000
 
 
-@pytest.mark.parametrize("block_size", [30_000, 8000])
-def test_probes_of_some_cells_keep_the_core_error_within_the_tolerance(pass_plans, block_size):
-    points = hard_cases.rotated(np.random.default_rng(0).normal(size=(30_000, 10)), 40).astype(np.float32)
-    tree = build_tree(points, method="approximate", block_size=block_size)
-    exact = NearestNeighbors(n_neighbors=5).fit(points).kneighbors(points)[0][:, -1]
-    assert 0 < np.mean(1 - exact / tree.core_distances) < 0.001
-    assert pass_plans[-1].home_slack < 1
+def test_an_error_past_the_tolerance_is_warned_of(noisy_islands, monkeypatch, caplog):
+    tree = build_tree(noisy_islands[0], method="approximate")
+    tree.score(noisy_islands[1])
+    assert not caplog.text
+    monkeypatch.setitem(tree._built.manifest.errors, "edges", 0.02)
+    tree.score(noisy_islands[1])
+    assert "may be off by 0.02, which is past the tolerance" in caplog.text
 
 
-@pytest.mark.usefixtures("poor_first_pass", "idle_probes")
+def test_an_edge_whose_search_has_stalled_counts_towards_the_error(monkeypatch):
+    """No bound proves an edge here, and with no budget the search ends at the first level that gains nothing."""
+    monkeypatch.setattr(bounded_edges, "LEAST_WORK", 0)
+    monkeypatch.setattr(bounded_edges, "WORK_PER_POINT", 0)
+    doubts, write = [], MemoryRecords.write
+    monkeypatch.setattr(
+        MemoryRecords,
+        "write",
+        lambda *given, **more: (doubts.extend(given[2].get("effect", ())), write(*given, **more)),
+    )
+    points = np.random.default_rng(0).normal(size=(16_000, 40)) + 4 * (np.arange(16_000) % 2)[:, None]
+    build_tree(points, method="approximate", tolerance=0.01)
+    assert doubts[-1] > 0
+
+
+@pytest.mark.usefixtures("poor_first_pass")
 def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
     points, truth = islands(900, 32, clusters=4, noise=0)
     core = oracle.connectivity(points)[0]
@@ -257,7 +246,7 @@ def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
     errors = 1 - core / built.core_distances
     assert built.audit["core_error_mean"] == pytest.approx(errors.mean())
     assert built.audit["core_error_max"] == pytest.approx(errors.max())
-    assert built.audit["recall"] < 0.8
+    assert built.audit["recall"] < 0.9
 
     tree, bar = open_tree(tmp_path / "tree.zarr"), core[labels >= 0].max()
     assert tree.score(labels).summary["noise_bar"]["core_distance"] == pytest.approx(bar, rel=1e-12)
@@ -267,7 +256,7 @@ def test_the_noise_bar_is_exact_on_a_reopened_tree(tmp_path, monkeypatch):
     assert tree.score(np.minimum(labels, 1)).summary["noise_bar"]["core_distance"] == pytest.approx(bar, rel=1e-12)
 
 
-@pytest.mark.usefixtures("poor_first_pass", "idle_probes")
+@pytest.mark.usefixtures("poor_first_pass")
 def test_a_wide_tolerance_spares_the_second_pass_and_the_error_says_so(noisy_islands):
     points, labels, expected = noisy_islands
     result = build_tree(points, method="approximate", tolerance=0.5).score(labels)

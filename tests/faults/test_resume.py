@@ -26,7 +26,7 @@ STAGES = {
     "block forests": ("work/forests/", 2),
     "Boruvka rounds": ("work/answers/", 2),
     "dendrogram": ("dendrogram/", 2),
-    "writing scores": ("incoming/", 2),
+    "writing scores": ("/core_distance$", 1),
 }
 PIECE_STAGES = {
     "choosing pieces": ("work/piece-cuts", 1),

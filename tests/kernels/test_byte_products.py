@@ -6,25 +6,41 @@ import numpy as np
 import pytest
 from llvmlite.binding import get_host_cpu_features
 
-from disco_dist.search.products.kernels.byte_products import encode
+from disco_dist.search.products.kernels.byte_products import LARGEST_CODE, LONGEST_RUN, RUN, SUMS, encode
 
 SCREEN = """
 import numba, numpy as np
-from disco_dist.search.products.kernels.byte_products import (
-    ALLOWED, HALF_LIMIT, PANEL, QUERY_SCALE, ROWS, SCALE, SUM, screen
-)
+from disco_dist.search.products.kernels.byte_products import *
 
 call = numba.njit(lambda *given: screen(given[0], given[1], 0, given[2], given[3], 0, given[0].shape[1], given[4]))
-rng = np.random.default_rng(0)
-for values in ([-127, 127], [127], range(-127, 128)):
-    queries, targets = (rng.choice(values, (count, 300)).astype(np.int8) for count in (ROWS, PANEL))
-    query_terms, terms = np.zeros((ROWS, 4), np.float32), np.zeros((1, 3, PANEL), np.float32)
-    query_terms[:, QUERY_SCALE], query_terms[:, ALLOWED], terms[:, SCALE], terms[:, HALF_LIMIT] = 1, 0, 1, -np.inf
-    query_terms.view(np.int32)[:, SUM], out = queries.sum(axis=1), np.empty((ROWS, PANEL), np.float32)
-    masks = call(queries.view(np.int32), query_terms, targets.view(np.int32).T[None].copy(), terms, out)
-    products = queries.astype(int) @ targets.T
+rng, count = np.random.default_rng(0), PANEL + ROWS
+spike = np.eye(300)[[7] * count]
+for points in (rng.choice([-1.0, 1.0], (count, 300)), np.ones((count, 300)), spike, rng.normal(size=(count, 300))):
+    points[::3] *= -1
+    codes, query_terms = np.zeros(points.shape, np.int8), np.zeros((count, SUMS + 3), np.float32)
+    for row in range(count):
+        encode(points, row, np.zeros((1, 300)), 0, np.empty(300), codes, query_terms.view(np.int32), row)
+    terms, out = np.zeros((1, 3, PANEL), np.float32), np.empty((ROWS, PANEL), np.float32)
+    query_terms[:, QUERY_SCALE], terms[:, SCALE], terms[:, HALF_LIMIT] = 1, 1, -np.inf
+    panels = (codes[ROWS:].view(np.int32) ^ TARGET_BITS).T[None].copy()
+    masks = call(codes.view(np.int32), query_terms, panels, terms, out)
+    products = codes[:ROWS].astype(int) @ codes[ROWS:].T
     np.testing.assert_array_equal(-out, products)
     np.testing.assert_array_equal(np.array(masks)[:, None] >> np.arange(PANEL) & 1, products >= 0)
+"""
+# The instructions that the product becomes on a CPU that is not at hand.
+ASSEMBLY = """
+import sys
+from llvmlite import binding, ir
+from disco_dist.search.products.kernels import byte_products as own
+
+module = ir.Module()
+function = ir.Function(module, ir.FunctionType(own._WORDS, [own._WORDS, own._BYTES, own._BYTES]), "products")
+builder = ir.IRBuilder(function.append_basic_block())
+builder.ret(own._add_products(builder, *function.args))
+binding.initialize_all_targets(), binding.initialize_all_asmprinters()
+machine = binding.Target.from_triple(sys.argv[1]).create_target_machine(features=own._FEATURES)
+print(machine.emit_assembly(binding.parse_assembly(str(module))))
 """
 CPUS = {
     "this": {},
@@ -47,9 +63,24 @@ def test_every_set_of_instructions_gives_the_exact_products(cpu):
 def test_a_code_loses_no_more_than_it_says(scale, columns):
     rng = np.random.default_rng(columns)
     points, origin = scale * rng.standard_t(2, (20, columns)), scale * rng.normal(size=(1, columns))
-    codes = np.zeros((1, columns), np.int8)
+    codes, sums = np.zeros((1, columns), np.int8), np.zeros((1, SUMS + 6), np.int32)
     for row, offset in enumerate(points - origin):
-        radius, step, error, total = encode(points, row, origin, 0, np.empty(columns), codes, 0)
+        radius, step, error = encode(points, row, origin, 0, np.empty(columns), codes, sums, 0)
         assert radius == pytest.approx(np.linalg.norm(offset), rel=1e-12, abs=0)
         assert np.linalg.norm(offset - step * codes[0]) <= error <= 0.51 * step * np.sqrt(columns)
-        assert (total, np.abs(codes).max()) == (codes.sum(), 127)
+        runs = np.split(codes[0].astype(int), range(RUN, columns, RUN))
+        assert sums[0, SUMS : SUMS + len(runs)].tolist() == [run.sum() for run in runs]
+        assert np.abs(codes).max() <= LARGEST_CODE
+        assert np.inf == LONGEST_RUN or max(run @ run for run in runs) < 2**15
+
+
+@pytest.mark.parametrize(
+    ("triple", "features", "instruction"),
+    [
+        ("aarch64-linux-gnu", "+neon,+dotprod", "sdot"),
+        ("x86_64-linux-gnu", "+avx512f,+avx512bw,+avx512vnni", "vpdpbusd"),
+    ],
+)
+def test_other_cpus_get_their_dot_product(triple, features, instruction):
+    command, environment = [sys.executable, "-c", ASSEMBLY, triple], os.environ | {"NUMBA_CPU_FEATURES": features}
+    assert instruction in subprocess.check_output(command, env=environment, text=True, timeout=120)

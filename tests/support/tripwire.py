@@ -62,10 +62,10 @@ def touch(path):
 
 
 def wired(write, create_array):
-    def write_record(records, name, arrays):
+    def write_record(records, name, *contents, **hints):
         if name.startswith("work"):
             touch(name)
-        write(records, name, arrays)
+        write(records, name, *contents, **hints)
         note("journal", name)
 
     def create(store, **options):

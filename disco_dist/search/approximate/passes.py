@@ -1,4 +1,4 @@
-"""What the pilot decides for one pass of the neighbour search: exact lists, or the leaders and how many a point joins."""
+"""What the pilot decides for a pass of the neighbour search: exact lists, or leaders and how many a point joins."""
 
 from typing import NamedTuple, Self
 
