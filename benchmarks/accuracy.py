@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks import hard_cases
-from benchmarks.measuring import add_descend_flag, descending
+from benchmarks.measuring import add_leaves_flag, approximating
 from benchmarks.real_data import fashion_mnist
 from disco_dist.api import build_tree
 from disco_dist.workloads import islands
@@ -52,14 +52,14 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"any of: {', '.join(CASES)}")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the number of rows")
-    add_descend_flag(parser)
+    add_leaves_flag(parser)
     arguments = parser.parse_args(argv)
     print("| Data | Blocks | Error of the mean | Reported | Within it, of 2 | 99th percentile | Maximum | Recall |")
     print("|---|---|---|---|---|---|---|---|")
     rows = []
     for name in arguments.cases:
         make, count, options = CASES[name]
-        with descending(arguments.descend):
+        with approximating(arguments.leaves):
             measured = list(measure(name, *make(int(count * arguments.scale)), options))
         for row in measured:
             line = (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import add_descend_flag, descending
+from benchmarks.measuring import add_leaves_flag, approximating
 from benchmarks.real_data import passages
 from disco_dist.api import build_tree
 
@@ -13,12 +13,12 @@ EXACT = Path(__file__).parents[2] / "shared" / "data" / "text" / "passages.npz"
 
 
 def main():
-    add_descend_flag(parser := argparse.ArgumentParser(description=__doc__))
+    add_leaves_flag(parser := argparse.ArgumentParser(description=__doc__))
     descend = parser.parse_args().descend
     points, exact = passages(200_000), np.load(EXACT)
     print("| Labelling | Blocks | True error | Reported error |\n|---|---|---|---|")
     for block_size in (len(points), int(1.08 * len(points) / 8)):
-        with descending(descend):
+        with approximating(descend):
             tree = build_tree(points, metric="cosine", method="approximate", block_size=block_size)
         for name in ("evoc", "hdbscan", "kmeans", "dbscan"):
             result = tree.score(exact[f"labels_{name}"])

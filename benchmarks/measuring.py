@@ -46,11 +46,11 @@ def machine():
     return ", ".join([hardware, *map(installed, names)])
 
 
-def descending(always=True):
+def approximating(always=True):
     """A context in which the approximate method never takes exact lists, however much cheaper they would be."""
     target = "disco_dist.search.approximate.pilot.is_exact_cheaper"
     return mock.patch(target, return_value=False) if always else nullcontext()
 
 
-def add_descend_flag(parser):
-    parser.add_argument("--descend", action="store_true", help="use PyNNDescent even where exact lists are cheaper")
+def add_leaves_flag(parser):
+    parser.add_argument("--leaves", action="store_true", help="search by leaves even where exact lists are cheaper")

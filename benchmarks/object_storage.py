@@ -1,7 +1,7 @@
 """`disco-dist score --tree --out` on S3 against a shared folder: the table of docs/scaling.md.
 
-    micromamba create -y -p seaweedfs -c conda-forge seaweedfs
-    sudo python -m benchmarks.object_storage seaweedfs/bin/weed [ROW ...]
+    micromamba create -y -p servers -c conda-forge minio-server seaweedfs
+    sudo python -m benchmarks.object_storage servers/bin/minio [ROW ...]
 
 It runs in namespaces of its own, so nothing listens on the machine's network.
 """
@@ -113,7 +113,8 @@ def against_a_folder(bench, name, points, labels, *flags, workers=3, turns=1):
                 name,
                 seconds,
                 requests,
-                f"; {seconds / on_disk:.2f} times a folder's {on_disk:.1f} s, {share:.1f} times the input read, {bench.serving_time() - before:.0f} CPU seconds in the server and proxy",
+                f"; {share:.1f} times the input read; {seconds / on_disk:.2f} times a folder's {on_disk:.1f} s; "
+                f"{bench.serving_time() - before:.0f} CPU seconds in the server and the proxy",
             )
     assert_equal_scores(roots)
     return roots[1]
@@ -202,9 +203,7 @@ LOCKING = 10  # requests in a row, to take and release two locks. Their renewals
 def planned(bench):
     root = bench.inputs(*workloads.blobs(6_000_000, 2))[1]
     seconds, count, requests = critical_path(bench.proxy, root, 64)
-    print(
-        f"6M x 2 planned for 64 workers: {len(requests):,} requests; the critical path has {count} and takes {seconds:.1f} s"
-    )
+    print(f"6M x 2 for 64 workers: {len(requests):,} requests, and {count} in {seconds:.1f} s on the critical path")
 
 
 ROWS = {row.__name__.replace("_", "-"): row for row in (small, many_blocks, large, wide, planned, faults)}

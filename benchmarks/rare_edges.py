@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks import hard_cases
-from benchmarks.measuring import add_descend_flag, descending
+from benchmarks.measuring import add_leaves_flag, approximating
 from disco_dist.api import build_tree, disco_score
 
 # name: (maker, whether its few columns are rotated into many)
@@ -35,12 +35,12 @@ def main(argv=None):
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"any of: {', '.join(CASES)}")
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--seeds", type=int, default=10)
-    add_descend_flag(parser)
+    add_leaves_flag(parser)
     arguments = parser.parse_args(argv)
     print("| Data | Largest true error | Largest reported error | Runs within their report |\n|---|---|---|---|")
     runs = {}
     for name in arguments.cases:
-        with descending(arguments.descend):
+        with approximating(arguments.leaves):
             runs[name] = np.array([measure(name, arguments.rows, seed) for seed in range(arguments.seeds)])
         true, reported = runs[name].T
         within = (true <= reported + 1e-9).sum()

@@ -65,7 +65,7 @@ def s3_server(program, folder):
 
 @contextmanager
 def workers(count, private, memory="4GB"):
-    """A scheduler, and one-thread workers in the namespaces host0, host1 and so on. Each has its own `private` folder."""
+    """A scheduler, and one-thread workers in the namespaces host0, host1 and so on, each with its own `private`."""
     import dask
     from distributed import Client
 

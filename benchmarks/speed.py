@@ -15,14 +15,12 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 from benchmarks import real_data
-from benchmarks.measuring import descending, family, machine, peak_memory, to_zarr
+from benchmarks.measuring import approximating, family, machine, peak_memory, to_zarr
 from disco_dist import compare, tune, workloads
-from disco_dist.search.approximate import pilot
 
 CLUTO = Path(__file__).parents[2] / "shared" / "data" / "cluto-t8-8k.npz"
 WARM_UP_ROWS = 4000
@@ -109,8 +107,8 @@ def peer_prediction(points, labels, stack):
     return partial(approximate_predict, HDBSCAN(50, 4, prediction_data=True, core_dist_n_jobs=1).fit(known), new)
 
 
-def ours_on_half(points, labels, stack):
-    return ours(points[: len(points) // 2], labels[: len(points) // 2], stack)
+def ours_on_a_share(points, labels, stack, share, **options):
+    return ours(points[: int(share * len(points))], labels[: int(share * len(points))], stack, **options)
 
 
 def sampled_silhouette(points, labels, stack):
@@ -148,10 +146,6 @@ def every_pair_once(points, labels, stack):
                 np.matmul(these, those.T, out=products[: len(these), : len(those)])
 
     return multiply
-
-
-def ours_on_a_tenth(points, labels, stack):
-    return ours(points[: len(points) // 10], labels[: len(points) // 10], stack)
 
 
 def clustpy_score(points, labels, stack):
@@ -196,6 +190,8 @@ def two_and_one(blocks):
 
 
 PASSAGES = partial(unlabelled, real_data.passages, 1_000_000)
+FEWER_PASSAGES = partial(unlabelled, partial(real_data.passages, words=10, seed=4), 400_000)
+ROUGHLY = partial(ours, method="approximate", metric="cosine", blocks=8, tolerance=0.01)
 WIDE_GRAPH = partial(descent_graph, width=60, metric="cosine")
 IN_LITTLE_MEMORY = partial(ours_on_workers, method="approximate", blocks=None, memory="1.5GB")
 
@@ -207,6 +203,9 @@ RACES = {
     "approximate": (islands, partial(ours, method="approximate"), descent_graph),
     "approximate-blocks": (islands, partial(ours_on_workers, method="approximate"), descent_graph),
     "passages": (PASSAGES, partial(ours, method="approximate", metric="cosine"), WIDE_GRAPH),
+    "passages-400": (FEWER_PASSAGES, partial(ours, method="auto", metric="cosine"), WIDE_GRAPH),
+    "passages-blocks": (FEWER_PASSAGES, ROUGHLY, partial(descent_graph, metric="cosine")),
+    "passages-growth": (FEWER_PASSAGES, ROUGHLY, partial(ours_on_a_share, share=1 / 4, **ROUGHLY.keywords)),
     "passages-workers": (PASSAGES, partial(IN_LITTLE_MEMORY, metric="cosine"), WIDE_GRAPH),
     "smooth": (PASSAGES, *(partial(ours, method="auto", metric="cosine", smooth=own) for own in (True, False))),
     "smooth-workers": (PASSAGES, *(partial(IN_LITTLE_MEMORY, metric="cosine", smooth=own) for own in (True, False))),
@@ -216,7 +215,7 @@ RACES = {
         every_pair_once,
     ),
     "patches": (partial(unlabelled, real_data.patches, 1_000_000), partial(ours, method="approximate"), descent_graph),
-    "gaussian-9d": (partial(unlabelled, gaussian_9d, 300_000), ours, ours_on_a_tenth),
+    "gaussian-9d": (partial(unlabelled, gaussian_9d, 300_000), ours, partial(ours_on_a_share, share=1 / 10)),
     "cluto": (cluto, ours, clustpy_score),
     **{f"two-workers-{d}d": (partial(blobs, d), *two_and_one(blocks=None)) for d in (2, 3, 5)},
     **{f"two-workers-blocks-{d}d": (partial(blobs, d), *two_and_one(blocks=8)) for d in (2, 3, 5)},
@@ -226,7 +225,7 @@ RACES = {
     "min-points-6": (islands, partial(ours, method="approximate", min_points=6), partial(ours, method="approximate")),
     "silhouette": (fashion_mnist, sampled_silhouette, peer_silhouette),
     "predict": (partial(blobs, 2, rows=1_020_000), partial(our_prediction, known_share=FEW_KNOWN), peer_prediction),
-    "predict-score": (partial(blobs, 2, rows=2_000_000), our_prediction, ours_on_half),
+    "predict-score": (partial(blobs, 2, rows=2_000_000), our_prediction, partial(ours_on_a_share, share=1 / 2)),
     **{
         f"{module}-{d}d": (partial(blobs, d), our_hdbscan, partial(peer_hdbscan, module=module))
         for module in ("fast_hdbscan", "hdbscan_rs")
@@ -240,10 +239,8 @@ _stack, _clients, _calls = ExitStack(), [], []
 
 def _prepare(make, scale, contender):
     points, labels = make(scale)
-    # By themselves, so few rows would take none of the ways that need PyNNDescent.
-    ways = [(pilot.WIDEST, True), (pilot.NARROWEST, True), (pilot.NARROWEST, False)]
-    for width, always in ways[0 if points.shape[1] > 16 else -1 :]:
-        with descending(always), mock.patch.object(pilot, "NARROWEST", width):
+    for always in (True, False):  # by themselves, so few rows would take exact lists
+        with approximating(always):
             contender(points[:WARM_UP_ROWS], labels[:WARM_UP_ROWS], _stack)()
     _calls.append(contender(points, labels, _stack))
 

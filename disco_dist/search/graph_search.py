@@ -89,6 +89,26 @@ class GraphSearch(ExactSearch):
     def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
         return joined(runner.map(TITLE, _search_block, (self, round_), asking))
 
+    def askers(self, round_: Round, block: int) -> tuple[Indices, Side]:
+        """The positions and the points of a block whose bound is below their component's limit."""
+        component = round_.components(block)
+        asked = np.flatnonzero(round_.bounds(block) < round_.limits()[component]).astype(np.int32)
+        side = Side(self.points_at(block, asked), self.blocks.core(block)[asked], component[asked])
+        return self.blocks.starts[block] + asked, side
+
+    def lightest_from(self, round_: Round, positions: Indices, queries: Side, numbers: list[int]) -> Edges:
+        """The lightest edge out of each component, from these points to those blocks."""
+        best = no_edges(len(limits := round_.limits()))
+        for other, targets in self.blocks.each(partial(self.in_round, round_), numbers):
+            lists = self.edges_to_block(other, targets, queries, queries.component, limits)
+            found = Edges(positions, lists.neighbours[:, 0], lists.distances[:, 0])
+            found = lightest_per_group(found, queries.component, len(limits))
+            lighter = found.target >= 0
+            best.source[lighter], best.target[lighter] = found.source[lighter], found.target[lighter]
+            best.weight[lighter] = limits[lighter] = found.weight[lighter]
+            del targets
+        return take(best, best.target >= 0)
+
     def in_round(self, round_: Round, block: int) -> tuple[int, Side]:
         loads = self.blocks.points, self.blocks.core, round_.components
         return block, Side(*self.blocks.records.each(lambda load: load(block), loads))
@@ -110,18 +130,5 @@ class GraphSearch(ExactSearch):
 
 
 def _search_block(shared: tuple[GraphSearch, Round], block: int) -> Edges:
-    """The lightest edges out of a block's components, from each point whose bound is below its limit."""
     search, round_ = shared
-    blocks, limits, component = search.blocks, round_.limits(), round_.components(block)
-    asked = np.flatnonzero(round_.bounds(block) < limits[component]).astype(np.int32)
-    queries = Side(search.points_at(block, asked), blocks.core(block)[asked], component[asked])
-    best = no_edges(len(limits))
-    for other, targets in blocks.each(partial(search.in_round, round_), [block, *search.others_by_distance(block)]):
-        lists = search.edges_to_block(other, targets, queries, queries.component, limits)
-        found = Edges(blocks.starts[block] + asked, lists.neighbours[:, 0], lists.distances[:, 0])
-        found = lightest_per_group(found, queries.component, len(limits))
-        lighter = found.target >= 0
-        best.source[lighter], best.target[lighter] = found.source[lighter], found.target[lighter]
-        best.weight[lighter] = limits[lighter] = found.weight[lighter]
-        del targets
-    return take(best, best.target >= 0)
+    return search.lightest_from(round_, *search.askers(round_, block), [block, *search.others_by_distance(block)])

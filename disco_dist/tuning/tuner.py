@@ -132,7 +132,7 @@ tune = takes_options(tune, **TUNE_OPTIONS, smooth=SMOOTH)
 
 @dataclass
 class _Sweeper:
-    """The clusterers on some trees. The density sample, which costs more than a tree, is drawn only once it is needed."""
+    """The clusterers on some trees. The density sample costs more than a tree, so it is drawn on first use."""
 
     trees: list[Tree]
     request: Mapping[str, Any]

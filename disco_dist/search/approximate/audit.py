@@ -21,9 +21,9 @@ from disco_dist.storage.records import WORK
 
 LAST_SAMPLE = f"{WORK}/last-sample"
 SAMPLE_SIZE, LARGEST_SAMPLE, ROWS_PER_AUDITED = 1500, 4000, 250
+PILOT_SAMPLE = 2700  # at most
 ENDS = 2  # an edge is too heavy if the core distance at either of its ends is too large
-# Shares of the tolerance. The aim, for the core distances, leaves room for the edges and for the audit's own error.
-AIM, PASS_MARK = 0.27, 0.9
+PASS_MARK = 0.9  # of the tolerance, which leaves room for unproven edges
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
 
 logger = logging.getLogger("disco_dist")
@@ -41,7 +41,10 @@ class AuditSample(NamedTuple):
 
 def first_sample(search: GraphSearch, runner: Runner) -> AuditSample:
     """The sample from which the pilot plans the first pass."""
-    positions, width = _draw(search.blocks, 0)[0], min(search.list_width, search.blocks.n_points)
+    positions, width = (
+        np.sort(_draw(search.blocks, 0)[0][:PILOT_SAMPLE]),
+        min(search.list_width, search.blocks.n_points),
+    )
     exact = exact_lists(search, runner, "Audit", positions, np.full(len(positions), np.inf), width)
     return AuditSample(positions, exact, Lists.empty(len(positions), width))
 
@@ -50,14 +53,14 @@ def failing_sample(search: GraphSearch, runner: Runner) -> AuditSample | None:
     """Audit the latest pass. Returns the sample that shows the need for another, or None if the lists stand."""
     blocks, depth = search.blocks, audited_depth(search.blocks)
     mark, parts = PASS_MARK * blocks.settings.tolerance, []
-    for drawn in _draw(blocks, blocks.audit_pass + 1):
+    for drawn in map(np.sort, _draw(blocks, blocks.audit_pass + 1)):
         own = Lists(*blocks.gather(runner, "Audit", drawn, Blocks.distances, Blocks.neighbours))
         exact = exact_lists(search, runner, "Audit", drawn, own.distances[:, -1] * (1 + 1e-9), own.distances.shape[1])
         missed = _missed_edges(blocks, drawn, own, exact, runner)
         parts.append((drawn, missed, exact.distances, exact.neighbours, own.distances, own.neighbours))
         positions, missed, distances, neighbours, listed_at, listed = map(np.concatenate, zip(*parts, strict=True))
         errors = relative_errors(blocks, listed_at[:, depth - 1], distances[:, depth - 1])
-        if PassPlan.read(blocks).is_exact or ENDS * upper_mean(errors, blocks.n_points) + missed.mean() <= mark:
+        if PassPlan.read(blocks).is_exact or is_within(errors, missed.mean(), blocks):
             found = {"approximate": listed_at[:, :depth], "exact": distances[:, :depth], "missed": missed}
             blocks.records.write(LAST_SAMPLE, {"positions": positions, **found})
             return None
@@ -71,7 +74,7 @@ def _draw(blocks: Blocks, number: int) -> list[Array]:
     """A sample, and two that can add to it."""
     size = min(max(SAMPLE_SIZE, blocks.n_points // ROWS_PER_AUDITED), LARGEST_SAMPLE)
     drawn = blocks.rng(4, number).choice(blocks.n_points, min(3 * size, blocks.n_points), replace=False)
-    return [np.sort(drawn[part]) for part in threads.slices(len(drawn), size)]
+    return [drawn[part] for part in threads.slices(len(drawn), size)]
 
 
 def _missed_edges(blocks: Blocks, positions: Array, own: Lists, exact: Lists, runner: Runner) -> Floats:
@@ -84,10 +87,9 @@ def _missed_edges(blocks: Blocks, positions: Array, own: Lists, exact: Lists, ru
     return relative_errors(blocks, weights[:, : own.distances.shape[1]].min(axis=1), weights.min(axis=1))
 
 
-def target_error(blocks: Blocks, n_audited: int) -> float:
-    """The mean error that the next pass aims at. 0 where no sample could vouch for so small an error."""
-    aim = AIM * blocks.settings.tolerance
-    return aim * 0.7**blocks.audit_pass if _unseen(n_audited, blocks.n_points) < aim else 0.0
+def is_within(errors: Floats, missed: float, blocks: Blocks, share: float = 1) -> bool:
+    """Whether the errors of a sample's core distances and edges keep to a share of what the tolerance allows."""
+    return ENDS * upper_mean(errors, blocks.n_points) + missed <= share * PASS_MARK * blocks.settings.tolerance
 
 
 def relative_errors(blocks: Blocks, approximate: Floats, exact: Floats) -> Floats:

@@ -13,6 +13,7 @@ from disco_dist.search.products.kernels.products import as_queries, as_targets
 from disco_dist.storage.records import WORK
 
 PASSES = f"{WORK}/passes"
+STEPS = 2
 
 
 class PassPlan(NamedTuple):
@@ -39,19 +40,30 @@ def folder(blocks: Blocks) -> str:
     return f"{WORK}/pass-{blocks.audit_pass}"
 
 
-def write_leaders(blocks: Blocks, points: Array) -> None:
-    """Index the distinct ones among these points as the pass's leaders."""
-    points = points[np.unique(points.view(f"V{points[0].nbytes}"), return_index=True)[1]]
-    cells, order = cell_index.build(points, SQUARED, blocks.rng(3))
-    blocks.records.write(f"{folder(blocks)}/leaders", {"points": points[order], **cells._asdict()})
+def write_leaders(blocks: Blocks, sample: Array, count: int) -> None:
+    """Fit the pass's leaders to a sample by a few steps of k-means, which saves a quarter of the leaves per point."""
+    leaders = sample[np.unique(sample[:count].view(f"V{sample[0].nbytes}"), return_index=True)[1]]
+    for step in range(STEPS + 1):
+        cells, order = cell_index.build(leaders, SQUARED, blocks.rng(3))
+        leaders = leaders[order]
+        if step < STEPS:
+            means = leaders.astype(np.float64)
+            cell_index.move_to_means(means, sample, _nearest(leaders, cells, sample, 1)[:, 0].clip(0).astype(np.intp))
+            if blocks.metric.on_sphere:  # or the shortest means would be near to everything
+                means /= np.linalg.norm(means, axis=1, keepdims=True).clip(np.finfo(np.float32).tiny)
+            leaders = means.astype(sample.dtype)
+    blocks.records.write(f"{folder(blocks)}/leaders", {"points": leaders, **cells._asdict()})
 
 
 def nearest_leaders(blocks: Blocks, points: Array, count: int) -> Indices:
     """Per point, the numbers of its nearest leaders, or -1. Euclidean under any norm, since that has a product."""
     leaders, *cells = blocks.records.view(f"{folder(blocks)}/leaders", "points", *cell_index.Cells._fields)
+    return _nearest(leaders, cell_index.Cells(*cells), points, count)
+
+
+def _nearest(leaders: Array, cells: cell_index.Cells, points: Array, count: int) -> Indices:
     lists = Lists.empty(len(points), count)
-    ends = as_targets(leaders, 0), as_queries(points, lists)
-    cell_search.search(cell_index.Cells(*cells), *ends, np.full(len(points), np.inf), SQUARED)
+    cell_search.search(cells, as_targets(leaders, 0), as_queries(points, lists), np.full(len(points), np.inf), SQUARED)
     return lists.neighbours
 
 

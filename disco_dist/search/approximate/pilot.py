@@ -6,38 +6,49 @@ import numpy as np
 
 from disco_dist.arrays import Array, Indices
 from disco_dist.blocks import Blocks
+from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
-from disco_dist.search.approximate.audit import AuditSample, relative_errors, target_error
+from disco_dist.search.approximate.audit import AuditSample, is_within, relative_errors
 from disco_dist.search.approximate.passes import PassPlan, audited_depth, list_radii, nearest_leaders, write_leaders
 
 TITLE = "Pilot"
 MOST_PASSES, MOST_FANOUT = 4, 48
+AIM = 0.9  # of what an audit allows, and again for each pass that has failed
 LEADERS_PER_ROOT = 6  # times √n, at which finding a point's leaders costs about as much as its pairs
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
+SAMPLED_PER_LEADER, SAMPLE_VALUES = 12, 1 << 24
 TRIED_POINTS = 30_000
 SPARSEST, MOST_SPARSEST_SHARE, TOLERANCE = 2500, 0.1, 0.001  # fewer at a wider one
 
 
 def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
     """The plan of this pass. Work is counted in pairs, which both ways multiply alike on any CPU."""
-    n_points, target = blocks.n_points, target_error(blocks, len(sample.positions))
-    if not target or blocks.audit_pass >= MOST_PASSES or sample.exact.distances.shape[1] == n_points:
+    n_points = blocks.n_points
+    can_vouch = is_within(np.zeros(len(sample.positions)), 0, blocks, AIM) and blocks.settings.tolerance
+    if not can_vouch or blocks.audit_pass >= MOST_PASSES or sample.exact.distances.shape[1] == n_points:
         return PassPlan()
     pair = 1 if blocks.metric.norm.is_squared else MANHATTAN_PAIR
     # The leaders must fit in a block's memory, and so must a leaf.
     count = max(LEADERS_PER_ROOT * math.isqrt(pair * n_points), MOST_FANOUT * len(blocks.numbers))
     count = min(count, n_points // 8 + 1, int(np.diff(blocks.starts).max()))
-    chosen = blocks.rng(5, blocks.audit_pass).choice(n_points, count, replace=False)
-    write_leaders(blocks, blocks.gather(runner, TITLE, chosen, Blocks.points)[0])
-    fanout, share = _least_fanout(blocks, sample, target, runner)
+    size = min(n_points, max(count, min(SAMPLED_PER_LEADER * count, SAMPLE_VALUES // blocks.dimensions)))
+    chosen = blocks.rng(5, blocks.audit_pass).choice(n_points, size, replace=False)
+    with threads.allow(own_threads()):
+        write_leaders(blocks, blocks.gather(runner, TITLE, chosen, Blocks.points)[0], count)
+    fanout, share = _least_fanout(blocks, sample, runner)
     if not fanout or is_exact_cheaper(pair * n_points / 2, count + fanout * MEMBERSHIP + pair * share * n_points / 2):
         return PassPlan()
     # Paths between clusters lead through the sparsest points, so one error there can move every b of a cluster. They
     # are too few for an audit to see.
     radii = list_radii(blocks, sample.exact.distances)
-    sparse = float(np.quantile(radii, 1 - min(SPARSEST * TOLERANCE / max(TOLERANCE, blocks.settings.tolerance) / n_points, MOST_SPARSEST_SHARE)))
+    sparse = float(
+        np.quantile(
+            radii,
+            1 - min(SPARSEST * TOLERANCE / max(TOLERANCE, blocks.settings.tolerance) / n_points, MOST_SPARSEST_SHARE),
+        )
+    )
     return PassPlan(fanout, sparse or np.finfo(float).tiny.item())
 
 
@@ -45,8 +56,8 @@ def is_exact_cheaper(exact_work: float, work: float) -> bool:
     return exact_work <= work
 
 
-def _least_fanout(blocks: Blocks, sample: AuditSample, target: float, runner: Runner) -> tuple[int, float]:
-    """The fanout that brings the mean error down to the target, or 0; and the share of all pairs that it joins."""
+def _least_fanout(blocks: Blocks, sample: AuditSample, runner: Runner) -> tuple[int, float]:
+    """The fanout that would have let the sample pass an audit, or 0; and the share of all pairs that it joins."""
     depth = audited_depth(blocks)
     width = depth + 6 + depth // 8
     rows = slice(None, None, -(-len(sample.positions) * width // TRIED_POINTS))
@@ -61,7 +72,9 @@ def _least_fanout(blocks: Blocks, sample: AuditSample, target: float, runner: Ru
         both = np.hstack([listed.distances, np.where(met_at < fanout, exact.distances, np.inf)])
         # What lies past the sample's lists is unknown, but hardly much farther than their last entry.
         last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], sample.exact.distances[rows, -1])
-        if relative_errors(blocks, last, exact.distances[:, depth - 1]).mean() <= target:
+        if is_within(
+            relative_errors(blocks, last, exact.distances[:, depth - 1]), 0, blocks, AIM ** (blocks.audit_pass + 1)
+        ):
             sizes = np.bincount(leaders[:, 0, :fanout].ravel() + 1)[1:]
             return fanout, float(sizes @ (sizes - 1)) / len(leaders) ** 2
     return 0, 1.0

@@ -32,9 +32,7 @@ def refine(points: Array, members: Indices, centre: Floats, lists: Lists, norm: 
 
 
 @borrowing
-def _merge(
-    points: Array, members: Indices, graph: Indices, norm: Norm, distances: Floats, neighbours: Indices
-) -> None:
+def _merge(points: Array, members: Indices, graph: Indices, norm: Norm, distances: Floats, neighbours: Indices) -> None:
     for place, row in enumerate(members):
         for found in graph[place]:
             if found >= 0 and not is_listed(neighbours, row, members[found]):

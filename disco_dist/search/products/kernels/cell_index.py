@@ -33,7 +33,7 @@ def build(points: Array, norm: Norm, rng: np.random.Generator) -> tuple[Cells, I
     centres = sample[:count].astype(np.float64)
     for step in range(6):
         cell = _nearest_centres(sample, centres)
-        _move_to_means(centres, sample, cell)
+        move_to_means(centres, sample, cell)
         if step < 4:
             _reseed(centres, sample, cell)
     # Cells that follow each other then lie near each other, and a batch of their points meets few others.
@@ -104,7 +104,7 @@ def _reseed(centres: Floats, sample: Array, cell: Array) -> None:
 
 
 @kernel
-def _move_to_means(centres: Floats, sample: Array, cell: Array) -> None:
+def move_to_means(centres: Floats, sample: Array, cell: Array) -> None:
     seen = np.zeros(len(centres))
     for row in range(len(sample)):
         own = cell[row]
