@@ -75,7 +75,7 @@ class Result:
             self.summary.setdefault(name, absent.get(name))
         self.settings: dict[str, Any] = attributes["settings"]
         self.tuning: dict[str, Any] | None = attributes.get("tuning")
-        self._stored, self.location = stored, stored and stored.location
+        self._stored, self.location = stored, None if stored is None else stored.location
         self._part, self._table, self._projector, self._given_index = part, table, projector, index
 
     @property

@@ -38,7 +38,7 @@ logger = logging.getLogger("disco_dist")
 
 def where_to_run(options: Options, points: object) -> Options:
     """The options, but for threads if the only client is an active one whose workers share no folder with us."""
-    if any(options[name] is not None for name in ("client", "store", "scratch")) or not (client := active_client(None)):  # type: ignore[literal-required]
+    if {options["client"], options["store"], options["scratch"]} != {None} or not (client := active_client(None)):
         return options
     with tempfile.NamedTemporaryFile(prefix="disco-dist-") as mark, holding_a_worker(client):
         if Runner(client).all_agree(partial(os.path.exists, mark.name)):
@@ -86,7 +86,8 @@ def _look(records: StoredRecords, name: str, source: PointSource) -> list[Any]:
         with suppress(Exception):  # each file system has its own errors for a path that is not there
             return retried(look)
 
-    return list(records.each(attempt, [lambda: bool(records.read(name, "mark")), partial(_first_rows, source)]))
+    looks: list[Callable[[], Any]] = [lambda: bool(records.read(name, "mark")), partial(_first_rows, source)]
+    return list(records.each(attempt, looks))
 
 
 def _first_rows(source: PointSource) -> bytes:

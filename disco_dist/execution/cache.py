@@ -33,8 +33,8 @@ def using(name: str, size: int) -> Iterator[None]:
             for other in _caches.values():  # the budget counts one cache
                 other.clear()
         if name not in _caches or _caches[name].maxsize < size:
-            earlier, _caches[name] = _caches.get(name, {}), LRUCache(size, _size)
-            _caches[name].update(earlier)
+            earlier, _caches[name] = _caches.get(name), LRUCache(size, _size)
+            _caches[name].update(earlier or {})
     before = _current.set(name)
     try:
         yield
@@ -45,7 +45,7 @@ def using(name: str, size: int) -> Iterator[None]:
 @contextmanager
 def reporting() -> Iterator[Reports]:
     """Collect the entries that a task within the block means for the coordinator."""
-    before = _reports.set(reports := {})
+    before = _reports.set(reports := Reports())
     try:
         yield reports
     finally:
@@ -64,7 +64,7 @@ def room() -> int:
 def recall(key: Hashable) -> Entry | None:
     """An entry, whose arrays are shared: do not write to them."""
     with _lock:
-        return _caches.get(_current.get() or "", {}).get(key)
+        return held.get(key) if (held := _caches.get(_current.get() or "")) else None
 
 
 def remember(key: Hashable, entry: Entry, is_reported: bool = False) -> Entry:

@@ -81,7 +81,7 @@ class MemoryRecords(Records):
 
     held: dict[str, Mapping[Any, Any]] = field(default_factory=dict)
 
-    def write(self, name: str, arrays: Mapping[str, Array], parts: Parts = (), **_hints: Collection[str]) -> None:  # type: ignore[override]
+    def write(self, name: str, arrays: Mapping[str, Array], parts: Parts = (), **_hints: Collection[str]) -> None:
         self.held[name] = {**arrays, **dict(enumerate(parts))}
 
     def read(self, name: str, *fields: str) -> tuple[Array, ...]:

@@ -104,7 +104,11 @@ class StoredRecords(Records):
                     return b""
         files: dict[str, Any] = {}
         for member, array in arrays.items():
-            layout = {"shape": array.shape, "dtype": array.dtype, "chunks": tuple(max(1, size) for size in array.shape)}
+            layout: Any = {
+                "shape": array.shape,
+                "dtype": array.dtype,
+                "chunks": tuple(max(1, size) for size in array.shape),
+            }
             files |= array_files(f"{name}/{member}", compressors=None, **layout)
             files |= {_chunk(name, member, array.shape): raw_arrays.as_bytes(array)} if array.size else {}
         write_files(self.root, files)

@@ -140,7 +140,7 @@ def test_degenerate_data_has_no_structure(points, min_points):
 
 
 def test_an_approximate_tree_finds_the_same_clusters():
-    points, _ = clumps(60, 16)  # small enough to need no compiled descent
+    points, _ = clumps(60, 16)
     exact, approximate = (tune(points, method=method, block_size=30) for method in ("exact", "approximate"))
     assert approximate.result.method == "approximate"
     np.testing.assert_array_equal(approximate.labels, exact.labels)

@@ -7,7 +7,7 @@ search ends once more effort finds nothing lighter.
 
 from functools import partial
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -122,9 +122,13 @@ def _search_block(shared: tuple[ProductSearch, Round, int], block: int) -> _Repo
 
     n_bunches, n_shells = len(bunches.radius), FIRST_SHELLS * GROWTH**level
     meetings = gap_search.Meetings(Lists.empty(n_bunches, n_shells + 1), Lists.empty(n_bunches, n_shells))
-    loads = search.cells, blocks.core, round_.components, blocks.starts.__getitem__
-    for ends in blocks.each(lambda other: list(blocks.records.each(lambda load: load(other), loads)), others):
-        gap_search.choose_shells(*ends, bunches, limits, meetings, norm)
+
+    def load(other: int) -> list[Any]:
+        loads = search.cells, blocks.core, round_.components
+        return [other, *blocks.records.together(*(partial(each, other) for each in loads))]
+
+    for other, cells, core, groups in blocks.each(load, others):
+        gap_search.choose_shells(cells, core, groups, blocks.starts[other], bunches, limits, meetings, norm)
     floor = meetings.by_bound.distances[:, -1].copy()
     shells = np.hstack([meetings.by_bound.neighbours[:, :-1], meetings.by_distance.neighbours]).astype(np.int64)
     first_point, bunch = np.divmod(

@@ -110,7 +110,8 @@ class KdTreeSearch(ExactSearch):
 
     def _by_gap(self, box: Floats) -> Iterator[tuple[int, float]]:
         """Blocks, nearest first, with the gap to the box, so that a search can stop at the first that is too far."""
-        gaps = halo.gaps_between(*self._boxes().swapaxes(0, 1), box, self.blocks)
+        boxes = self._boxes()
+        gaps = halo.gaps_between(boxes[:, 0], boxes[:, 1], box, self.blocks)
         return ((int(other), gaps[other]) for other in np.argsort(gaps, kind="stable"))
 
     def _others_by_gap(self, block: int) -> Iterator[tuple[int, float]]:
@@ -289,6 +290,7 @@ def _search_halos(shared: tuple[KdTreeSearch, Round], bundle: list[int]) -> list
 
 def _search_halo(search: KdTreeSearch, round_: Round, block: int) -> Edges:
     blocks = search.blocks
+    own: _Targets
     own, bound, limits, _ = blocks.records.together(
         partial(_in_round, search, round_, block),
         partial(round_.bounds, block),

@@ -8,7 +8,7 @@ from disco_dist.kernels.jit import kernel
 from disco_dist.kernels.lists import Lists
 from disco_dist.kernels.norms import Norm
 from disco_dist.search.approximate.kernels import descent
-from disco_dist.search.products.kernels.cell_index import Cells, plain_distance, shells_of
+from disco_dist.search.products.kernels.cell_index import CELL, Cells, plain_distance, shells_of
 from disco_dist.search.products.kernels.products import (
     TILE,
     LoadedTargets,
@@ -69,7 +69,7 @@ def _join(
 ) -> None:
     """Join the first `count` members with all."""
     shell, dimensions = members[:count], targets.points.shape[1]
-    loaded = load_targets(leaf, np.int32(0), shell, targets, new_scratch(dimensions), norm)
+    loaded = load_targets(leaf, leaf.shells[0, CELL], shell, targets, new_scratch(dimensions), norm)
     seed_limits(loaded, queries, members, limits, norm)
     _, centres, cell, unit, error, _, scratch = loaded
     reverse_lists, start = ReverseLists(queries.distances, queries.neighbours, limits, targets.first_id), 0

@@ -249,9 +249,9 @@ def _holding(values: Array, row: int, length: int, wanted: int, low: float) -> f
         for place in range(length):
             within = np.int32(within + np.int32(values[row, place] <= middle))
         if within < wanted:
-            low = middle
+            low = float(middle)
         else:
-            high = bound = middle
+            high = bound = float(middle)
             if within <= wanted + wanted // 4:
                 break
     return bound
