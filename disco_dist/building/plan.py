@@ -198,7 +198,7 @@ def _layout(source: PointSource, block_size: int, row_bytes: int, fitting: int, 
         # Regions are cut from a sample, so aim three standard errors below the cap.
         regions = math.ceil(rows / block_size * (1 + 3 / math.sqrt(sample_size / regions)))
     # Whole waves, or the last blocks would run while other threads stand idle.
-    if side_by_side < regions <= MOST_BLOCKS - side_by_side:
+    if 0.9 * side_by_side < regions <= MOST_BLOCKS - side_by_side:
         regions += -regions % side_by_side
     # Each block reads from every span, so many small ones would mean very many reads.
     n_spans = max(16, min(side_by_side, rows * row_bytes // LIGHT_BYTES_PER_TASK))

@@ -14,8 +14,8 @@ from disco_dist.clustering.clusterer import Candidate
 from disco_dist.clustering.density_sample import DensitySample
 from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.inputs import Labels
-from disco_dist.scoring.agreement import adjusted_rand_index
-from disco_dist.scoring.merit import against_chance, explained, merit
+from disco_dist.scoring.agreement import adjusted_rand_index, pairs_together
+from disco_dist.scoring.merit import EXPLAINED_POWER, against_chance, explained, merit
 from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
 from disco_dist.tuning.request import is_within_limits
@@ -140,11 +140,11 @@ def _is_mostly_heaps(tree: Tree) -> bool:
     return bool(np.mean(tree.core_distances == 0) > 0.5)
 
 
-def may_be_mostly_sure(tree: Tree, labels: Indices) -> bool:
-    """What the scores alone can tell of `has_structure` and of a support that `is_mostly_sure`."""
+def may_show_gaps(tree: Tree, labels: Indices) -> bool:
+    """Whether, by the scores alone, the labels are separated, and their noise costs less than half of their merit."""
     tally = evaluate(tree, labels).tally
     is_separated = against_chance(tally)[1] or _is_mostly_heaps(tree)
-    return is_separated and explained(tally.size, tally.total / tally.size.clip(1)) > 0.5
+    return is_separated and explained(tally.size, tally.total / tally.size.clip(1)) ** EXPLAINED_POWER > 0.5
 
 
 def as_table(ranking: list[Entry]) -> dict[str, Array]:
@@ -182,10 +182,11 @@ def sketched_rows(n_rows: int) -> Array:
 def similar_ranks(best_first: Sequence[Indices]) -> list[int]:
     """Per sketch, the best rank that it is a mere variant of, or else its own. Ranks count from 1."""
     leaders: dict[int, Indices] = {}
-    ranks = []
+    ranks, pairs = [], list(map(pairs_together, best_first))
     for rank, sketch in enumerate(best_first, 1):
-        ranks.append(
-            next((first for first, other in leaders.items() if adjusted_rand_index(sketch, other) >= SIMILAR), rank)
-        )
+        # The index is at most twice the fewer pairs over the sum of both counts, which rules out most.
+        own = pairs[rank - 1]
+        near = (first for first in leaders if 2 * min(own, pairs[first - 1]) >= SIMILAR * (own + pairs[first - 1]))
+        ranks.append(next((first for first in near if adjusted_rand_index(sketch, leaders[first]) >= SIMILAR), rank))
         leaders.setdefault(ranks[-1], sketch)
     return ranks

@@ -50,7 +50,9 @@ def weigh(tree: Tree, sample: DensitySample, labels: Indices, sizes: Array, scor
     if sample.is_smoothed:  # real clusters then have gaps, which merit sees. Elsewhere they may touch, and score 0.
         value = merit * sure_share
     else:
-        value = float(shares * information(shares) @ (confidence * (1 + own_scores))) * accounted
+        # A background that is called a cluster must not make the others look smaller, and so more telling.
+        credible = shares @ np.maximum(confidence, own_scores > 0)
+        value = float(shares * information(shares / (credible or 1)) @ (confidence * (1 + own_scores))) * accounted
     sure = tuple(np.flatnonzero(confidence[:n_clusters] > 0.5).tolist())
     return Support(value, float(np.sort(prominence)[-2]), sure_share * accounted > 0.5, sure if len(sure) == 2 else ())
 

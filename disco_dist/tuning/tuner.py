@@ -30,7 +30,7 @@ from disco_dist.scoring.advice import can_be_smoothed
 from disco_dist.storage.result_store import check_stores
 from disco_dist.tree import Path, Tree
 from disco_dist.tuning.outcome import Tuning, conclude
-from disco_dist.tuning.ranking import CandidateRanking, may_be_mostly_sure
+from disco_dist.tuning.ranking import CandidateRanking, may_show_gaps
 from disco_dist.tuning.request import TUNE_OPTIONS, checked_request
 
 MIN_POINTS = replace(OPTIONS["min_points"], default=None, grid="5,15,50")
@@ -156,7 +156,7 @@ class _Sweeper:
     def finds_clear_gaps(self) -> bool:
         """Whether HDBSCAN finds structure, with most of the points in clusters that beat chance."""
         hopeful: list[bool] = []
-        self._run(lambda _, labels, trees: hopeful.append(may_be_mostly_sure(trees[0], labels)), FIRST_LOOK)
+        self._run(lambda _, labels, trees: hopeful.append(may_show_gaps(trees[0], labels)), FIRST_LOOK)
         if not any(hopeful):
             return False
         ranking = self.rank({**self.request, **FIRST_LOOK})

@@ -172,11 +172,12 @@ def cloud(count, rank):
 
 
 @pytest.mark.usefixtures("own_choice")
-def test_the_data_and_the_tolerance_decide_the_fanout(pass_plans):
+def test_the_data_and_the_tolerance_decide_the_fanout(pass_plans, monkeypatch):
+    monkeypatch.setattr(pilot, "MEMBERSHIP", 0)  # as if there were many more points
     for rank, tolerance in ((3, 0.001), (10, 0.03), (10, 0.001), (40, 0.001)):
         build_tree(cloud(30_000, rank), method="approximate", tolerance=tolerance)
     flat, loose, tight, full = (plan.fanout for plan in pass_plans)
-    assert (0 < flat < tight, 0 < loose < tight, full) == (True, True, 0)
+    assert 0 < max(flat, loose) < tight < full
 
 
 @pytest.mark.parametrize(("block_size", "tolerance"), [(20_000, 0.001), (3000, 0.001), (3000, 0.01)])
@@ -225,15 +226,16 @@ def test_an_edge_whose_search_has_stalled_counts_towards_the_error(monkeypatch):
     """No bound proves an edge here, and with no budget the search ends at the first level that gains nothing."""
     monkeypatch.setattr(bounded_edges, "LEAST_WORK", 0)
     monkeypatch.setattr(bounded_edges, "WORK_PER_POINT", 0)
+    monkeypatch.setattr(bounded_edges.gap_search, "PAIRS_PER_DISTANCE", 1)  # so that no exact search seems cheaper
     doubts, write = [], MemoryRecords.write
     monkeypatch.setattr(
         MemoryRecords,
         "write",
         lambda *given, **more: (doubts.extend(given[2].get("effect", ())), write(*given, **more)),
     )
-    points = np.random.default_rng(0).normal(size=(16_000, 40)) + 4 * (np.arange(16_000) % 2)[:, None]
-    build_tree(points, method="approximate", tolerance=0.01)
-    assert doubts[-1] > 0
+    points = np.random.default_rng(0).normal(size=(30_000, 30)) + 1.8 * (np.arange(30_000) % 2)[:, None]
+    build_tree(points, method="approximate", tolerance=0.05)
+    assert 0 < doubts[-1] < 0.005
 
 
 @pytest.mark.usefixtures("poor_first_pass")

@@ -69,7 +69,7 @@ def test_blocks_with_many_cells_and_long_paths(kind, dimensions):
 
 def search_cells(cells, points, queries, lists):
     limits = np.full(len(queries), np.inf)
-    cell_search.search(cells, as_targets(points, 0), as_queries(queries, lists), limits, None, SQUARED)
+    cell_search.search(cells, as_targets(points, 0), as_queries(queries, lists), limits, SQUARED)
 
 
 def one_hot(count, seed=0):

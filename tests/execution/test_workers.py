@@ -59,7 +59,8 @@ def test_a_worker_that_cannot_be_reached_is_passed_over(client, monkeypatch, cap
 @pytest.mark.parametrize(("shape", "n_workers"), [((10**8, 2), 64), ((10**9, 2), 500)])
 def test_with_enough_data_every_stage_has_a_task_for_each_worker(shape, n_workers):
     layout = plan_for(shape, Resources(n_workers, 1, 4 * 10**9, 10**10), scratch="s3://bucket").layout
-    assert min(layout.regions, shape[0] / layout.piece_size, 2 * shape[0] / layout.span_rows) >= n_workers
+    assert layout.regions >= n_workers
+    assert shape[0] / max(layout.piece_size, layout.span_rows) >= 0.9 * n_workers
 
 
 def test_more_workers_than_can_help_change_nothing():

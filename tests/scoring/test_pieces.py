@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import zarr
 
-from benchmarks.measuring import descending
+from benchmarks.measuring import approximating
 from disco_dist import compare, tune
 from disco_dist.api import build_tree, disco_samples, disco_score, open_tree
 from disco_dist.building import plan
@@ -98,7 +98,7 @@ def test_omitted_rows_and_the_clusters_that_they_empty(tmp_path):
 def test_the_noise_bar_and_the_error_are_those_of_the_whole_tree(tmp_path, monkeypatch):
     points, labels = islands(4000, 24, clusters=3, noise=0)
     labels[np.argsort(-build_tree(points).core_distances)[:900]] = -1
-    with descending(True):
+    with approximating(True):
         tree = build_tree(points, method="approximate", tolerance=0.05, block_size=1100, store=tmp_path / "tree")
     streamed = tree.score(labels, out=tmp_path / "out")
     assert streamed.summary["noise_bar"]["core_distance"] == pytest.approx(

@@ -14,7 +14,8 @@ from disco_dist.search.approximate.audit import AuditSample, is_within, relative
 from disco_dist.search.approximate.passes import PassPlan, audited_depth, list_radii, nearest_leaders, write_leaders
 
 TITLE = "Pilot"
-MOST_PASSES, MOST_FANOUT = 4, 48
+MOST_PASSES = 4
+LEAST_FANOUT, MOST_FANOUT = 4, 48  # with fewer, two clusters can touch and share no leaf, which no sample shows
 AIM = 0.9  # of what an audit allows, and again for each pass that has failed
 LEADERS_PER_ROOT = 6  # times √n, at which finding a point's leaders costs about as much as its pairs
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
@@ -68,7 +69,7 @@ def _least_fanout(blocks: Blocks, sample: AuditSample, runner: Runner) -> tuple[
     leaders = leaders.reshape(*positions.shape, -1)
     met_at = np.concatenate([_first_shared(leaders[some]) for some in threads.slices(len(leaders), 64)])
     met_at[(exact.neighbours[:, :, None] == listed.neighbours[:, None]).any(axis=2)] = MOST_FANOUT  # nothing new
-    for fanout in range(1, MOST_FANOUT + 1):
+    for fanout in range(LEAST_FANOUT, MOST_FANOUT + 1):
         both = np.hstack([listed.distances, np.where(met_at < fanout, exact.distances, np.inf)])
         # What lies past the sample's lists is unknown, but hardly much farther than their last entry.
         last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], sample.exact.distances[rows, -1])
