@@ -18,7 +18,7 @@ CASES = {
 DIMENSIONS, BLOCKS = (16, 32, 64, 128, 256), (1, 4, 8)
 
 
-def measure(name, rows, seed):
+def measure(name, rows, seed, tolerance):
     """The true error of the mean, and the reported one. The seed also picks the columns and the blocks."""
     make, is_flat = CASES[name]
     points, labels = make(rows, seed=seed)
@@ -26,7 +26,9 @@ def measure(name, rows, seed):
     if is_flat:
         points = hard_cases.rotated(points, DIMENSIONS[seed % len(DIMENSIONS)], seed)
     block_size = int(1.08 * rows / BLOCKS[seed % len(BLOCKS)])
-    result = build_tree(points, method="approximate", block_size=block_size, random_state=seed).score(labels)
+    result = build_tree(
+        points, method="approximate", block_size=block_size, random_state=seed, tolerance=tolerance
+    ).score(labels)
     return abs(result.score - exact), result.summary["error"]
 
 
@@ -35,13 +37,16 @@ def main(argv=None):
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"any of: {', '.join(CASES)}")
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--tolerance", type=float, default=0.001)
     add_leaves_flag(parser)
     arguments = parser.parse_args(argv)
     print("| Data | Largest true error | Largest reported error | Runs within their report |\n|---|---|---|---|")
     runs = {}
     for name in arguments.cases:
         with approximating(arguments.leaves):
-            runs[name] = np.array([measure(name, arguments.rows, seed) for seed in range(arguments.seeds)])
+            runs[name] = np.array(
+                [measure(name, arguments.rows, seed, arguments.tolerance) for seed in range(arguments.seeds)]
+            )
         true, reported = runs[name].T
         within = (true <= reported + 1e-9).sum()
         print(f"| {name} | {true.max():.6f} | {reported.max():.6f} | {within} of {len(true)} |", flush=True)

@@ -134,9 +134,9 @@ def test_manhattan_matches_the_oracle():
 @pytest.fixture
 def poor_first_pass(monkeypatch):
     """A point joins only two leaves, and is not spared that by being sparse."""
-    plan = pilot.plan_pass
+    plan, poor = pilot.plan_pass, {"fanout": 2, "exact_from": np.inf}
     monkeypatch.setattr(
-        pilot, "plan_pass", lambda blocks, *rest: (plan(blocks, *rest), passes.PassPlan(2))[not blocks.audit_pass]
+        pilot, "plan_pass", lambda blocks, *rest: plan(blocks, *rest)._replace(**{} if blocks.audit_pass else poor)
     )
     monkeypatch.setattr(pilot, "LEADERS_PER_ROOT", 3)
     monkeypatch.setattr(approximate_search, "LIST_WIDTH", 9)

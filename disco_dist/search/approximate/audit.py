@@ -21,7 +21,7 @@ from disco_dist.storage.records import WORK
 
 LAST_SAMPLE = f"{WORK}/last-sample"
 SAMPLE_SIZE, LARGEST_SAMPLE, ROWS_PER_AUDITED = 1500, 4000, 250
-PILOT_SAMPLE = 2700  # at most
+PILOT_SAMPLE, SAMPLES_PER_AUDIT = 2700, 3  # at most
 ENDS = 2  # an edge is too heavy if the core distance at either of its ends is too large
 PASS_MARK = 0.9  # of the tolerance, which leaves room for unproven edges
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
@@ -71,9 +71,9 @@ def failing_sample(search: GraphSearch, runner: Runner) -> AuditSample | None:
 
 
 def _draw(blocks: Blocks, number: int) -> list[Array]:
-    """A sample, and two that can add to it."""
+    """A sample, and those that can add to it."""
     size = min(max(SAMPLE_SIZE, blocks.n_points // ROWS_PER_AUDITED), LARGEST_SAMPLE)
-    drawn = blocks.rng(4, number).choice(blocks.n_points, min(3 * size, blocks.n_points), replace=False)
+    drawn = blocks.rng(4, number).choice(blocks.n_points, min(SAMPLES_PER_AUDIT * size, blocks.n_points), replace=False)
     return [drawn[part] for part in threads.slices(len(drawn), size)]
 
 

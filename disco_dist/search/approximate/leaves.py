@@ -7,6 +7,7 @@ the scratch space, and each turn starts from the shorter lists of the last.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -58,7 +59,8 @@ class _Turn:
         return Shuffle(self.blocks.records, f"{self.folder}/offers", len(self.groups))
 
     def lists_after(self, block: int) -> Lists:
-        lists = Lists(*self.blocks.records.read(f"{self.folder}/lists/{block}", "distances", "neighbours")).copy()
+        """Merging twice changes nothing, so it may go on in the arrays of a record that is held in memory."""
+        lists = Lists(*self.blocks.records.read(f"{self.folder}/lists/{block}", "distances", "neighbours"))
         for offers in self.offers.parcels(block):
             # They ascend by row, so threads can share them out.
             cuts = np.searchsorted(
@@ -95,8 +97,8 @@ def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) 
 def _assign(search: ProductSearch, block: int) -> None:
     """Choose the leaves of a block's points, and start their lists."""
     blocks = search.blocks
-    points, fanout = blocks.points(block), PassPlan.read(blocks).fanout
-    leaves, width = passes.nearest_leaders(blocks, points, fanout), search.list_width
+    points, plan = blocks.points(block), PassPlan.read(blocks)
+    leaves, width = passes.nearest_leaders(blocks, plan.leaders, points, plan.fanout), search.list_width
     lists = replace(blocks, audit_pass=blocks.audit_pass - 1).lists(block) if blocks.audit_pass else None
     # Most of a heap of duplicates can stay at home, with the copies before them as neighbours.
     alike = np.zeros(len(points)), np.zeros(len(points), np.int32)
@@ -117,7 +119,7 @@ def _assign(search: ProductSearch, block: int) -> None:
 def _form_groups(blocks: Blocks, capacity: int) -> None:
     """Group the leaves whose leaders lie close together, since a point is sent only once to each group."""
     records, folder = blocks.records, passes.folder(blocks)
-    (leaders,) = records.read(f"{folder}/leaders", "points")
+    (leaders,) = records.read(f"{folder}/leaders-{PassPlan.read(blocks).leaders}", "points")
     sizes = np.zeros(len(leaders), np.int64)
     for used, own in records.read_each(f"{folder}/joined", blocks.numbers, "used", "sizes"):
         sizes[used] += own
@@ -145,8 +147,11 @@ def _send(turn: _Turn, block: int) -> None:
     is_first = (np.diff(row, prepend=-1) != 0) | (np.diff(receiver, prepend=-1) != 0)
     sent, n_sent = row[is_first], np.bincount(receiver[is_first], minlength=len(turn.groups))
     member = (np.cumsum(is_first) - 1 - (np.cumsum(n_sent) - n_sent)[receiver]).astype(np.int32)
-    arrays = threads.take_rows(blocks.points(block), sent), sent + blocks.starts[block], lists.distances[sent, -1]
-    turn.members.send(block, [*arrays, leaf, member], [n_sent, n_sent, n_sent, n_members, n_members])
+    # In one process, a group can take its points itself, and only its own copy is held.
+    n_points = n_sent * (not blocks.in_memory)
+    points = threads.take_rows(blocks.points(block), sent[: n_points.sum()])
+    arrays = points, sent + blocks.starts[block], lists.distances[sent, -1]
+    turn.members.send(block, [*arrays, leaf, member], [n_points, n_sent, n_sent, n_members, n_members])
 
 
 def _join_groups(turn: _Turn, groups: list[int]) -> None:
@@ -157,8 +162,12 @@ def _join_group(turn: _Turn, group: int) -> None:
     blocks, parcels = turn.blocks, list(turn.members.parcels(group))
     firsts = np.cumsum([0, *(len(parcel[1]) for parcel in parcels)]).tolist()
     parcels = [(*parcel[:-1], parcel[-1] + first) for parcel, first in zip(parcels, firsts, strict=False)]
-    points, position, limit, leaf, member = parcels[0] if len(parcels) == 1 else map(np.concatenate, zip(*parcels))  # noqa: B905
+    points, position, limit, leaf, member = map(np.concatenate, zip(*parcels, strict=True))
     del parcels
+    if blocks.in_memory:
+        points = np.empty((len(position), points.shape[1]), points.dtype)
+        for block, (start, stop) in enumerate(pairwise(firsts)):
+            np.take(blocks.points(block), position[start:stop] - blocks.starts[block], 0, points[start:stop], "clip")
     lists = Lists.empty(len(points), turn.list_width)
     lists.distances[:] = limit[:, None]
     order, sizes = group_by(leaf, int(leaf.max(initial=0)) + 1)

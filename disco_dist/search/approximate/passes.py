@@ -19,6 +19,7 @@ STEPS = 2
 class PassPlan(NamedTuple):
     """How one pass searches."""
 
+    leaders: int = 0  # how many were asked for, which names their record
     fanout: int = 0  # the leaves that a point joins; 0 for exact lists
     exact_from: float = np.inf  # a list radius from which a point searches exactly
 
@@ -52,12 +53,12 @@ def write_leaders(blocks: Blocks, sample: Array, count: int) -> None:
             if blocks.metric.on_sphere:  # or the shortest means would be near to everything
                 means /= np.linalg.norm(means, axis=1, keepdims=True).clip(np.finfo(np.float32).tiny)
             leaders = means.astype(sample.dtype)
-    blocks.records.write(f"{folder(blocks)}/leaders", {"points": leaders, **cells._asdict()})
+    blocks.records.write(f"{folder(blocks)}/leaders-{count}", {"points": leaders, **cells._asdict()})
 
 
-def nearest_leaders(blocks: Blocks, points: Array, count: int) -> Indices:
+def nearest_leaders(blocks: Blocks, n_leaders: int, points: Array, count: int) -> Indices:
     """Per point, the numbers of its nearest leaders, or -1. Euclidean under any norm, since that has a product."""
-    leaders, *cells = blocks.records.view(f"{folder(blocks)}/leaders", "points", *cell_index.Cells._fields)
+    leaders, *cells = blocks.records.view(f"{folder(blocks)}/leaders-{n_leaders}", "points", *cell_index.Cells._fields)
     return _nearest(leaders, cell_index.Cells(*cells), points, count)
 
 

@@ -1,6 +1,7 @@
 """Plan a pass from an audited sample: the fewest leaves per point that would make its lists good enough."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -10,16 +11,16 @@ from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
-from disco_dist.search.approximate.audit import AuditSample, is_within, relative_errors
+from disco_dist.search.approximate.audit import SAMPLES_PER_AUDIT, AuditSample, is_within, relative_errors
 from disco_dist.search.approximate.passes import PassPlan, audited_depth, list_radii, nearest_leaders, write_leaders
 
 TITLE = "Pilot"
 MOST_PASSES = 4
 LEAST_FANOUT, MOST_FANOUT = 4, 48  # with fewer, two clusters can touch and share no leaf, which no sample shows
 AIM = 0.9  # of what an audit allows, and again for each pass that has failed
-LEADERS_PER_ROOT = 6  # times √n, at which finding a point's leaders costs about as much as its pairs
+LEADERS_PER_ROOT, USUAL_FANOUT = 6, 12  # times √n, so that finding a point's leaders costs about as much as its pairs
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
-SAMPLED_PER_LEADER, SAMPLE_VALUES = 12, 1 << 24
+SAMPLED_PER_LEADER, SAMPLE_VALUES = 8, 1 << 25
 TRIED_POINTS = 30_000
 SPARSEST, MOST_SPARSEST_SHARE, TOLERANCE = 2500, 0.1, 0.001  # fewer at a wider one
 
@@ -31,14 +32,11 @@ def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
     if not can_vouch or blocks.audit_pass >= MOST_PASSES or sample.exact.distances.shape[1] == n_points:
         return PassPlan()
     pair = 1 if blocks.metric.norm.is_squared else MANHATTAN_PAIR
-    # The leaders must fit in a block's memory, and so must a leaf.
-    count = max(LEADERS_PER_ROOT * math.isqrt(pair * n_points), MOST_FANOUT * len(blocks.numbers))
-    count = min(count, n_points // 8 + 1, int(np.diff(blocks.starts).max()))
-    size = min(n_points, max(count, min(SAMPLED_PER_LEADER * count, SAMPLE_VALUES // blocks.dimensions)))
-    chosen = blocks.rng(5, blocks.audit_pass).choice(n_points, size, replace=False)
-    with threads.allow(own_threads()):
-        write_leaders(blocks, blocks.gather(runner, TITLE, chosen, Blocks.points)[0], count)
-    fanout, share = _least_fanout(blocks, sample, runner)
+    count = _choose_leaders(blocks, LEADERS_PER_ROOT * math.isqrt(pair * n_points), runner)
+    fanout, share = _least_fanout(blocks, count, sample, runner)
+    if fanout > 1.5 * USUAL_FANOUT and share < 1:  # the best number of leaders grows in step with the fanout
+        count = _choose_leaders(blocks, count * fanout // USUAL_FANOUT, runner)
+        fanout, share = _least_fanout(blocks, count, sample, runner)
     if not fanout or is_exact_cheaper(pair * n_points / 2, count + fanout * MEMBERSHIP + pair * share * n_points / 2):
         return PassPlan()
     # Paths between clusters lead through the sparsest points, so one error there can move every b of a cluster. They
@@ -50,14 +48,25 @@ def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
             1 - min(SPARSEST * TOLERANCE / max(TOLERANCE, blocks.settings.tolerance) / n_points, MOST_SPARSEST_SHARE),
         )
     )
-    return PassPlan(fanout, sparse or np.finfo(float).tiny.item())
+    return PassPlan(count, fanout, sparse or np.finfo(float).tiny.item())
+
+
+def _choose_leaders(blocks: Blocks, count: int, runner: Runner) -> int:
+    """Write about this many leaders, and return how many. They must fit in a block's memory, and so must a leaf."""
+    largest = int(np.diff(blocks.starts).max())
+    count = min(max(count, MOST_FANOUT * len(blocks.numbers)), blocks.n_points // 8 + 1, largest)
+    size = min(blocks.n_points, max(count, min(SAMPLED_PER_LEADER * count, SAMPLE_VALUES // blocks.dimensions)))
+    chosen = blocks.rng(5, blocks.audit_pass).choice(blocks.n_points, size, replace=False)
+    with threads.allow(own_threads()):
+        write_leaders(blocks, blocks.gather(runner, TITLE, chosen, Blocks.points)[0], count)
+    return count
 
 
 def is_exact_cheaper(exact_work: float, work: float) -> bool:
     return exact_work <= work
 
 
-def _least_fanout(blocks: Blocks, sample: AuditSample, runner: Runner) -> tuple[int, float]:
+def _least_fanout(blocks: Blocks, count: int, sample: AuditSample, runner: Runner) -> tuple[int, float]:
     """The fanout that would have let the sample pass an audit, or 0; and the share of all pairs that it joins."""
     depth = audited_depth(blocks)
     width = depth + 6 + depth // 8
@@ -65,7 +74,7 @@ def _least_fanout(blocks: Blocks, sample: AuditSample, runner: Runner) -> tuple[
     exact = Lists(sample.exact.distances[rows, :width], sample.exact.neighbours[rows, :width])
     listed = Lists(sample.listed.distances[rows, :depth], sample.listed.neighbours[rows, :depth])
     positions = np.column_stack([sample.positions[rows], exact.neighbours.clip(0)])
-    (leaders,) = blocks.select(runner, TITLE, positions.ravel(), _leaders_of)
+    (leaders,) = blocks.select(runner, TITLE, positions.ravel(), partial(_leaders_of, count))
     leaders = leaders.reshape(*positions.shape, -1)
     met_at = np.concatenate([_first_shared(leaders[some]) for some in threads.slices(len(leaders), 64)])
     met_at[(exact.neighbours[:, :, None] == listed.neighbours[:, None]).any(axis=2)] = MOST_FANOUT  # nothing new
@@ -73,16 +82,16 @@ def _least_fanout(blocks: Blocks, sample: AuditSample, runner: Runner) -> tuple[
         both = np.hstack([listed.distances, np.where(met_at < fanout, exact.distances, np.inf)])
         # What lies past the sample's lists is unknown, but hardly much farther than their last entry.
         last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], sample.exact.distances[rows, -1])
-        if is_within(
-            relative_errors(blocks, last, exact.distances[:, depth - 1]), 0, blocks, AIM ** (blocks.audit_pass + 1)
-        ):
+        errors = relative_errors(blocks, last, exact.distances[:, depth - 1])
+        grown = np.resize(errors, min(SAMPLES_PER_AUDIT * len(sample.positions), blocks.n_points))  # as an audit can
+        if is_within(grown, 0, blocks, AIM ** (blocks.audit_pass + 1)):
             sizes = np.bincount(leaders[:, 0, :fanout].ravel() + 1)[1:]
             return fanout, float(sizes @ (sizes - 1)) / len(leaders) ** 2
     return 0, 1.0
 
 
-def _leaders_of(blocks: Blocks, block: int, places: Array) -> list[Array]:
-    return [nearest_leaders(blocks, blocks.points(block)[places], MOST_FANOUT)]
+def _leaders_of(count: int, blocks: Blocks, block: int, places: Array) -> list[Array]:
+    return [nearest_leaders(blocks, count, blocks.points(block)[places], MOST_FANOUT)]
 
 
 def _first_shared(leaders: Indices) -> Array:
