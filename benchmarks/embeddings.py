@@ -14,11 +14,11 @@ EXACT = Path(__file__).parents[2] / "shared" / "data" / "text" / "passages.npz"
 
 def main():
     add_leaves_flag(parser := argparse.ArgumentParser(description=__doc__))
-    descend = parser.parse_args().descend
+    always = parser.parse_args().leaves
     points, exact = passages(200_000), np.load(EXACT)
     print("| Labelling | Blocks | True error | Reported error |\n|---|---|---|---|")
     for block_size in (len(points), int(1.08 * len(points) / 8)):
-        with approximating(descend):
+        with approximating(always):
             tree = build_tree(points, metric="cosine", method="approximate", block_size=block_size)
         for name in ("evoc", "hdbscan", "kmeans", "dbscan"):
             result = tree.score(exact[f"labels_{name}"])

@@ -38,7 +38,8 @@ logger = logging.getLogger("disco_dist")
 
 def where_to_run(options: Options, points: object) -> Options:
     """The options, but for threads if the only client is an active one whose workers share no folder with us."""
-    if {options["client"], options["store"], options["scratch"]} != {None} or not (client := active_client(None)):
+    is_told = any(given is not None for given in (options["client"], options["store"], options["scratch"]))
+    if is_told or not (client := active_client(None)):
         return options
     with tempfile.NamedTemporaryFile(prefix="disco-dist-") as mark, holding_a_worker(client):
         if Runner(client).all_agree(partial(os.path.exists, mark.name)):

@@ -128,11 +128,12 @@ class Runner:
 
     def _run(self, graph: dict[Any, Any], homes: list[str] | None, advance: Callable[[], None]) -> Iterable[Any]:
         if (client := self.client) is not None:
-            if homes:  # only a wish, so that an idle worker still takes a task, and a lost one holds up none
+            # A home is only a wish, so that an idle worker still takes a task, and a lost one holds up none.
+            if not (allowed := workers.only_these(client)) and homes:
                 submit = partial(client.submit, allow_other_workers=True)
                 futures = [submit(*graph[key], key=key, workers=home) for key, home in zip(graph, homes, strict=True)]
             else:
-                futures = client.get(graph, list(graph), sync=False)
+                futures = client.get(graph, list(graph), workers=allowed, sync=False)
             with self._supervised(partial(client.cancel, futures), _workers_check(client)):
                 return _collect(client, futures, advance)
         callbacks = [(None, None, None, lambda *_: advance(), None)]  # Dask calls the fourth after each task

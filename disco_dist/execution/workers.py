@@ -22,6 +22,11 @@ def reachable(client: "Client") -> dict[str, int]:
     return {worker: threads[worker] for worker in sorted(threads.keys() - _unreachable.get(client, set()))} or threads
 
 
+def only_these(client: "Client") -> list[str] | None:
+    """The workers that may take tasks, or None for all. Dask would wait for ever to fetch from one out of reach."""
+    return list(reachable(client)) if client in _unreachable else None
+
+
 def ask(client: "Client", call: Callable[[], Any]) -> dict[str, Any]:
     """The answer of each worker that can be reached, or the error that the call has raised there."""
 
@@ -32,8 +37,7 @@ def ask(client: "Client", call: Callable[[], Any]) -> dict[str, Any]:
         except Exception as error:
             return RuntimeError(repr(error))
 
-    asked = list(reachable(client)) if client in _unreachable else None
-    answers: dict[str, Any] = client.run(answer, workers=asked, on_error="return")
+    answers: dict[str, Any] = client.run(answer, workers=only_these(client), on_error="return")
     for worker in [worker for worker, found in answers.items() if isinstance(found, OSError)]:
         logger.warning("Worker %s cannot be reached; going on without it.", worker)
         _unreachable.setdefault(client, set()).add(worker)

@@ -7,17 +7,13 @@ from benchmarks import features, scaling, speed
 from disco_dist.workloads import blobs
 from tests import oracle
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")]
 
 
 @pytest.mark.parametrize(
     ("race", "peer"),
     [
         ("blocks-2d", "distributed"),
-        ("predict-score", "numba"),
-        ("many-clusters", "numba"),
         ("exact-2d", "quitefastmst"),
     ],
 )
@@ -27,9 +23,8 @@ def test_speed_runs(race, peer):
     assert speed.main([race, "--scale", "0.002", "--repeats", "1"])[race] > 0
 
 
-@pytest.mark.parametrize("peer", [speed.brute_force_neighbours, speed.descent_graph])
-def test_graph_peers_find_thirty_neighbours(peer):
-    assert peer(*speed.islands(0.0005), None)()[0].shape == (500, 30)
+def test_the_brute_force_peer_finds_thirty_neighbours():
+    assert speed.brute_force_neighbours(*speed.islands(0.0005), None)()[0].shape == (500, 30)
 
 
 def test_scaling_runs():

@@ -1,5 +1,7 @@
 """Workers that share no folder with the caller, or that cannot be reached."""
 
+import subprocess
+
 import dask.array
 import numpy as np
 import pytest
@@ -7,12 +9,12 @@ from distributed import Client
 
 from disco_dist import build_tree, disco_score
 from disco_dist.errors import RunError
-from disco_dist.execution import workers
 from disco_dist.execution.resources import Resources
 from disco_dist.execution.runner import Runner
 from disco_dist.workloads import blobs
 from tests import oracle
 from tests.support.plans import plan_for
+from tests.support.processes import background, free_port
 
 POINTS, LABELS = blobs(1500, 2, clusters=4)
 
@@ -41,19 +43,27 @@ def test_points_that_do_not_fit_here_ask_for_scratch(rows):
         build_tree(points, memory_limit="700MB")
 
 
-def test_a_worker_that_cannot_be_reached_is_passed_over(client, monkeypatch, caplog):
-    lost, run, asked = min(client.nthreads()), client.run, []
-
-    def run_but_for_one(*given, workers=None, **options):
-        asked.append(workers)
-        answers = run(*given, workers=workers, **options)
-        return answers | ({lost: OSError("Timed out trying to connect")} if lost in answers else {})
-
-    monkeypatch.setattr(client, "run", run_but_for_one)
-    monkeypatch.setattr(workers, "_unreachable", {})
-    assert disco_score(POINTS, LABELS, client=client) == pytest.approx(oracle.samples(POINTS, LABELS).mean())
+@pytest.mark.slow
+def test_a_worker_that_cannot_be_reached_is_passed_over(caplog, tmp_path):
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    addresses = [f"--{kind}-address=tcp://127.0.0.1:{free_port()}" for kind in ("listen", "contact")]
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "2s"}),
+        Client(set_as_default=False, **options) as client,
+    ):
+        command = (
+            "dask",
+            "worker",
+            client.scheduler.address,
+            "--no-nanny",
+            "--dashboard-address=127.0.0.1:0",
+            *addresses,
+        )
+        with background(*command, cwd=tmp_path, stderr=subprocess.DEVNULL):
+            client.wait_for_workers(2, timeout=60)
+            score = disco_score(POINTS, LABELS, client=client, block_size=300)
+    assert score == pytest.approx(oracle.samples(POINTS, LABELS).mean())
     assert caplog.text.count("cannot be reached") == 1
-    assert all(lost not in some for some in asked[1:])
 
 
 @pytest.mark.parametrize(("shape", "n_workers"), [((10**8, 2), 64), ((10**9, 2), 500)])
