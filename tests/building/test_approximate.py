@@ -18,6 +18,7 @@ from disco_dist.reading import Input
 from disco_dist.search.approximate import approximate_search, bounded_edges, noise_bar, passes, pilot
 from disco_dist.search.approximate.kernels import descent, leaf_join
 from disco_dist.storage.records import MemoryRecords
+from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.workloads import blobs, islands, tilted
 from tests import oracle
 from tests.support.cases import random_case
@@ -202,6 +203,24 @@ def test_the_pairs_of_a_point_do_not_grow_with_the_blocks(monkeypatch):
         pairs.append(0)
         build_tree(cloud(20_000, 8), method="approximate", block_size=block_size)
     assert 0 < pairs[1] < 1.5 * pairs[0] < 20_000**2 / 3
+
+
+@pytest.mark.parametrize("record", ["joined/1", "turn-0/members/1", "turn-1/offers/0", "done/1", "mended"])
+def test_an_interrupted_pass_goes_on_to_the_same_lists(noisy_islands, tmp_path, monkeypatch, written, record):
+    options, write = {"method": "approximate", "block_size": 900}, StoredRecords.write
+
+    def fail_there(records, name, *rest, **hints):
+        if name.endswith(record):
+            raise KeyboardInterrupt
+        write(records, name, *rest, **hints)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(StoredRecords, "write", fail_there)
+        with pytest.raises(KeyboardInterrupt):
+            build_tree(noisy_islands[0], store=tmp_path, **options)
+    resumed = build_tree(noisy_islands[0], store=tmp_path, **options)
+    np.testing.assert_array_equal(resumed.core_distances, build_tree(noisy_islands[0], **options).core_distances)
+    assert written.count("work/passes/0") == 1
 
 
 def test_a_heap_of_copies_joins_no_leaf(monkeypatch):

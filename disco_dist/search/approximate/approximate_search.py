@@ -75,7 +75,7 @@ class ApproximateSearch(Search):
             pilot.plan_pass(search.blocks, sample, runner).write(search.blocks)
 
     def forest(self, block: int) -> Forest:
-        """The forest, with lower bounds: nothing checks the far end of an approximate list."""
+        """The forest, with lower bounds: the far end of an approximate list is the least sure."""
         blocks, forest = self.blocks, self.exact.forest(block)
         if PassPlan.read(blocks).is_exact:
             return forest

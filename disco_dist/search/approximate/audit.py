@@ -4,7 +4,6 @@ import itertools
 import logging
 import math
 from collections.abc import Callable, Mapping
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,11 +110,8 @@ def known_errors(blocks: Blocks, runner: Runner) -> dict[str, Any]:
     plan = PassPlan.read(blocks)
     wrong = (errors := relative_errors(blocks, approximate[:, -1], exact[:, -1])) > 0
     (rows,) = blocks.gather(runner, "Audit", positions[wrong], Blocks.rows) if wrong.any() else (np.empty(0),)
-    doubts = list(
-        blocks.records.read_each(
-            DOUBTS, takewhile(lambda number: blocks.records.has(f"{DOUBTS}/{number}"), itertools.count()), "effect"
-        )
-    )
+    names = itertools.takewhile(blocks.records.has, (f"{DOUBTS}/{number}" for number in itertools.count()))
+    doubts = [blocks.records.read(name, "effect")[0] for name in names]
     exact_from = blocks.metric.to_distance(blocks.metric.norm.terms(np.array([plan.exact_from])) * (1 + 1e-9))
     return {
         "audited": len(wrong),

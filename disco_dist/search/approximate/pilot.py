@@ -41,13 +41,9 @@ def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
         return PassPlan()
     # Paths between clusters lead through the sparsest points, so one error there can move every b of a cluster. They
     # are too few for an audit to see.
+    n_sparse = SPARSEST * TOLERANCE / max(TOLERANCE, blocks.settings.tolerance)
     radii = list_radii(blocks, sample.exact.distances)
-    sparse = float(
-        np.quantile(
-            radii,
-            1 - min(SPARSEST * TOLERANCE / max(TOLERANCE, blocks.settings.tolerance) / n_points, MOST_SPARSEST_SHARE),
-        )
-    )
+    sparse = float(np.quantile(radii, 1 - min(n_sparse / n_points, MOST_SPARSEST_SHARE)))
     return PassPlan(count, fanout, sparse or np.finfo(float).tiny.item())
 
 

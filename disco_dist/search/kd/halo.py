@@ -45,10 +45,8 @@ def halos(
     `radii` is asked anew each time. `fields` are pairs of a folder of records per block and an array in those.
     """
     boxes, owner = blocks.records.view(OUTLINE, "shapes", "owner")
-    gaps, first_page = (
-        gaps_between(boxes[:, 0], boxes[:, 1], own.boxes[0], blocks),
-        np.searchsorted(owner, blocks.numbers),
-    )
+    gaps = gaps_between(boxes[:, 0], boxes[:, 1], own.boxes[0], blocks)
+    first_page = np.searchsorted(owner, blocks.numbers)
     waiting = [page for page in np.argsort(gaps, kind="stable")[::-1].tolist() if owner[page] != block]
     while waiting:
         reach, chosen = radii(), list[int]()
