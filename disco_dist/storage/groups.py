@@ -95,7 +95,6 @@ def own_attributes(
 
     DamagedError means that the store is ours: its attributes are lost, and its layout has to tell.
     """
-    attributes: dict[str, Any] | None
     attributes, names = location.together(partial(attributes_if_readable, location), location.entries)
     if attributes is None:
         if all(name == LOCK_NAME or name.startswith(DRAFT_PREFIX) for name in names):  # of a killed run
@@ -109,7 +108,7 @@ def own_attributes(
             f"{location} has format version {attributes.get('format_version')!r}, and this release reads up to "
             f"{version}; upgrade disco-dist."
         )
-    return attributes
+    return dict(attributes)
 
 
 def visible_entries(location: Location) -> set[str]:

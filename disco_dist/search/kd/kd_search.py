@@ -290,7 +290,6 @@ def _search_halos(shared: tuple[KdTreeSearch, Round], bundle: list[int]) -> list
 
 def _search_halo(search: KdTreeSearch, round_: Round, block: int) -> Edges:
     blocks = search.blocks
-    own: _Targets
     own, bound, limits, _ = blocks.records.together(
         partial(_in_round, search, round_, block),
         partial(round_.bounds, block),
@@ -306,4 +305,5 @@ def _search_halo(search: KdTreeSearch, round_: Round, block: int) -> Edges:
         targets.seek(own.index, own.side, leaves[near.reaching], bound, limits, found)
         is_new = found.target >= blocks.n_points
         found.target[is_new] = near.position[found.target[is_new] - blocks.n_points]
-    return own.lightest(_made(found, own.index))
+    lightest: Edges = own.lightest(_made(found, own.index))
+    return lightest
