@@ -27,7 +27,7 @@ def only_these(client: "Client") -> list[str] | None:
     return list(reachable(client)) if client in _unreachable else None
 
 
-def ask(client: "Client", call: Callable[[], Any]) -> dict[str, Any]:
+def ask(client: "Client", call: Callable[[], Any], is_quiet: bool = False) -> dict[str, Any]:
     """The answer of each worker that can be reached, or the error that the call has raised there."""
 
     # Nested, so that it is sent by value and runs on a worker that lacks the package.
@@ -39,7 +39,9 @@ def ask(client: "Client", call: Callable[[], Any]) -> dict[str, Any]:
 
     answers: dict[str, Any] = client.run(answer, workers=only_these(client), on_error="return")
     for worker in [worker for worker, found in answers.items() if isinstance(found, OSError)]:
-        logger.warning("Worker %s cannot be reached; going on without it.", worker)
+        logger.log(
+            logging.DEBUG if is_quiet else logging.WARNING, "Worker %s cannot be reached; going on without it.", worker
+        )
         _unreachable.setdefault(client, set()).add(worker)
         del answers[worker]
     return answers

@@ -95,8 +95,9 @@ def own_attributes(
 
     DamagedError means that the store is ours: its attributes are lost, and its layout has to tell.
     """
-    attributes, names = location.together(partial(attributes_if_readable, location), location.entries)
-    if attributes is None:
+    read = partial(attributes_if_readable, location)
+    attributes, names, is_object = location.together(read, location.entries, location.is_object)
+    if attributes is None and not is_object:
         if all(name == LOCK_NAME or name.startswith(DRAFT_PREFIX) for name in names):  # of a killed run
             return None
         if has_own_layout(location):

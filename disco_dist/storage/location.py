@@ -136,6 +136,14 @@ class Location:
         found = {file["name"]: file["size"] for file in self._listed(True) if file["name"].startswith(folder)}
         return {path[len(folder) :]: size for path, size in found.items() if not (only_data and _NO_DATA.search(path))}
 
+    def is_object(self) -> bool:
+        """Whether S3 has an object of this very name, which no listing of it as a folder shows."""
+        bucket, _, key = self.path.partition("/")
+        if self._is_on_s3 and key:
+            with suppress(FileNotFoundError):
+                return bool(retried(partial(self.fs.call_s3, "head_object", Bucket=bucket, Key=key)))
+        return False
+
     def exists(self) -> bool:
         return bool(self.request("exists"))
 

@@ -138,6 +138,6 @@ def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(scoring, tm
     result = run(*own_mounts, "sh", "-c", script, "sh", *command, cwd=tmp_path, status=1)
     assert "the disk is full" in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr
-    assert list(Path(scoring.tree, "work", "spans").iterdir())
+    assert list(Path(scoring.tree, "work", "partition").iterdir())
     assert "Partitioning" not in scoring.invoke().stderr
     scoring.assert_uninterrupted_scores()
