@@ -43,13 +43,15 @@ def _cores_by_row(blocks: Blocks, n_rows: int) -> Floats:
 
 
 def _assemble(blocks: Blocks, joining: Edges, n_rows: int) -> Dendrogram:
-    subtrees = list(blocks.records.each(partial(read_subtrees, blocks), blocks.numbers))
-    sizes = [own.sizes for own in subtrees]
+    read = partial(read_subtrees, blocks)
+    if blocks.records.is_remote:  # all at once; on a disk each is mapped only while it is needed
+        read = list(blocks.records.each(read, blocks.numbers)).__getitem__  # type: ignore[assignment]
+    sizes = [read(block).sizes.copy() for block in blocks.numbers]
     firsts = np.cumsum([0, *map(len, sizes)])
     _, height, merge_slot, places = arrange(_between_subtrees(blocks, joining, firsts), np.concatenate(sizes))
     tree = Dendrogram(height, merge_slot, np.full(n_rows, -1, np.int32), np.empty(blocks.n_points, np.int32))
     threads.each(
-        lambda block: copy_subtrees(subtrees[block], places[firsts[block] : firsts[block + 1]], tree),
+        lambda block: copy_subtrees(read(block), places[firsts[block] : firsts[block + 1]], tree),
         blocks.numbers,
     )
     return tree

@@ -14,7 +14,6 @@ import numpy as np
 
 from disco_dist.arrays import Array
 from disco_dist.errors import DamagedError, InputError, StoreError
-from disco_dist.kernels import threads
 from disco_dist.lazy import zarr
 from disco_dist.storage.atomic import replace_bytes, write_files
 from disco_dist.storage.groups import (
@@ -144,13 +143,14 @@ class ArrayWriter:
 
     def write(self, rows: slice, arrays: Columns, is_announced: bool = False) -> None:
         """Write a range of rows. It must be whole chunks, since tasks that share a chunk lose each other's rows."""
-        files: dict[str, bytes] = {}
-        for name, values in arrays.items():
-            threads.stop_if_asked()
-            files |= _files(name, *self.layouts[name], rows, values)
         if is_announced and not self.is_current():  # this task has outlived its run
             raise StoreError(f"another run is writing to {self.incoming}.")
-        write_files(self.incoming, {path: file for path, file in files.items() if not path.endswith(METADATA)})
+
+        def write_one(name: str) -> None:
+            files = _files(name, *self.layouts[name], rows, arrays[name])
+            write_files(self.incoming, {path: file for path, file in files.items() if not path.endswith(METADATA)})
+
+        list(self.incoming.each(write_one, arrays))
 
 
 def write(
