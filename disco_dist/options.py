@@ -21,6 +21,7 @@ MOST_PCA_COLUMNS = 2048  # a task holds a few matrices of their square
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
+Public = TypeVar("Public")
 PathOption = str | os.PathLike[str] | Any | None  # or a Location, which imports Zarr
 
 
@@ -255,4 +256,15 @@ def takes_options(function: Callable[Arguments, Returned], **more: Option) -> Ca
         for name, option in added.items()
     )
     checked.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Other Parameters", "-" * 16, *described])
-    return checked
+    return plain_signatures(checked)
+
+
+def plain_signatures(public: Public) -> Public:
+    """Have `help` show a function or a class's methods without annotations, which name internal types."""
+    functions: Iterable[Any] = vars(public).values() if isinstance(public, type) else [public]
+    for function in list(filter(inspect.isfunction, functions)):
+        parameters = inspect.signature(function).parameters.values()
+        function.__dict__["__signature__"] = inspect.Signature(
+            [own.replace(annotation=own.empty) for own in parameters]
+        )
+    return public

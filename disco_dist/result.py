@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy, deepcopy
-from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,10 @@ from disco_dist.errors import InputError
 from disco_dist.inputs.messages import counted
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE, OMITTED
-from disco_dist.options import whole_number
+from disco_dist.options import plain_signatures, whole_number
+from disco_dist.report import terminal
+from disco_dist.report.shown import Projection
+from disco_dist.scoring.changes import COLUMNS, Census, cluster_changes
 from disco_dist.scoring.scores import PARTS
 from disco_dist.scoring.stored_scores import Projector
 from disco_dist.storage import result_store
@@ -29,20 +31,7 @@ if TYPE_CHECKING:
 CLUSTERS_IN_NOTEBOOK = 10
 
 
-@dataclass(frozen=True)
-class Projection:
-    """Where each point lies on the maps. `projection[rows]` gives float64 pairs in the units of `axes`."""
-
-    stored: Any
-    kind: str
-    axes: list[str]
-    origin: list[float]
-    scale: list[float]
-
-    def __getitem__(self, rows: slice | Array) -> Floats:
-        return np.asarray(self.stored[rows], np.float64) * self.scale + self.origin
-
-
+@plain_signatures
 class Result:
     """The DISCO score of one labelling.
 
@@ -203,6 +192,18 @@ class Result:
         own["rows"] = [rows[rows >= 0].tolist() for rows in table["rows"]]
         return [dict(zip(own, values, strict=True)) for values in zip(*own.values(), strict=True)]
 
+    def changes(self, earlier: "Result | str | os.PathLike[str]") -> "pd.DataFrame":
+        """A row per cluster of this result or an earlier one, indexed by label, with the greatest changes first.
+
+        `change` is kept, grown, shrunk, vanished or new. Clusters are matched by label, so both labellings must come
+        from one `predict` model, from `tune(previous=...)`, or from a source of your own that keeps its labels.
+        A dense group among the noise is listed as new, with its first `rows`.
+        """
+        import pandas as pd
+
+        earlier = earlier if isinstance(earlier, Result) else open_result(earlier)
+        return pd.DataFrame(cluster_changes(census(self), census(earlier)), columns=COLUMNS).set_index("label")
+
     def exemplars(self, count: int = 3) -> "pd.DataFrame":
         """The rows of `to_frame` for each cluster's most central points: those with the least `a`."""
         return self.to_frame(self.exemplar_rows(count))
@@ -288,6 +289,18 @@ class Result:
         other.projection = Projection(positions, "plane", axes, [0.0, 0.0], [1.0, 1.0])
         return other
 
+    def plot(self) -> Any:
+        """Draw the points by label and by score, in a new Matplotlib figure. Returns its two axes."""
+        from disco_dist.report import plots
+
+        axes = plots.side_by_side()
+        plots.plot_labels(self, axes[0])
+        plots.plot_scores(self, axes[1])
+        return axes
+
+    def __str__(self) -> str:
+        return terminal.of_result(self)
+
     def _repr_html_(self) -> str:
         summary = self.summary
         shown = [*self.weakest(CLUSTERS_IN_NOTEBOOK), *[-1] * bool(summary["n_noise"])]
@@ -304,6 +317,13 @@ class Result:
     def __repr__(self) -> str:
         counts = ", ".join(f"{name}={self.summary[name]}" for name in ("n_points", "n_clusters", "n_noise"))
         return f"Result(score={self.score:.6f}, method={self.method!r}, {counts})"
+
+
+def census(result: Result) -> Census:
+    labels, sizes, scores = (result.cluster_arrays[name][:-1] for name in ("label", "size", "mean_score"))
+    groups = {name: column.tolist() for name, column in result._table(result_store.DENSE_NOISE).items()}
+    listed = [dict(zip(groups, group, strict=True)) for group in zip(*groups.values(), strict=True)]
+    return Census(result.summary["n_points"], labels.tolist(), sizes.tolist(), scores.round(4).tolist(), listed)
 
 
 def store_result(

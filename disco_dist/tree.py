@@ -27,7 +27,7 @@ from disco_dist.inputs.labels.labellings import is_informative
 from disco_dist.kernels import threads
 from disco_dist.lazy import Lazy, computed_once
 from disco_dist.metrics import Metric
-from disco_dist.options import Options, Settings, with_defaults
+from disco_dist.options import Options, Settings, plain_signatures, with_defaults
 from disco_dist.projection import Map, lost_map, project, stored_map
 from disco_dist.result import Result, store_result
 from disco_dist.scoring.piecewise import ScoredPieces, find_scratch
@@ -38,7 +38,7 @@ from disco_dist.space.smoothing import Smoothing
 from disco_dist.space.space import Space
 from disco_dist.storage.location import Location, is_remote
 from disco_dist.storage.records import MemoryRecords
-from disco_dist.storage.result_store import DOUBTFUL, JOINED, check_out
+from disco_dist.storage.result_store import DENSE_NOISE, DOUBTFUL, JOINED, check_out
 from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import REDUCTION
 from disco_dist.version import __version__
@@ -55,6 +55,7 @@ _maps: "WeakValueDictionary[Tree, Lazy[Map]]" = WeakValueDictionary()
 _gathering = threading.Lock()
 
 
+@plain_signatures
 class Tree:
     """The mutual-reachability dendrogram of a data set, from `build_tree` or `open_tree`.
 
@@ -291,26 +292,17 @@ class Tree:
         index = next(filter(is_informative, (scored.labels.index, self._index)), None)
         makers: dict[str, Callable[[], Mapping[str, Array]]] = {"clusters": scored.table}
         if isinstance(scored, ScoredWhole):
-            voting = (
-                self.blocks,
-                scored.part("cluster"),
-                scored.part("scores"),
-                self.runner if self.blocks.records.is_remote else Runner,
-            )
-            makers |= {DOUBTFUL: Lazy[Any](partial(doubtful_points, *voting), dict), JOINED: scored.joined}
+            runner = self.runner if self.blocks.records.is_remote else Runner
+            vote = partial(doubtful_points, self.blocks, scored.part("cluster"), scored.part("scores"), runner)
+            makers |= {DOUBTFUL: Lazy(vote, dict), JOINED: scored.piece.joined, DENSE_NOISE: scored.piece.dense_noise}
         if out is not None:
             fill = partial(write_held, scored, projector, arrays or {})
             with ExitStack() as stack:
                 if isinstance(scored, ScoredPieces):
                     fill = partial(write_streamed, scored, self.blocks, manifest)
                     stack.callback(scored.scratch.clear)
-                return store_result(
-                    Location.of(out),
-                    fill,
-                    described,
-                    {name: make() for name, make in makers.items()} | dict(tables or {}),
-                    index,
-                )
+                made = {name: table for name, make in makers.items() if (table := make())}
+                return store_result(Location.of(out), fill, described, made | dict(tables or {}), index)
 
         def table(name: str) -> Mapping[str, Array]:
             return makers[name]() if name in makers else (tables or {}).get(name, {})

@@ -16,7 +16,7 @@ from disco_dist.errors import RunError
 from disco_dist.execution.process import retried
 from disco_dist.execution.resources import active_client, holding_a_worker, measure
 from disco_dist.execution.runner import Runner
-from disco_dist.execution.workers import ask
+from disco_dist.execution.workers import ask, reachable
 from disco_dist.inputs import PointSource
 from disco_dist.options import Options, with_defaults
 from disco_dist.sparse_rows import as_fields
@@ -60,7 +60,10 @@ def check_versions(client: "Client") -> None:
             return "no disco-dist"
         return f"disco-dist {version}"
 
-    for worker, found in ask(client, installed_version).items():
+    answers = ask(client, installed_version, tries_all=True)
+    for worker in sorted(client.nthreads().keys() - reachable(client).keys()):
+        logger.warning("Worker %s cannot be reached; going on without it.", worker)
+    for worker, found in answers.items():
         if found != f"disco-dist {__version__}":
             raise RunError(
                 f"worker {worker} has {found}, but this process runs {__version__}; install the same on all."

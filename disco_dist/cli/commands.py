@@ -48,7 +48,7 @@ def score(points: str, labels: str | None, out: str | None, as_json: bool, dry_r
         return _print(plan.describe() if as_json else summary.of_plan(plan))
     with shared.connected(flags) as connected:
         result = api.score(points, labels, label_column, noise_label, with_defaults(connected), out)
-    _print(result.summary if as_json else summary.of_result(result))
+    _print(result.summary if as_json else str(result))
 
 
 @click.command()
@@ -173,7 +173,6 @@ def tune(points: str, as_json: bool, top: int, **flags: Any) -> None:
 
     No option is needed: a grid that you do not give follows from the data.
     """
-    from disco_dist.cli import summary
     from disco_dist.report.text import records
 
     with shared.connected(flags) as options:
@@ -181,7 +180,7 @@ def tune(points: str, as_json: bool, top: int, **flags: Any) -> None:
     candidates = tuning.candidates.replace(math.inf, math.nan)  # an SSE may overflow
     rows = [row | {"parameters": json.loads(row["parameters"])} for row in records(candidates)]
     document = tuning.result.summary | tuning.summary | {"candidates": rows}
-    _print(document if as_json else summary.of_tuning(tuning, rows, top))
+    _print(document if as_json else tuning.describe(top))
 
 
 @click.command()
@@ -216,19 +215,18 @@ def predict(store: str, points: str, out: str, no_noise: bool, overwrite: bool, 
 @click.option("--overwrite", is_flag=True, help="Replace a FILE that is not an earlier report.")
 @click.option("--points", metavar="FILE", help="The rows that were scored, for each cluster's medians and ranges.")
 @click.option("--coordinates", metavar="FILE", help="Two columns to draw the maps on, such as a UMAP's.")
+@click.option("--earlier", metavar="STORE", help="An earlier result, to show how each cluster has changed since.")
 @shared.table_options(
     "The columns of --points to describe, or to quote if they hold text.  [default: those that were scored]"
 )
 def report(store: str, html: str | None, **options: Any) -> None:
     """Explain the result that --out wrote to STORE. Without --html, print its summary."""
-    from disco_dist.cli import summary
-
     result = disco_dist.open_result(store)
     if html is not None:
         return disco_dist.write_report(result, html, **options)
-    if options["points"] or options["coordinates"]:
-        raise click.UsageError("--points and --coordinates are for the page; add --html FILE.")
-    _print(summary.of_result(result))
+    if options["points"] or options["coordinates"] or options["earlier"]:
+        raise click.UsageError("--points, --coordinates and --earlier are for the page; add --html FILE.")
+    _print(str(result))
 
 
 @click.command()
@@ -249,7 +247,7 @@ def export(store: str, file: str, clusters: bool, overwrite: bool, **carried: An
 
 @click.command()
 @click.argument("job_file", metavar="JOB.yaml", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--check", is_flag=True, help="Check the job file, its cluster file, labels and history; run nothing.")
+@click.option("--check", is_flag=True, help="Check the job file and the files that it names; run nothing.")
 @shared.json_option
 def run(job_file: Path, check: bool, as_json: bool) -> None:
     """Run a job file: score its labellings and check its thresholds.
@@ -259,6 +257,7 @@ def run(job_file: Path, check: bool, as_json: bool) -> None:
     from disco_dist.deploy.job_file import JobFile
     from disco_dist.deploy.job_run import check_job, run_job
     from disco_dist.deploy.yaml_settings import read_settings
+    from disco_dist.report import text
 
     job = read_settings(job_file, JobFile)
     if check:
@@ -267,10 +266,10 @@ def run(job_file: Path, check: bool, as_json: bool) -> None:
     outcome = run_job(job)
     results = outcome["labellings"]
     width = max(map(len, results))
-    lines = [
-        f"{name:<{width}}  {result['score']:9.6f}  {'passed' if result['passed'] else 'MISSED'}"
-        for name, result in results.items()
-    ]
+    lines = []
+    for name, result in results.items():
+        lines.append(f"{name:<{width}}  {result['score']:9.6f}  {'passed' if result['passed'] else 'MISSED'}")
+        lines += [f"  {sentence}" for sentence in text.changes(result)]
     _print(outcome if as_json else "\n".join(lines))
     if not outcome["passed"]:
         raise ThresholdError("; ".join(f"{name}: {miss}" for name in results for miss in results[name]["missed"]))

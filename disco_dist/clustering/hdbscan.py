@@ -9,7 +9,7 @@ from disco_dist.clustering.clusterer import Candidate, Clusterer, Hierarchy, Swe
 from disco_dist.clustering.kernels import condensing, cuts
 from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.metrics import Metric
-from disco_dist.options import MOST, Option
+from disco_dist.options import MOST, Option, plain_signatures
 from disco_dist.tree import Tree
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ def condensed_tree(tree: Tree, min_cluster_size: int = 5) -> "CondensedTree":
     return CondensedTree(Hierarchy(tree), min_cluster_size)
 
 
+@plain_signatures
 class CondensedTree:
     """HDBSCAN's hierarchy, from `condensed_tree`. Densities are 1 / distance, and infinite among duplicates."""
 

@@ -8,6 +8,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, PositiveInt, Validati
 
 from disco_dist.deploy.job_file import Thresholds
 from disco_dist.errors import InputError
+from disco_dist.report import text
+from disco_dist.scoring.changes import Census, cluster_changes, summarise
 from disco_dist.storage.atomic import replace_bytes
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import Lease
@@ -42,6 +44,12 @@ class Record(BaseModel):
     n_points: PositiveInt
     n_clusters: int
     n_noise: int
+    clusters: Census | None = None  # only while the run can still be a baseline
+
+    @property
+    def series(self) -> tuple[Any, ...]:
+        """What the runs that can be compared have in common."""
+        return tuple(getattr(self, name) for name in ("labelling", *SAME_SETTINGS))
 
     @property
     def noise_share(self) -> float:
@@ -69,8 +77,11 @@ def append_history(location: Location, records: Sequence[Record]) -> None:
     # Rewritten whole: object stores cannot append, and a full disk would leave half a line.
     with Lease(location, Location(f"{location.url}.lock")).held(wait=True):
         location.parent.refresh()
-        lines = [f"{each.model_dump_json()}\n".encode() for each in [*read_history(location), *records]]
-        replace_bytes(location, *lines)
+        records = [*read_history(location), *records]
+        latest = set({(each.series, each.passed): number for number, each in enumerate(records)}.values())
+        left_out = [None if number in latest else {"clusters"} for number in range(len(records))]
+        lines = (each.model_dump_json(exclude=own) for each, own in zip(records, left_out, strict=True))
+        replace_bytes(location, *(f"{line}\n".encode() for line in lines))
 
 
 def judge(run: Record, thresholds: Thresholds, history: Sequence[Record]) -> dict[str, Any]:
@@ -80,14 +91,25 @@ def judge(run: Record, thresholds: Thresholds, history: Sequence[Record]) -> dic
     kind = thresholds.baseline or ("last_passed" if set(changes) - {"max_drop"} else "previous")
     baseline = None
     for earlier in history:
-        is_comparable = all(getattr(earlier, name) == getattr(run, name) for name in ("labelling", *SAME_SETTINGS))
-        if is_comparable and (earlier.passed or kind == "previous"):
+        if earlier.series == run.series and (earlier.passed or kind == "previous"):
             baseline = earlier
     if baseline is None and changes:
         message = "%s has no earlier run with these settings to compare with, so %s is not checked"
         logger.warning(message, run.labelling, ", ".join(changes))
-    missed = missed_thresholds(run, thresholds, baseline)
-    return {"baseline_score": None if baseline is None else baseline.score, "passed": not missed, "missed": missed}
+    missed, found, limit = missed_thresholds(run, thresholds, baseline), None, thresholds.max_share_change
+    if baseline and baseline.clusters and run.clusters:
+        found = summarise(cluster_changes(run.clusters, baseline.clusters))
+        missed += [] if limit is None else _missed_shares(run.clusters, baseline.clusters, limit)
+    elif baseline and limit is not None:
+        logger.warning("The baseline of %s has no clusters' sizes, so max_share_change is not checked", run.labelling)
+    return {"baseline_score": baseline and baseline.score, "changes": found, "passed": not missed, "missed": missed}
+
+
+def _missed_shares(now: Census, earlier: Census, limit: float) -> list[str]:
+    # A dense group among the noise is reported, but it is no cluster of the labelling.
+    past = [row for row in cluster_changes(now._replace(dense_noise=[]), earlier, limit) if row["significant"]]
+    clauses = [f"{text.change(row)}, past max_share_change {limit:g}" for row in past[: text.CHANGES_NAMED]]
+    return clauses + [f"so are {len(past) - len(clauses):,} more clusters"] * (len(past) > len(clauses))
 
 
 def missed_thresholds(run: Record, thresholds: Thresholds, baseline: Record | None) -> list[str]:

@@ -42,6 +42,7 @@ class Thresholds(Section):
     min_noise: Share | None = None
     max_noise: Share | None = None
     max_noise_change: Share | None = None
+    max_share_change: float | None = Field(default=None, ge=0)
     baseline: Literal["previous", "last_passed"] | None = None
 
     @model_validator(mode="after")
@@ -81,6 +82,17 @@ class Labelling(Section):
         if sum(source is not None for source in (self.path or self.column, self.tune, self.predict)) != 1:
             raise ValueError("give a 'path', a 'column' of the points' table, or both; or else 'tune' or 'predict'")
         return self
+
+    @property
+    def keeps_labels(self) -> bool:
+        """Whether a label means the same cluster from run to run."""
+        return self.tune is None or self.tune.previous is not None
+
+    @property
+    def follows_itself(self) -> bool:
+        """Whether `tune` replaces the model whose numbers it keeps."""
+        places = [Location.of(place) for place in (self.tune.model, self.tune.previous) if place] if self.tune else []
+        return len(places) == 2 and places[0] == places[1]
 
 
 def _path_alone(labelling: Any) -> Any:

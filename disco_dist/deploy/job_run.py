@@ -2,33 +2,39 @@
 
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from disco_dist.api import build
-from disco_dist.arrays import Indices
 from disco_dist.deploy.cluster import connect
 from disco_dist.deploy.history import SAME_SETTINGS, Record, append_history, judge, read_history
-from disco_dist.deploy.job_file import JobFile
+from disco_dist.deploy.job_file import JobFile, Labelling
 from disco_dist.errors import InputError
 from disco_dist.execution.budget import tuning_bytes_per_row
 from disco_dist.execution.runner import remote_session
 from disco_dist.inputs import Labellings, Labels, read_labels
-from disco_dist.options import Options, with_defaults
-from disco_dist.reading import Input, file_options
+from disco_dist.reading import Input, file_options, open_new_points
+from disco_dist.result import Result, census
 from disco_dist.storage.atomic import replace_bytes
+from disco_dist.storage.groups import METADATA
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import exclusive
-from disco_dist.storage.result_store import check_stores
-from disco_dist.tuning.predicting import read_model
+from disco_dist.storage.result_store import amend_summary, check_stores
+from disco_dist.storage.scratch import Scratch
+from disco_dist.tuning.lineage import read_predecessors
+from disco_dist.tuning.outcome import store_model
+from disco_dist.tuning.predicting import by_name, read_model
 from disco_dist.tuning.request import checked_request
 from disco_dist.tuning.tuner import tune
 
 SUMMARY_FORMAT = 1
+MEASURED = "score", "method", "n_points", "n_clusters", "n_noise"
+SHARED_WITH_TUNE = {"random_state", "block_size", "memory_limit"}
+
+IfPassed = Callable[[], None] | None
 
 logger = logging.getLogger(__name__)
 
@@ -38,14 +44,20 @@ def run_job(job: JobFile) -> dict[str, Any]:
     labellings = check_job(job)
     # Taken before the cluster starts, so that a run that overlaps last night's queues no workers.
     with exclusive(out := Location.of(job.out)):
-        results = _score_labellings(job, labellings)
-        now, history, records = datetime.now(UTC).replace(microsecond=0), read_history(job.history_file), []
+        now, results, records = datetime.now(UTC).replace(microsecond=0), {}, []
         settings: dict[str, Any] = {name: value for name, value in job.options().items() if name in SAME_SETTINGS}
-        for name, result in results.items():
-            measured = {key: result[key] for key in ("score", "method", "n_points", "n_clusters", "n_noise")}
-            record = Record(time=now, labelling=name, passed=True, **settings, **measured)
-            result |= judge(record, job.labelling(name).thresholds, history)
-            records.append(record.model_copy(update={"passed": result["passed"]}))
+        with closing(_score_labellings(job, labellings)) as scored:
+            for name, result, if_passed in scored:
+                labelling = job.labelling(name)
+                measured = {key: result.summary[key] for key in MEASURED}
+                clusters = census(result) if labelling.keeps_labels else None
+                record = Record(time=now, labelling=name, passed=True, clusters=clusters, **settings, **measured)
+                verdict = judge(record, labelling.thresholds, read_history(job.history_file))
+                amend_summary(job.result_store(name), changes=verdict["changes"])
+                results[name] = result.summary | ({"tuning": result.tuning} if labelling.tune else {}) | verdict
+                records.append(record.model_copy(update={"passed": verdict["passed"]}))
+                if verdict["passed"] and if_passed:
+                    if_passed()
         passed = all(record.passed for record in records)
         report = {"format_version": SUMMARY_FORMAT, "time": now.isoformat(), "passed": passed, "labellings": results}
         replace_bytes(out / "summary.json", json.dumps(report, indent=2).encode(), b"\n")
@@ -69,10 +81,17 @@ def check_job(job: JobFile) -> Labellings:
         with _naming(name):
             if labelling.tune is not None:
                 checked_request(labelling.tune.model_dump())
-            elif labelling.predict is not None:
-                if (model := Location.of(labelling.predict)) in written:
+            if not labelling.keeps_labels and job.labelling(name).thresholds.max_share_change is not None:
+                raise InputError(
+                    "max_share_change needs clusters that keep their numbers; give tune one store as both "
+                    "'model' and 'previous', or set the threshold to null here."
+                )
+            if (store := _model_read_by(labelling)) is not None:
+                if store in written and not labelling.follows_itself:
                     raise InputError("this job replaces the store that it predicts from; copy that elsewhere first.")
-                read_model(model)
+                with Scratch.inside(None) as staging:
+                    options = by_name(model := read_model(store), job.options(client=False))
+                    open_new_points(job.points, model.space, options, staging, for_workers=False)
     labellings = Labellings(lambda: _read_labellings(job))
     lengths = {name.partition(".")[2]: len(labels.codes) for name, labels in labellings.items()}
     if len(set(lengths.values())) > 1:
@@ -99,32 +118,32 @@ def _read_labellings(job: JobFile) -> Iterator[tuple[str, Labels]]:
             yield f"labellings.{name}", labels
 
 
-def _score_labellings(job: JobFile, labellings: Labellings) -> dict[str, dict[str, Any]]:
-    summaries = {}
+def _model_read_by(labelling: Labelling) -> Location | None:
+    place = labelling.tune.previous if labelling.tune else labelling.predict
+    is_first_run = labelling.follows_itself and not (Location.of(place) / METADATA).exists()
+    return None if place is None or is_first_run else Location.of(place)
+
+
+def _score_labellings(job: JobFile, labellings: Labellings) -> Generator[tuple[str, Result, IfPassed], None, None]:
+    """Yield each labelling's name and result, and what is left to do if it passes."""
     with connect(**job.cluster_options) as client, remote_session(not job.tree_store.is_local):
         # The points of a recurring job change; while they do not, the tree is reused.
         options = job.options(store=job.tree_store, overwrite=True, client=client)
-        # Before the tree, since points that the stored clustering cannot take should fail at once.
-        predicted = {
-            name: _predict(job, each.predict, options) for name, each in job.labellings.items() if each.predict
-        }
+        # Before the tree, since points that a stored clustering cannot take should fail at once.
+        stores = {name: store for name, each in job.labellings.items() if (store := _model_read_by(each))}
+        predicted = {name: read_predecessors(store, job.points, options) for name, store in stores.items()}
         held = tuning_bytes_per_row(1) if any(each.tune for each in job.labellings.values()) else None
         tree = build(Input(job.points, job.label_columns, labellings, held_per_row=held), options)
         read = iter(labellings)
         for name, labelling in job.labellings.items():
-            out = job.result_store(name)
+            out, if_passed = job.result_store(name), None
             if labelling.tune is None:
-                result = tree.score(predicted.pop(name) if labelling.predict else next(read), out=out)
+                result = tree.score(predicted.pop(name).labels if labelling.predict else next(read), out=out)
             else:
-                shared = job.model_dump(include={"random_state", "block_size", "memory_limit"})
-                result = tune(tree, out=out, **labelling.tune.model_dump(), **shared).result
+                request = labelling.tune.model_dump() | job.model_dump(include=SHARED_WITH_TUNE)
+                # The model goes with the baseline, or a cluster that a broken run has lost would come back as new.
+                model = request.pop("model") if labelling.follows_itself else None
+                tuning = tune(tree, out=out, **request | {"previous": predicted.pop(name, None)})
+                result, if_passed = tuning.result, model and partial(store_model, tuning, tree, model)
             logger.info("%s scores %.6f", name, result.score)
-            summaries[name] = result.summary | ({"tuning": result.tuning} if labelling.tune else {})
-    return summaries
-
-
-def _predict(job: JobFile, store: str, options: Options) -> Indices:
-    model = read_model(Location.of(store))
-    if model.space.columns:  # they are found by name
-        options = with_defaults(options, columns=None, exclude_columns=None)
-    return np.concatenate([part.labels for part in model.predict(job.points, True, options)])
+            yield name, result, if_passed

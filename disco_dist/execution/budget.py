@@ -92,15 +92,18 @@ def tuning_bytes_per_row(trees: int) -> int:
     return HIERARCHY_BYTES_PER_ROW + CLUSTERER_BYTES_PER_ROW + (trees - 1) * TREE_BYTES_PER_ROW
 
 
+def _usable(memory: int) -> float:
+    return USABLE_SHARE * memory - IDLE_PROCESS
+
+
 def pieces_at_once(largest: int, resources: Resources) -> int:
     """How many pieces of up to `largest` rows this process's threads can score at once."""
-    usable = USABLE_SHARE * resources.memory - IDLE_PROCESS
-    return int(max(1, min(resources.threads, usable // (largest * PIECE_BYTES_PER_ROW // 2))))
+    return int(max(1, min(resources.threads, _usable(resources.memory) // (largest * PIECE_BYTES_PER_ROW // 2))))
 
 
 def spare_cache(resources: Resources) -> int:
     """The bytes of a cache for tasks that have no plan."""
-    return int(CACHE_SHARE * max(0, USABLE_SHARE * resources.memory - IDLE_PROCESS))
+    return int(CACHE_SHARE * max(0, _usable(resources.memory)))
 
 
 def passing_bytes(sample_bytes: int, dimensions: int) -> int:
@@ -117,7 +120,7 @@ def side_by_side(
     The caller may hold further bytes per row for them all, and for each.
     """
     shared, each = (rows * (COORDINATOR_BYTES_PER_ROW + more) for more in (shared_per_row, each_per_row))
-    spare = max(0, USABLE_SHARE * resources.coordinator_memory - IDLE_PROCESS - shared)
+    spare = max(0, _usable(resources.coordinator_memory) - shared)
     at_once = max(1, min(own_threads(), int((1 - CACHE_SHARE) * spare / each)))
     # glibc keeps each thread's freed arrays for reuse. That is a quarter faster, and takes up to twice the memory.
     if must_return_memory := spare < shared + 2 * at_once * each:

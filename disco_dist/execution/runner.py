@@ -195,7 +195,7 @@ def _end(name: str, clients: Iterable["Client"]) -> None:
     for client in clients:
         # It waits, since a task that still wrote would bring back scratch data after its removal.
         with suppress(Exception):  # a cluster that is gone must not hide the run's own error
-            workers.ask(client, partial(process.end, name, STOPPING_SECONDS), is_quiet=True)
+            workers.ask(client, partial(process.end, name, STOPPING_SECONDS))
 
 
 def _collect(client: "Client", futures: list[Any], advance: Callable[[], None]) -> list[Any]:

@@ -1,18 +1,14 @@
 """Calling a function on every worker, beside the tasks."""
 
 import asyncio
-import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 if TYPE_CHECKING:
     from distributed import Client
 
-Outcome = TypeVar("Outcome")
-
-logger = logging.getLogger("disco_dist")
-# Each further try would wait for Dask's timeout again.
+# Each further try would wait for Dask's timeout again, so only the start of a build makes one.
 _unreachable: "WeakKeyDictionary[Client, set[str]]" = WeakKeyDictionary()
 
 
@@ -24,10 +20,10 @@ def reachable(client: "Client") -> dict[str, int]:
 
 def only_these(client: "Client") -> list[str] | None:
     """The workers that may take tasks, or None for all. Dask would wait for ever to fetch from one out of reach."""
-    return list(reachable(client)) if client in _unreachable else None
+    return list(reachable(client)) if _unreachable.get(client) else None
 
 
-def ask(client: "Client", call: Callable[[], Any], is_quiet: bool = False) -> dict[str, Any]:
+def ask(client: "Client", call: Callable[[], Any], tries_all: bool = False) -> dict[str, Any]:
     """The answer of each worker that can be reached, or the error that the call has raised there."""
 
     # Nested, so that it is sent by value and runs on a worker that lacks the package.
@@ -37,11 +33,7 @@ def ask(client: "Client", call: Callable[[], Any], is_quiet: bool = False) -> di
         except Exception as error:
             return RuntimeError(repr(error))
 
-    answers: dict[str, Any] = client.run(answer, workers=only_these(client), on_error="return")
-    for worker in [worker for worker, found in answers.items() if isinstance(found, OSError)]:
-        logger.log(
-            logging.DEBUG if is_quiet else logging.WARNING, "Worker %s cannot be reached; going on without it.", worker
-        )
-        _unreachable.setdefault(client, set()).add(worker)
-        del answers[worker]
-    return answers
+    answers: dict[str, Any] = client.run(answer, workers=None if tries_all else only_these(client), on_error="return")
+    lost = {worker for worker, found in answers.items() if isinstance(found, OSError)}
+    _unreachable[client] = (_unreachable.get(client, set()) - answers.keys()) | lost
+    return {worker: found for worker, found in answers.items() if worker not in lost}

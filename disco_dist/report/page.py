@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, Unpack
@@ -23,7 +24,8 @@ from disco_dist.options import TableOptions
 from disco_dist.report import plots, sweep_plots, text, thinning
 from disco_dist.report.profiles import describe_clusters, on_coordinates
 from disco_dist.report.row_texts import read_texts
-from disco_dist.result import Result
+from disco_dist.result import Result, census, open_result
+from disco_dist.scoring.changes import cluster_changes, summarise
 from disco_dist.storage.atomic import FilePath, checked_target, replacing
 from disco_dist.version import __version__
 
@@ -56,6 +58,7 @@ def write_report(
     overwrite: bool = False,
     points: Any = None,
     coordinates: Any = None,
+    earlier: Result | FilePath | None = None,
     **options: Unpack[TableOptions],
 ) -> None:
     """Write a page that explains the result: maps, scores per cluster, the noise, and the points to review.
@@ -63,11 +66,15 @@ def write_report(
     With `points`, the rows that were scored, it also shows each cluster's medians and ranges; `options` are those of
     `describe_clusters`. Any of `columns` that hold text are shown for the central and the doubtful points instead.
     With `coordinates`, two per row such as a UMAP's, the maps are drawn on those.
+    With `earlier`, a result or its store, it shows how each cluster has changed since.
     An earlier report at `path` is replaced, and any other file only with `overwrite`.
     """
     target = checked_target(path, result.location, overwrite, FIRST_LINES.encode())
     with result.at_hand() as held:
         drawn = held if coordinates is None else on_coordinates(held, coordinates, **(options | {"columns": None}))
+        if earlier is not None:
+            drawn, before = copy(drawn), earlier if isinstance(earlier, Result) else open_result(earlier)
+            drawn.summary = held.summary | {"changes": summarise(cluster_changes(census(held), census(before)))}
         page = _page(drawn, title, points, options)
     with replacing(target) as file:
         file.write((FIRST_LINES + page).encode())

@@ -3,18 +3,19 @@
 from typing import Any, cast
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rcParams
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba_array
 from matplotlib.transforms import Affine2DBase, ScaledTranslation, blended_transform_factory
+from rich.cells import cell_len
 
 from disco_dist.arrays import Array, Floats
 from disco_dist.kernels.codes import NOISE
 from disco_dist.options import whole_number
 from disco_dist.report import text, thinning
+from disco_dist.report.shown import Shown
 from disco_dist.report.thinning import Window, thinned
-from disco_dist.result import Result
 
 INK, FAINT, NOISE_GREY = "#1f2933", "#7b8794", "#b3bac2"
 # Red to blue, which colour-blind readers can tell apart, through a middle that shows on white.
@@ -25,12 +26,19 @@ PALETTE = colormaps["tab20"](np.delete(np.r_[0:20:2, 1:20:2], [7, 17]))
 # Without this, Matplotlib reads what stands between dollar signs as a formula.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 NAMES_ON_MAP = 16
-LETTER_WIDTH, LETTER_HEIGHT = 0.02, 0.055  # roughly, as shares of a map
+LETTER_WIDTH, LETTER_HEIGHT = 0.7, 1.5  # with room for a box, in the size of the font
+FRAME_SHARE = 0.85  # that is left after the margins and a later layout
 TICKS = (-1, -0.5, 0, 0.5, 1)
 BAND = 0.86  # of the height that a cluster has in `plot_clusters`
 
 
-def plot_labels(result: Result, ax: Axes | None = None) -> Axes:
+def side_by_side() -> Any:
+    from matplotlib import pyplot
+
+    return pyplot.subplots(1, 2, figsize=(12, 5), layout="constrained", gridspec_kw={"wspace": 0.05})[1]
+
+
+def plot_labels(result: Shown, ax: Axes | None = None) -> Axes:
     """A map of the points, coloured by cluster, with noise in grey and the largest clusters named."""
     ax, window = _map_axes(result, ax)
     rng = np.random.default_rng(0)
@@ -43,29 +51,31 @@ def plot_labels(result: Result, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _name_clusters(result: Result, ax: Axes, drawn: Floats, clusters: Array, window: Window) -> None:
+def _name_clusters(result: Shown, ax: Axes, drawn: Floats, clusters: Array, window: Window) -> None:
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": FAINT, "linewidth": 0.4}
-    taken: list[tuple[Floats, int]] = []
+    # The window in letters. With equal scales on both axes, it fills the frame only one way.
+    frame = ax.get_position(original=True).size * ax.figure.bbox.size * 72 / ax.figure.dpi / rcParams["font.size"]
+    scale = frame * FRAME_SHARE / (window.high - window.low)
+    scale = scale if ax.get_aspect() == "auto" else scale.min()
+    taken: list[tuple[Floats, Floats]] = []
     for cluster in text.largest(result, NAMES_ON_MAP):
-        if not len(positions := drawn[clusters == cluster]):
+        if not len(places := drawn[clusters == cluster] * scale):
             continue
         name = text.printable(result.cluster_arrays["label"][cluster], 16)
-        shares = (positions - window.low) / (window.high - window.low)
-        # On the cluster itself, since the middle of a ring is not; and clear of the names before it.
-        distances = np.abs(shares - np.median(shares, axis=0)).sum(axis=1)
-        for other, length in taken:
-            clearance = LETTER_WIDTH * ((len(name) + length) / 2 + 1), LETTER_HEIGHT
-            distances[(np.abs(shares - other) < clearance).all(axis=1)] = np.inf
-        if distances[nearest := distances.argmin()] < np.inf:
-            taken.append((shares[nearest], len(name)))
-            x, y = positions[nearest]
-            # A name would hide a small cluster, so it goes above.
-            is_small = np.ptp(shares, axis=0).max() < 1.5 * LETTER_HEIGHT
-            y, anchor = (positions[:, 1].max(), "bottom") if is_small else (y, "center")
-            ax.text(x, y, name, ha="center", va=anchor, bbox=box, in_layout=False, **LITERAL)
+        size = np.array([LETTER_WIDTH * (cell_len(name) + 1), LETTER_HEIGHT])
+        if np.ptp(places, axis=0).max() < 2 * LETTER_HEIGHT:  # a name would hide it, so it goes above or below
+            places = places.mean(axis=0) + np.outer([1, -1], [0, (np.ptp(places[:, 1]) + LETTER_HEIGHT) / 2])
+        else:  # on the cluster itself, since the middle of a ring is not
+            places = places[np.argsort(np.abs(places - np.median(places, axis=0)).sum(axis=1))]
+        for other, other_size in taken:
+            places = places[(np.abs(places - other) >= (size + other_size) / 2).any(axis=1)]
+        if len(places):
+            taken.append((places[0], size))
+            x, y = places[0] / scale
+            ax.text(x, y, name, ha="center", va="center", bbox=box, in_layout=False, **LITERAL)
 
 
-def plot_scores(result: Result, ax: Axes | None = None, *, circled: int = 10) -> Axes:
+def plot_scores(result: Shown, ax: Axes | None = None, *, circled: int = 10) -> Axes:
     """A map of the points, coloured by score. Of points that overlap, the worst shows.
 
     The `circled` worst points get a ring, if they are below zero. A diamond marks the point that sets the noise bar.
@@ -74,7 +84,7 @@ def plot_scores(result: Result, ax: Axes | None = None, *, circled: int = 10) ->
     positions, scores = thinned(result, "scores", window, result.projection.__getitem__)
     _scatter(ax, positions, SCORE_COLOURS.to_rgba(scores))
     worst = result.worst_rows(circled)
-    x, y = np.clip(result.projection[worst[result.samples[worst] < 0]], *window).T
+    x, y = np.clip(result.projection[worst[result.part("scores")[worst] < 0]], *window).T
     ax.scatter(x, y, s=70, facecolors="none", edgecolors=INK, linewidths=0.9)
     if result.summary["n_noise"] and (bar := result.summary["noise_bar"]):
         x, y = np.clip(result.projection[np.array([bar["row"]])], *window).T
@@ -86,7 +96,7 @@ def plot_scores(result: Result, ax: Axes | None = None, *, circled: int = 10) ->
     return ax
 
 
-def plot_clusters(result: Result, ax: Axes | None = None, *, most: int = 20) -> Axes:
+def plot_clusters(result: Shown, ax: Axes | None = None, *, most: int = 20) -> Axes:
     """A silhouette-style plot: a band per cluster, in which its points' scores are sorted, and one for noise.
 
     With more than `most` clusters, it shows the weakest and the largest.
@@ -102,7 +112,9 @@ def plot_clusters(result: Result, ax: Axes | None = None, *, most: int = 20) -> 
         ax.stairs(scores[filled], edges, orientation="horizontal", fill=True, color=colours[band], linewidth=0)
     ax.plot(table["mean_score"][shown], range(len(shown)), "o", color=INK, markersize=3.5, label="mean")
     ax.axvline(0, color=FAINT, linewidth=0.8)
-    ax.axvline(result.score, color=INK, linestyle="--", linewidth=1, label=f"DISCO {result.score:.3f}")
+    ax.axvline(
+        result.summary["score"], color=INK, linestyle="--", linewidth=1, label=f"DISCO {result.summary['score']:.3f}"
+    )
     names = [f"{row['Cluster']}  \N{MIDDLE DOT}  {row['Size']}" for row in text.cluster_rows(result, shown, 20)]
     ax.set_yticks(range(len(shown)), names, **LITERAL)
     ax.tick_params(axis="y", length=0)
@@ -112,7 +124,7 @@ def plot_clusters(result: Result, ax: Axes | None = None, *, most: int = 20) -> 
     return ax
 
 
-def plot_noise(result: Result, ax: Axes | None = None) -> Axes:
+def plot_noise(result: Shown, ax: Axes | None = None) -> Axes:
     """Sparse against far for the noise points. Their score is sparse, and far is never below it."""
     ax = axes_or_new(ax)
     if not (result.summary["n_noise"] and result.summary["n_clusters"]):
@@ -137,7 +149,7 @@ def plot_noise(result: Result, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _map_axes(result: Result, ax: Axes | None) -> tuple[Axes, Window]:
+def _map_axes(result: Shown, ax: Axes | None) -> tuple[Axes, Window]:
     projection = result.projection
     window, is_cropped = thinning.map_window(result)
     ax = axes_or_new(ax)
@@ -160,7 +172,7 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7, 5.5)) -> Axes:
     return ax
 
 
-def cluster_colours(result: Result, clusters: Array) -> Floats:
+def cluster_colours(result: Shown, clusters: Array) -> Floats:
     """A colour for each of these clusters. The largest get the most distinct ones, and NOISE is grey."""
     colours = to_rgba_array(NOISE_GREY).repeat((count := result.summary["n_clusters"]) + 1, axis=0)
     colours[text.largest(result, count)] = np.resize(PALETTE, (count, 4))

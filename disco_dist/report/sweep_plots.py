@@ -1,6 +1,7 @@
 """Plots of the candidates that `tune` tried, from its table `candidates`."""
 
 import pandas as pd
+from dask.utils import natural_sort_key
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
@@ -37,7 +38,7 @@ def _plot_curves(ax: Axes, tried: pd.DataFrame) -> None:
         (line,) = ax.plot(curve["value"], curve["disco"], marker="o", markersize=3, linewidth=1.4, label=name)
         ax.plot(curve["value"], curve[measure_of(tried)], ":", marker=".", markersize=2, color=line.get_color())
     if not (winner := tried[tried["rank"] == 1]).empty:
-        ax.plot(winner["value"], winner["disco"], "*", color=INK, markersize=13, label="winner")
+        ax.plot(winner["value"], winner[measure_of(tried)], "*", color=INK, markersize=13, label="winner")
     ax.axhline(0, color=FAINT, linewidth=0.8, zorder=0)
     _label_axes(ax, tried, "score")
 
@@ -65,7 +66,7 @@ def _plot_series(ax: Axes, tried: pd.DataFrame) -> None:
     ax.plot(tried["disco"], lines, "o", markersize=5, label="DISCO")
     ax.plot(tried[measure_of(tried)], lines, "|", markersize=9, color=INK, label=measure_of(tried))
     if tried["rank"].iloc[0] == 1:
-        ax.plot(tried["disco"].iloc[0], 0, "*", color=INK, markersize=13, label="winner")
+        ax.plot(tried[measure_of(tried)].iloc[0], 0, "*", color=INK, markersize=13, label="winner")
     ax.set_yticks(lines, [printable(series) for series in tried["series"]], **LITERAL)
     ax.set(xlabel="score", ylim=(len(tried) - 0.5, -0.5))
     ax.grid(axis="y", linewidth=0.4)
@@ -75,7 +76,8 @@ def _by_series(tried: pd.DataFrame) -> dict[str, pd.DataFrame]:
     series = tried["series"]
     if "min_points" in tried and tried["min_points"].nunique() > 1:
         series = (series + ", min_points " + tried["min_points"].astype(str)).str.lstrip(", ")
-    return {str(name): curve.sort_values("value") for name, curve in tried.groupby(series)}
+    curves = {str(name): curve.sort_values("value") for name, curve in tried.groupby(series)}
+    return {name: curves[name] for name in sorted(curves, key=natural_sort_key)}
 
 
 def _label_axes(ax: Axes, tried: pd.DataFrame, measure: str) -> Axes:

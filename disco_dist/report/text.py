@@ -9,13 +9,13 @@ import numpy as np
 from disco_dist.arrays import Array
 from disco_dist.inputs.messages import counted
 from disco_dist.metrics import METRICS
-from disco_dist.result import Result
+from disco_dist.report.shown import Shown
 from disco_dist.scoring.advice import next_step
 
 LONGEST_LABEL = 32
 MOST_COLUMNS_NAMED = 12
 DOMINANT_SHARE = 0.95
-JOINED_NAMED = 3
+JOINED_NAMED, CHANGES_NAMED = 3, 5
 
 
 def printable(value: object, longest: int = LONGEST_LABEL) -> str:
@@ -85,7 +85,7 @@ def unit(settings: Mapping[str, Any]) -> str:
     return METRICS[settings["metric"]].unit or of_columns
 
 
-def chance(result: Result) -> str | None:
+def chance(result: Shown) -> str | None:
     summary = result.summary
     if summary["separated"] is not False or summary["n_clusters"] + bool(summary["n_noise"]) < 2:
         return None
@@ -93,7 +93,7 @@ def chance(result: Result) -> str | None:
     return f"{verdict} {next_step(result.settings, summary['n_columns'])}"
 
 
-def joined(result: Result, texts: Mapping[int, str]) -> list[str]:
+def joined(result: Shown, texts: Mapping[int, str]) -> list[str]:
     """A sentence for each of the largest clusters that join two groups. `texts` has the user's words for rows."""
     return [
         f"Cluster {_in_sentence(cluster['label'])} joins two groups that are {distance(cluster['gap'])} apart. "
@@ -104,12 +104,38 @@ def joined(result: Result, texts: Mapping[int, str]) -> list[str]:
     ]
 
 
+def changes(summary: Mapping[str, Any]) -> list[str]:
+    """How the clusters have changed, if the result was compared with an earlier one."""
+    if not (found := summary.get("changes")):
+        return []
+    tally = ", ".join(f"{count:,} {kind}" for kind, count in found["counts"].items() if count) or "none"
+    named = [change(row) for row in found["clusters"][:CHANGES_NAMED] if row["change"] != "kept"]
+    return [f"Clusters since the earlier run: {tally}.", *(f"{clause[0].upper()}{clause[1:]}." for clause in named)]
+
+
+def change(row: Mapping[str, Any]) -> str:
+    """A clause about one row of the changes."""
+    if row["rows"]:
+        return f"a dense group of {row['size']:,} noise points is new, with the rows {', '.join(map(str, row['rows']))}"
+    name, before, now = f"cluster {_in_sentence(row['label'])}", row["earlier_size"], row["size"]
+    if not before:
+        return f"{name} is new, with {counted(now, 'row')}"
+    if not now:
+        return f"{name} of {counted(before, 'row')} has vanished"
+    return f"{name} has {row['change']} from {before:,} rows to {now:,} ({row['share_change']:+.0%} of its share)"
+
+
 def of_search(tuning: Mapping[str, Any]) -> list[str]:
     """What a user of the winner should know, from the summary of `tune`."""
     found = []
     if grid := tuning.get("edge"):
         flag = grid.replace("_", "-")
         found.append(f"The winner lies at the edge of its grid; a wider --{flag} ({grid}=) may find a better one.")
+    lineage = tuning.get("lineage") or {"splits": [], "merges": []}
+    for form, key in (("Cluster {} has split into {}.", "splits"), ("Cluster {} is a merge of {}.", "merges")):
+        found += [
+            form.format(own["cluster"], ", ".join(map(str, own["parts"]))) for own in lineage[key][:CHANGES_NAMED]
+        ]
     if (agreement := tuning.get("sklearn_agreement")) is not None and agreement < 1:
         found.append(f"The scikit-learn call agrees with the winner to an adjusted Rand index of {agreement:.2f}.")
     return found
@@ -132,13 +158,20 @@ def audit(summary: Mapping[str, Any]) -> str:
     ) + ("" if error is None else f" The score is likely within {error:.5f} of the exact one.")
 
 
-def findings(result: Result, texts: Mapping[int, str]) -> list[str]:
+def findings(result: Shown, texts: Mapping[int, str]) -> list[str]:
     summary = result.summary
     if not summary["n_clusters"]:
         return ["Every point is labelled as noise, which scores -1 by definition."]
     if summary["n_clusters"] == 1 and not summary["n_noise"]:
         return ["All points are in one cluster, which scores 0 by definition."]
-    found = [chance(result), _of_clusters(result), *joined(result, texts), _of_noise(result), space(summary)]
+    found = [
+        chance(result),
+        *changes(summary),
+        _of_clusters(result),
+        *joined(result, texts),
+        _of_noise(result),
+        space(summary),
+    ]
     if summary["largest_cluster_share"] >= DOMINANT_SHARE:
         found.append(
             f"One cluster holds {summary['largest_cluster_share']:.1%} of the points. Such a labelling can score "
@@ -147,7 +180,7 @@ def findings(result: Result, texts: Mapping[int, str]) -> list[str]:
     return [sentence for sentence in found if sentence]
 
 
-def _of_clusters(result: Result) -> str:
+def _of_clusters(result: Shown) -> str:
     table = result.cluster_arrays
     sizes, means = table["size"][:-1], table["mean_score"][:-1]
     below_zero = np.rint(sizes * table["share_below_zero"][:-1]).astype(int)
@@ -162,7 +195,7 @@ def _of_clusters(result: Result) -> str:
     return sentence + (f"; its main rival is {_in_sentence(table['label'][rival])}." if rival >= 0 else ".")
 
 
-def _of_noise(result: Result) -> str:
+def _of_noise(result: Shown) -> str:
     if (bar := noise_bar(result.summary)) is None:
         return ""
     table = result.cluster_arrays
@@ -175,7 +208,7 @@ def _of_noise(result: Result) -> str:
     return sentence
 
 
-def cluster_rows(result: Result, positions: Iterable[int], longest: int) -> list[dict[str, str]]:
+def cluster_rows(result: Shown, positions: Iterable[int], longest: int) -> list[dict[str, str]]:
     """The cells of these rows of the table of clusters, by their headings. Position -1 is the noise."""
     table = result.cluster_arrays
     labels, rivals = table["label"], table["main_rival"]
@@ -192,11 +225,11 @@ def cluster_rows(result: Result, positions: Iterable[int], longest: int) -> list
     ]
 
 
-def largest(result: Result, count: int) -> Array:
+def largest(result: Shown, count: int) -> Array:
     return np.argsort(-result.cluster_arrays["size"][:-1], kind="stable")[:count]
 
 
-def weakest_and_largest(result: Result, count: int) -> Array:
+def weakest_and_largest(result: Shown, count: int) -> Array:
     """Up to `count` clusters, weakest first. Half are the largest, since the weakest of many are often tiny."""
     by_weakness = result.weakest(result.summary["n_clusters"])
     chosen = np.isin(by_weakness, largest(result, count // 2))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats
-from disco_dist.result import Result
+from disco_dist.report.shown import Shown
 
 GRID = 600  # cells along each axis
 SAMPLE_PER_CHUNK = 4096
@@ -22,7 +22,7 @@ class Window(NamedTuple):
 
 
 def thinned(
-    result: Result,
+    result: Shown,
     part: str,
     window: Window,
     place: Callable[[slice], Floats],
@@ -49,7 +49,7 @@ def thinned(
     return kept_positions[filled], kept_values[filled]
 
 
-def map_window(result: Result) -> tuple[Window, bool]:
+def map_window(result: Shown) -> tuple[Window, bool]:
     """What the maps show, and whether points lie beyond it: a few remote ones must not shrink the rest to a dot."""
     rng, extremes, samples = np.random.default_rng(0), [], []
     for chunk in result.chunks():
@@ -68,7 +68,7 @@ def map_window(result: Result) -> tuple[Window, bool]:
     return Window(low - padding, high + padding), bool((least < low).any() or (most > high).any())
 
 
-def score_histograms(result: Result, clusters: Array) -> Array:
+def score_histograms(result: Shown, clusters: Array) -> Array:
     """Counts of scores in equal bins from -1 to 1, a row for each of `clusters`, which may include NOISE."""
     # Two spare slots at the end let the negative codes index this table too.
     slot_of = np.full(result.summary["n_clusters"] + 2, -1)
@@ -76,6 +76,6 @@ def score_histograms(result: Result, clusters: Array) -> Array:
     counts = np.zeros(len(clusters) * SCORE_BINS, np.int64)
     for chunk in result.chunks():
         slots = slot_of[result.part("cluster")[chunk]]
-        bins = np.minimum((result.samples[chunk][slots >= 0] + 1) / 2 * SCORE_BINS, SCORE_BINS - 1).astype(int)
+        bins = np.minimum((result.part("scores")[chunk][slots >= 0] + 1) / 2 * SCORE_BINS, SCORE_BINS - 1).astype(int)
         counts += np.bincount(slots[slots >= 0] * SCORE_BINS + bins, minlength=len(counts))
     return counts.reshape(len(clusters), SCORE_BINS)

@@ -1,4 +1,4 @@
-"""What to look at in a labelling: clustered points that may be mislabelled, and clusters that join two groups."""
+"""What to look at in a labelling: points that may be mislabelled, clusters that join two groups, and dense noise."""
 
 from collections.abc import Callable
 
@@ -8,13 +8,14 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.blocks import Blocks
 from disco_dist.dendrogram.kernels.merges import Dendrogram
 from disco_dist.execution.runner import Runner
-from disco_dist.kernels.codes import OMITTED
+from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.scoring.kernels.cluster_distances import path_heads
+from disco_dist.scoring.kernels.dense_noise import SMALLEST_GROUP, group_per_merge
 from disco_dist.scoring.kernels.point_scores import ROUNDING
 from disco_dist.scoring.kernels.splits import top_splits
 
 MOST_DOUBTFUL, VOTERS = 10_000, 20
-MOST_JOINED, EXAMPLES = 100, 5
+MOST_LISTED, EXAMPLES = 100, 5
 
 
 def doubtful_points(
@@ -50,9 +51,22 @@ def joined_clusters(
     apart = np.flatnonzero((gap > largest_core) & is_group)
     if len(apart):
         apart = apart[np.fmin.reduceat(b[members], starts[:-1])[apart] <= gap[apart] * (1 + ROUNDING)]
-    apart = apart[np.argsort(-np.diff(starts)[apart], kind="stable")[:MOST_JOINED]]
+    apart = apart[np.argsort(-np.diff(starts)[apart], kind="stable")[:MOST_LISTED]]
     examples, sizes = np.full((len(apart), EXAMPLES), -1), np.zeros(len(apart), np.int64)
     for number, cluster in enumerate(apart):
         group = min(members[place[cluster] : starts[cluster + 1]], members[starts[cluster] : place[cluster]], key=len)
         sizes[number], examples[number, : len(group)] = len(group), np.sort(group)[:EXAMPLES]
     return {"cluster": apart, "group_size": sizes, "gap": gap[apart], "rows": examples}
+
+
+def dense_noise(tree: Dendrogram, codes: Indices, scores: Floats, bar: float) -> dict[str, Array]:
+    """The table of dense, separate groups among the noise, the largest first."""
+    rows = np.flatnonzero(codes == NOISE)
+    if len(rows) < SMALLEST_GROUP:
+        return {}
+    group = group_per_merge(tree, codes, bar)[tree.row_slot[rows] >> 1]
+    rows, (_, number, sizes) = rows[group >= 0], np.unique(group[group >= 0], return_inverse=True, return_counts=True)
+    listed, starts = np.argsort(-sizes, kind="stable")[:MOST_LISTED], np.cumsum(sizes) - sizes
+    examples = rows[np.argsort(number, kind="stable")][starts[listed, None] + np.arange(EXAMPLES)]
+    table = {"size": sizes[listed], "mean_score": (np.bincount(number, scores[rows]) / sizes)[listed], "rows": examples}
+    return table if len(listed) else {}

@@ -18,7 +18,7 @@ from disco_dist.scoring.kernels import cluster_distances, point_scores
 from disco_dist.scoring.kernels.cluster_distances import Elsewhere
 from disco_dist.scoring.kernels.point_scores import Tally, Votes
 from disco_dist.scoring.merit import against_chance
-from disco_dist.scoring.review import joined_clusters
+from disco_dist.scoring.review import dense_noise, joined_clusters
 from disco_dist.search.interface import CoreCorrector, Cores
 
 # With an empty array of each.
@@ -66,6 +66,9 @@ class PieceScores:
 
     def joined(self) -> dict[str, Array]:
         return joined_clusters(self._piece.dendrogram, *self._members, self._outside.largest_core, self.b)
+
+    def dense_noise(self) -> dict[str, Array]:
+        return dense_noise(self._piece.dendrogram, self._codes, self.scores, self._outside.bar)
 
     def far(self, rows: slice = slice(None)) -> Floats:
         judged = is_judged(self._codes[rows], self._outside.bar)
@@ -161,11 +164,11 @@ class ScoredWhole(Scored):
         sparsest = point_scores.sparsest_rows(self._codes, whole.core, len(labels.names))
         super().__init__(labels, len(whole.core), np.where(sparsest >= 0, whole.core[sparsest], np.nan), sparsest)
         alone = Outside(Elsewhere.nothing(self.n_clusters), self._largest_core[:-1], self.n_clusters, self.bar)
-        self._piece = PieceScores(whole, self._codes, alone)
-        self.tally = self._piece.tally
+        self.piece = PieceScores(whole, self._codes, alone)
+        self.tally = self.piece.tally
 
     def part(self, name: str, rows: slice = slice(None)) -> Array:
-        piece = self._piece
+        piece = self.piece
         if name == "far":
             return piece.far(rows)
         if name == "sparse":
@@ -174,14 +177,11 @@ class ScoredWhole(Scored):
         held |= {"a": piece.a, "b": piece.b, "rival": piece.rival}
         return held[name][rows]
 
-    def joined(self) -> dict[str, Array]:
-        return self._piece.joined()
-
     def main_rivals(self) -> Array:
-        return point_scores.main_rivals(self._piece.votes(), self.n_clusters, self.n_clusters)
+        return point_scores.main_rivals(self.piece.votes(), self.n_clusters, self.n_clusters)
 
     def spread(self, rows: Array) -> tuple[float, Floats]:
-        return float(np.nanmean(np.abs(self._piece.scores))), self._piece.scores[rows]
+        return float(np.nanmean(np.abs(self.piece.scores))), self.piece.scores[rows]
 
 
 def score_whole(

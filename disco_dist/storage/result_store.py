@@ -40,7 +40,7 @@ INCOMING = "incoming"
 HEADER = {KIND: "result", "format_version": FORMAT_VERSION}
 INDEX, PROJECTION = "pandas_index", "projection"
 MODEL, MODEL_POINTS, MODEL_VALUES, MODEL_SMOOTHED = "model", "model_points", "model_values", "model_smoothed"
-DOUBTFUL, JOINED = "doubtful", "joined"
+TO_REVIEW = DOUBTFUL, JOINED, DENSE_NOISE = "doubtful", "joined", "dense_noise"
 OF_TUNE = {"labels", "candidates", "layers", "nesting", MODEL, MODEL_POINTS, MODEL_VALUES, MODEL_SMOOTHED}
 NOT_REPORTED = OF_TUNE - {"candidates", "nesting"}
 FETCHED_AT_ONCE = 32  # chunks, of up to 2 MB each
@@ -67,7 +67,7 @@ def _members(location: Location) -> list[str]:
         return list((own_attributes(location, "result", FORMAT_VERSION, _has_own_layout) or {}).get("members", []))
     except DamagedError:
         names = location.entries()
-        return sorted(names & {INDEX, DOUBTFUL, JOINED, *ALWAYS, *(OF_TUNE if "candidates" in names else ())})
+        return sorted(names & {INDEX, *TO_REVIEW, *ALWAYS, *(OF_TUNE if "candidates" in names else ())})
 
 
 @dataclass(frozen=True)
@@ -189,6 +189,13 @@ def write(
             raise
         _commit(location, earlier, written)
     return StoredResult(location, written)
+
+
+def amend_summary(location: Location, **keys: Any) -> None:
+    """Add to the summary of a whole result, in one atomic step."""
+    with exclusive(location):
+        attributes = read_attributes(location) or {}
+        write_attributes(location, attributes | {"summary": attributes["summary"] | keys})
 
 
 def _files(path: str, length: int, chunk_rows: int, example: Array, rows: slice, values: Array) -> dict[str, bytes]:

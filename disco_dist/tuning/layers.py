@@ -17,8 +17,8 @@ def nesting(layers: Mapping[int, Array]) -> dict[str, Array]:
         pairs = labels[is_clustered].astype(np.int64) * width + coarser[is_clustered] + 1
         pairs, counts = np.unique(pairs, return_counts=True)
         cluster, parent = np.divmod(pairs, width)
-        sizes, order = np.bincount(cluster, counts).astype(np.int64), np.lexsort((-counts, cluster))
-        most = order[np.searchsorted(cluster, np.arange(len(sizes)))]
+        firsts = np.unique(cluster, return_index=True)[1]
+        sizes, most = np.add.reduceat(counts, firsts), np.lexsort((-counts, cluster))[firsts]
         constant = [np.full(len(sizes), value) for value in (number, rank)]
         parts.append([*constant, cluster[most], sizes, parent[most] - 1, counts[most] / sizes])
         coarser = labels

@@ -1,9 +1,9 @@
 """The outcome of `tune`: the winner scored in full, what is said about it, and its stores."""
 
+import json
 import logging
-import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from html import escape
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -12,31 +12,34 @@ from disco_dist.arrays import Array, Indices
 from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.clustering.prediction import Model, Prediction
 from disco_dist.errors import InputError
-from disco_dist.options import (
-    PredictOptions,
-    takes_options,
-)
+from disco_dist.inputs import Labels
+from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.options import PredictOptions, plain_signatures, takes_options
+from disco_dist.report import terminal, text
 from disco_dist.result import Result
 from disco_dist.scoring.advice import next_step
 from disco_dist.scoring.agreement import adjusted_rand_index
+from disco_dist.scoring.scores import Scored
 from disco_dist.space.smoothing import smoothing_expression
 from disco_dist.storage.location import Location
 from disco_dist.tree import Path, Tree
 from disco_dist.tuning.layers import nesting
+from disco_dist.tuning.lineage import renumber
 from disco_dist.tuning.predicting import predict_all, read_model, stored_parts
-from disco_dist.tuning.ranking import SIMILAR, CandidateRanking, Entry, as_table, evaluate
+from disco_dist.tuning.ranking import SIMILAR, CandidateRanking, Entry, as_table
 from disco_dist.tuning.request import LIMITS
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MOST_VALUES_COPIED = 1 << 25
+SHOWN = ["rank", "support", "disco", "n_clusters", "noise_share", "call"]
 NO_STRUCTURE = "No structure: the best candidate's clusters are no better separated than chance can make them."
 
 logger = logging.getLogger("disco_dist")
 
 
-@dataclass(frozen=True, eq=False)
+@plain_signatures
 class Tuning:
     """What `tune` found.
 
@@ -52,13 +55,13 @@ class Tuning:
         The winner, the verdict on structure and the limits, ready for JSON.
     """
 
-    labels: Indices
-    candidates: "pd.DataFrame"
-    result: Result
-    summary: dict[str, Any]
-    model: Model = field(repr=False)
-    _layers: list[Array] = field(repr=False)  # in the smallest type that holds them
-    _tree: Tree | None = field(repr=False)  # for as long as the model reads it
+    def __init__(self, labels: Indices, result: Result, model: Model, layers: list[Array]) -> None:
+        import pandas as pd
+
+        self.labels, self.result, self.model, self.summary = labels, result, model, dict(result.tuning or {})
+        self.candidates = pd.DataFrame({name: column.tolist() for name, column in result.candidate_arrays.items()})
+        self._layers = layers  # in the smallest type that holds them
+        self._tree: Tree | None = None  # for as long as the model reads it
 
     @takes_options
     def predict(self, X: Any, *, allow_noise: bool = True, **options: Unpack[PredictOptions]) -> Indices:
@@ -113,6 +116,40 @@ class Tuning:
         """The scikit-learn call nearest to the winner."""
         return str(self.summary["sklearn_call"])
 
+    def plot(self) -> Any:
+        """Draw the winner's clusters, and its algorithm's scores along its grid. Returns the figure's two axes."""
+        from disco_dist.report import plots, sweep_plots
+
+        axes = plots.side_by_side()
+        plots.plot_labels(self.result, axes[0])
+        sweep_plots.plot_sweep(self.candidates, self.algorithm, axes[1]).set_title(self.algorithm)
+        return axes
+
+    def describe(self, top: int = 5) -> str:
+        """What the command prints: the winner's summary, and the `top` candidates that are no mere variants."""
+        table = terminal.table(text.records(self._alternatives(top)), SHOWN)
+        lines = [*self._heading(), str(self.result), "", *table, "", f"Nearest in scikit-learn: {self.sklearn_call}"]
+        return "\n".join(lines + text.of_search(self.summary))
+
+    __str__ = describe
+
+    def _heading(self) -> list[str]:
+        best = f"Best of {len(self.candidates)} candidates: {as_call(self.algorithm, self.parameters)}"
+        return [best] if self.has_structure else [no_structure(self.result), best]
+
+    def _alternatives(self, top: int) -> "pd.DataFrame":
+        best = self.candidates.query("eligible and similar_to == rank").head(top)
+        ending = ", min_points={min_points}" if self.candidates["min_points"].nunique() > 1 else ""
+        calls = [
+            as_call(row["algorithm"], json.loads(row["parameters"])) + ending.format_map(row)
+            for row in text.records(best)
+        ]
+        return best.assign(call=calls)[SHOWN]
+
+    def _repr_html_(self) -> str:
+        table = self._alternatives(10).to_html(index=False, float_format="{:.3f}".format, border=0)
+        return "".join(f"<p>{escape(line)}</p>" for line in self._heading()) + table
+
     def __repr__(self) -> str:
         return (
             f"Tuning(winner={as_call(self.algorithm, self.parameters)}, score={self.score:.6f}, "
@@ -126,38 +163,49 @@ def as_call(algorithm: str, parameters: Mapping[str, Any]) -> str:
 
 def conclude(trees: list[Tree], scored: CandidateRanking, request: Mapping[str, Any], out: Path | None) -> Tuning:
     """Score the leader in full, and store it."""
-    import pandas as pd
-
-    ranking, labels = scored.best_first(), scored.leading_labels
+    ranking, labels, layers = scored.best_first(), scored.leading_labels, scored.layers()
     if not ranking[0].evaluation.eligible:
         raise InputError(_none_within_limits(ranking))
     tree = next(tree for tree in trees if tree.settings.min_points == ranking[0].evaluation.min_points)
-    winner, table, model = evaluate(tree, labels), as_table(ranking), Model.of(tree, labels)
-    summary, layers = _summary(tree, request, scored), scored.layers()
-    tables = {"candidates": table, "nesting": nesting(layers)}
-    stacked = {"layers": np.column_stack(list(layers.values()))} if out or request["model"] else {}
-    parts = {"labels": labels, **stacked}, tables, {"tuning": summary}
-    result = tree.result(winner, out, *parts)
+    summary = _summary(tree, request, scored)
+    if request["previous"] is not None:
+        labels, summary["lineage"] = renumber(labels, request["previous"])
+        layers[1] = labels
+    tables = {"candidates": as_table(ranking), "nesting": nesting(layers)}
+    arrays = _arrays(labels, list(layers.values())) if out else {}
+    result = tree.result(_evaluate(tree, labels), out, arrays, tables, {"tuning": summary})
     if not summary["has_structure"]:
         logger.warning(no_structure(result))
+    tuning = Tuning(labels.copy(), result, Model.of(tree, labels), list(layers.values()))
     if request["model"] is not None:
-        tree.result(winner, request["model"], *map(operator.or_, parts, stored_parts(model)))
+        store_model(tuning, tree, request["model"])
     widths = tree.blocks.row_values * 2 + tree.smoothing.points.row_values if tree.smoothing else tree.blocks.row_values
     if tree.blocks.n_points * widths <= MOST_VALUES_COPIED or not tree.metric.keeps_points:
-        model = model.in_memory()  # so that the tree can go
+        tuning.model = tuning.model.in_memory()  # so that the tree can go
     elif request["model"] is not None:
-        model = read_model(Location.of(request["model"]))
-    frame = pd.DataFrame({name: column.tolist() for name, column in table.items()})
-    # A copy, since a result in memory goes on reading the labels that it scored.
-    return Tuning(
-        labels.copy(),
-        frame,
-        result,
-        summary,
-        model,
-        list(layers.values()),
-        tree if model.points is tree.blocks else None,
-    )
+        tuning.model = read_model(Location.of(request["model"]))
+    else:
+        tuning._tree = tree
+    return tuning
+
+
+def store_model(tuning: Tuning, tree: Tree, place: Path) -> None:
+    """Write the winner's result with all that `predict` needs. `tree` is the winner's."""
+    arrays, tables, attributes = stored_parts(tuning.model)
+    tables |= {"candidates": tuning.result.candidate_arrays, "nesting": tuning.result.nesting_arrays}
+    arrays |= _arrays(tuning.labels, tuning._layers)
+    tree.result(_evaluate(tree, tuning.labels), place, arrays, tables, attributes | {"tuning": tuning.summary})
+
+
+def _arrays(labels: Indices, layers: list[Array]) -> dict[str, Array]:
+    return {"labels": labels, "layers": np.column_stack(layers)}
+
+
+def _evaluate(tree: Tree, labels: Indices) -> Scored:
+    """Score labels whose numbers may have gaps."""
+    is_used = np.bincount(labels - OMITTED)[-OMITTED:] > 0
+    codes = np.append(np.cumsum(is_used) - 1, [OMITTED, NOISE]).astype(np.int32)[labels]
+    return tree.evaluate(Labels(codes, np.flatnonzero(is_used)))
 
 
 def no_structure(result: Result) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from disco_dist.clustering.prediction import NO_PREDICTION, Model, Prediction, Reach, core_limits
 from disco_dist.errors import StoreError
 from disco_dist.metrics import Euclidean
-from disco_dist.options import PredictOptions, Settings, takes_options, with_defaults
+from disco_dist.options import Options, PredictOptions, Settings, takes_options, with_defaults
 from disco_dist.space.smoothing import Smoothing
 from disco_dist.space.space import Space
 from disco_dist.sparse_rows import SparseRows
@@ -42,6 +42,11 @@ def predict(store: Path, X: Any, *, allow_noise: bool = True, **options: Unpack[
 
 def predict_all(model: Model, X: Any, allow_noise: bool, options: PredictOptions) -> Prediction:
     return Prediction(*map(np.concatenate, zip(*model.predict(X, allow_noise, with_defaults(options)), strict=True)))
+
+
+def by_name(model: Model, options: Options) -> Options:
+    """The options for points that a run also reads for its own tree, perhaps with other columns than the model's."""
+    return with_defaults(options, columns=None, exclude_columns=None) if model.space.columns else options
 
 
 def stored_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:

@@ -18,6 +18,7 @@ TUNE_OPTIONS = {
     **{name: grid for clusterer in CLUSTERERS.values() for name, grid in clusterer.grids.items()},
     **LIMITS,
     "model": Option(None, "Write the result with all that predict needs, the points included, here.", os.PathLike),
+    "previous": Option(None, "An earlier model, whose numbers are kept for the clusters that go on.", os.PathLike),
 }
 
 

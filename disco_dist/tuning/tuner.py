@@ -18,17 +18,13 @@ from disco_dist.execution import budget
 from disco_dist.execution.resources import measure
 from disco_dist.execution.runner import Runner
 from disco_dist.metrics import METRICS
-from disco_dist.options import (
-    OPTIONS,
-    MemoryOptions,
-    Option,
-    takes_options,
-    with_defaults,
-)
+from disco_dist.options import OPTIONS, MemoryOptions, Option, takes_options, with_defaults
 from disco_dist.reading import Input
 from disco_dist.scoring.advice import can_be_smoothed
+from disco_dist.storage.location import Location
 from disco_dist.storage.result_store import check_stores
 from disco_dist.tree import Path, Tree
+from disco_dist.tuning.lineage import Predecessors, read_predecessors
 from disco_dist.tuning.outcome import Tuning, conclude
 from disco_dist.tuning.ranking import CandidateRanking, may_show_gaps
 from disco_dist.tuning.request import TUNE_OPTIONS, checked_request
@@ -90,6 +86,10 @@ def tune(
     metric = X.metric if isinstance(X, Tree) else METRICS[request["metric"]]()
     if request["model"] is not None and not metric.keeps_points:
         raise InputError(NO_PREDICTION)
+    if request["previous"] is not None and not isinstance(request["previous"], Predecessors):
+        if isinstance(X, Tree):
+            raise InputError("previous needs the points themselves; pass those, and store= to reuse a stored tree.")
+        request["previous"] = read_predecessors(Location.of(request["previous"]), X, with_defaults(tree_options))
     if isinstance(X, Tree):
         asked = {"min_points": counts[0], "label_column": label_column, **tree_options}
         X.check_options(asked, "random_state", *MemoryOptions.__annotations__)

@@ -4,10 +4,10 @@ import pytest
 
 from disco_dist import tune
 from disco_dist.api import build_tree
-from disco_dist.cli.summary import of_result
 from disco_dist.inputs import read_labels
 from disco_dist.report import page as page_module
 from disco_dist.report.page import write_report
+from disco_dist.report.terminal import of_result
 from tests import oracle
 from tests.support.groups import AWKWARD_LABELS, Page, awkwardly_named, groups, run
 
