@@ -19,7 +19,7 @@ from disco_dist.search.products.product_search import ProductSearch
 from disco_dist.search.rounds import Round
 from disco_dist.storage.tree_store import CELLS
 
-LIST_WIDTH = 20
+LIST_WIDTH = 12
 TRUSTED_RADII = 1.5  # times the plain distance at the audited depth
 
 
@@ -53,8 +53,9 @@ class ApproximateSearch(Search):
 
     def row_costs(self, row_values: int, value_bytes: int) -> RowCosts:
         costs = self.exact.row_costs(row_values, value_bytes)
-        copies = leaves.COPIES_PER_TURN * costs.stored + 4 * pilot.MOST_FANOUT
-        return costs._replace(task=costs.task + copies, scratch=costs.scratch + copies)
+        # A task's copies of the points take the place of those that it makes for the index.
+        joined, copies = 4 * pilot.MOST_FANOUT, leaves.COPIES_PER_TURN * costs.stored
+        return costs._replace(task=costs.task + joined, scratch=costs.scratch + joined + copies)
 
     def find_neighbours(self, runner: Runner) -> tuple[Self, list[BlockStage]]:
         """Search in passes, until the audit accepts the lists. An interrupted run takes up its last pass."""

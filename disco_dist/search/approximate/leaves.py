@@ -23,6 +23,7 @@ from disco_dist.search.approximate.kernels import leaf_join
 from disco_dist.search.approximate.passes import PassPlan
 from disco_dist.search.interface import BlockStage, lists_stage, run_per_block
 from disco_dist.search.kernels import regions
+from disco_dist.search.products.kernels.cell_index import CELL, START
 from disco_dist.search.products.kernels.cell_search import hide_copies
 from disco_dist.search.products.product_search import ProductSearch
 from disco_dist.storage.records import Shuffle
@@ -97,12 +98,13 @@ def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) 
 def _assign(search: ProductSearch, block: int) -> None:
     """Choose the leaves of a block's points, and start their lists."""
     blocks = search.blocks
-    points, plan = blocks.points(block), PassPlan.read(blocks)
-    leaves, width = passes.nearest_leaders(blocks, plan.leaders, points, plan.fanout), search.list_width
+    points, plan, cells, width = blocks.points(block), PassPlan.read(blocks), search.cells(block), search.list_width
+    cuts = cells.shells[1:, START][np.diff(cells.shells[:, CELL]) > 0]
+    leaves = passes.nearest_leaders(blocks, plan.leaders, points, plan.fanout, cuts)
     lists = replace(blocks, audit_pass=blocks.audit_pass - 1).lists(block) if blocks.audit_pass else None
     # Most of a heap of duplicates can stay at home, with the copies before them as neighbours.
     alike = np.zeros(len(points)), np.zeros(len(points), np.int32)
-    leaves[copies := np.flatnonzero(hide_copies(points, *alike, search.cells(block).radius, width))] = -1
+    leaves[copies := np.flatnonzero(hide_copies(points, *alike, cells.radius, width))] = -1
     if lists is None:
         lists = Lists.empty(len(points), width)
         lists.distances[:, 0], lists.neighbours[:, 0] = 0, blocks.starts[block] + np.arange(len(points))
@@ -147,11 +149,15 @@ def _send(turn: _Turn, block: int) -> None:
     is_first = (np.diff(row, prepend=-1) != 0) | (np.diff(receiver, prepend=-1) != 0)
     sent, n_sent = row[is_first], np.bincount(receiver[is_first], minlength=len(turn.groups))
     member = (np.cumsum(is_first) - 1 - (np.cumsum(n_sent) - n_sent)[receiver]).astype(np.int32)
-    # In one process, a group can take its points itself, and only its own copy is held.
-    n_points = n_sent * (not blocks.in_memory)
+    n_points = n_sent * (not _takes_own_points(blocks))
     points = threads.take_rows(blocks.points(block), sent[: n_points.sum()])
-    arrays = points, sent + blocks.starts[block], lists.distances[sent, -1]
-    turn.members.send(block, [*arrays, leaf, member], [n_points, n_sent, n_sent, n_members, n_members])
+    arrays = points, sent + blocks.starts[block], lists.distances[sent, -1], np.take(lists.neighbours, sent, axis=0)
+    turn.members.send(block, [*arrays, leaf, member], [n_points, n_sent, n_sent, n_sent, n_members, n_members])
+
+
+def _takes_own_points(blocks: Blocks) -> bool:
+    """Whether all the points are at hand, so that a group need not be sent a copy."""
+    return blocks.in_memory or (len(blocks.numbers) == 1 and not blocks.records.is_remote)
 
 
 def _join_groups(turn: _Turn, groups: list[int]) -> None:
@@ -162,21 +168,21 @@ def _join_group(turn: _Turn, group: int) -> None:
     blocks, parcels = turn.blocks, list(turn.members.parcels(group))
     firsts = np.cumsum([0, *(len(parcel[1]) for parcel in parcels)]).tolist()
     parcels = [(*parcel[:-1], parcel[-1] + first) for parcel, first in zip(parcels, firsts, strict=False)]
-    points, position, limit, leaf, member = map(np.concatenate, zip(*parcels, strict=True))
+    points, position, limit, known, leaf, member = map(np.concatenate, zip(*parcels, strict=True))
     del parcels
-    if blocks.in_memory:
+    if _takes_own_points(blocks):
         points = np.empty((len(position), points.shape[1]), points.dtype)
         for block, (start, stop) in enumerate(pairwise(firsts)):
             np.take(blocks.points(block), position[start:stop] - blocks.starts[block], 0, points[start:stop], "clip")
-    lists = Lists.empty(len(points), turn.list_width)
-    lists.distances[:] = limit[:, None]
+    # The known neighbours stand at the limit, so that they are not measured again and only new ones lie below it.
+    lists = Lists(limit.repeat(known.shape[1]).reshape(known.shape), known)
     order, sizes = group_by(leaf, int(leaf.max(initial=0)) + 1)
-    leaf_join.join(points, np.split(member[order], np.cumsum(sizes[sizes > 0])), lists, blocks.metric.norm)
-    is_found = (lists.neighbours >= 0) & (lists.neighbours != np.arange(len(points))[:, None])
+    leaf_join.join(points, position, np.split(member[order], np.cumsum(sizes[sizes > 0])), lists, blocks.metric.norm)
+    is_found = lists.distances < limit[:, None]
     counts, home = is_found.sum(axis=1), blocks.block_of(position)
     offered_to = np.repeat((position - np.array(blocks.starts)[home]).astype(np.int32), counts)
     sizes = np.bincount(home, counts, len(blocks.numbers)).astype(np.int64)
-    turn.offers.send(group, [offered_to, lists.distances[is_found], position[lists.neighbours[is_found]]], sizes)
+    turn.offers.send(group, [offered_to, lists.distances[is_found], lists.neighbours[is_found]], sizes)
 
 
 def _sparsest(turn: _Turn, block: int) -> tuple[Array, Array]:

@@ -1,15 +1,16 @@
 """What the pilot decides for a pass of the neighbour search: exact lists, or leaders and how many a point joins."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.blocks import Blocks
-from disco_dist.kernels.lists import Lists
-from disco_dist.kernels.norms import SQUARED
-from disco_dist.search.products.kernels import cell_index, cell_search
-from disco_dist.search.products.kernels.products import as_queries, as_targets
+from disco_dist.kernels import threads
+from disco_dist.search.approximate.kernels import leaf_join
+from disco_dist.search.products.kernels import cell_index
+from disco_dist.search.products.kernels.cell_index import BATCH
 from disco_dist.storage.records import WORK
 
 PASSES = f"{WORK}/passes"
@@ -44,28 +45,23 @@ def folder(blocks: Blocks) -> str:
 def write_leaders(blocks: Blocks, sample: Array, count: int) -> None:
     """Fit the pass's leaders to a sample by a few steps of k-means, which saves a quarter of the leaves per point."""
     leaders = sample[np.unique(sample[:count].view(f"V{sample[0].nbytes}"), return_index=True)[1]]
-    for step in range(STEPS + 1):
-        cells, order = cell_index.build(leaders, SQUARED, blocks.rng(3))
-        leaders = leaders[order]
-        if step < STEPS:
-            means = leaders.astype(np.float64)
-            cell_index.move_to_means(means, sample, _nearest(leaders, cells, sample, 1)[:, 0].clip(0).astype(np.intp))
-            if blocks.metric.on_sphere:  # or the shortest means would be near to everything
-                means /= np.linalg.norm(means, axis=1, keepdims=True).clip(np.finfo(np.float32).tiny)
-            leaders = means.astype(sample.dtype)
-    blocks.records.write(f"{folder(blocks)}/leaders-{count}", {"points": leaders, **cells._asdict()})
+    for _ in range(STEPS):
+        means = leaders.astype(np.float64)
+        cell_index.move_to_means(means, sample, _nearest(leaders, sample, 1)[:, 0].clip(0).astype(np.intp))
+        if blocks.metric.on_sphere:  # or the shortest means would be near to everything
+            means /= np.linalg.norm(means, axis=1, keepdims=True).clip(np.finfo(np.float32).tiny)
+        leaders = means.astype(sample.dtype)
+    blocks.records.write(f"{folder(blocks)}/leaders-{count}", {"points": leaders})
 
 
-def nearest_leaders(blocks: Blocks, n_leaders: int, points: Array, count: int) -> Indices:
-    """Per point, the numbers of its nearest leaders, or -1. Euclidean under any norm, since that has a product."""
-    leaders, *cells = blocks.records.view(f"{folder(blocks)}/leaders-{n_leaders}", "points", *cell_index.Cells._fields)
-    return _nearest(leaders, cell_index.Cells(*cells), points, count)
+def nearest_leaders(blocks: Blocks, n_leaders: int, points: Array, count: int, cuts: Array | None = None) -> Indices:
+    """Per point, its nearest leaders or -1. Between any `cuts`, the points lie together."""
+    return _nearest(blocks.records.view(f"{folder(blocks)}/leaders-{n_leaders}", "points")[0], points, count, cuts)
 
 
-def _nearest(leaders: Array, cells: cell_index.Cells, points: Array, count: int) -> Indices:
-    lists = Lists.empty(len(points), count)
-    cell_search.search(cells, as_targets(leaders, 0), as_queries(points, lists), np.full(len(points), np.inf), SQUARED)
-    return lists.neighbours
+def _nearest(leaders: Array, points: Array, count: int, cuts: Array | None = None) -> Indices:
+    batches = np.split(points, np.arange(BATCH, len(points), BATCH) if cuts is None else cuts)
+    return np.concatenate(threads.each(partial(leaf_join.nearest_leaders, leaders, count=count), batches))
 
 
 def audited_depth(blocks: Blocks) -> int:

@@ -17,7 +17,7 @@ WIDTH = 30
 _one_at_a_time = threading.Lock()
 
 
-def refine(points: Array, members: Indices, centre: Floats, lists: Lists, norm: Norm) -> None:
+def refine(points: Array, ids: Indices, members: Indices, centre: Floats, lists: Lists, norm: Norm) -> None:
     """Merge each member's likely neighbours into its list. They are guessed by Euclidean distance under any norm."""
     offsets = points[members]
     offsets -= centre.astype(points.dtype)
@@ -28,14 +28,16 @@ def refine(points: Array, members: Indices, centre: Floats, lists: Lists, norm: 
         warnings.filterwarnings("ignore", "Failed to correctly find")  # other leaves fill short lists
         index = NNDescent(offsets, n_neighbors=min(WIDTH, len(members) - 1), random_state=0)
         graph = np.asarray(index.neighbor_graph[0], np.int32)
-    _merge(points, members, graph, norm, lists.distances, lists.neighbours)
+    _merge(points, ids, members, graph, norm, lists.distances, lists.neighbours)
 
 
 @borrowing
-def _merge(points: Array, members: Indices, graph: Indices, norm: Norm, distances: Floats, neighbours: Indices) -> None:
+def _merge(
+    points: Array, ids: Indices, members: Indices, graph: Indices, norm: Norm, distances: Floats, neighbours: Indices
+) -> None:
     for place, row in enumerate(members):
         for found in graph[place]:
-            if found >= 0 and not is_listed(neighbours, row, members[found]):
+            if found >= 0 and not is_listed(neighbours, row, ids[members[found]]):
                 distance = reduced_distance(points, row, points, members[found], norm)
                 if distance < distances[row, -1]:
-                    insert(distances, neighbours, row, distance, members[found])
+                    insert(distances, neighbours, row, distance, ids[members[found]])

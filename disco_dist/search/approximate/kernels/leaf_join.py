@@ -1,81 +1,150 @@
-"""All pairs within leaves, which are small overlapping sets of points."""
+"""All pairs within leaves, which are small overlapping sets of points; and the leaders whose leaves a point joins."""
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.jit import kernel
-from disco_dist.kernels.lists import Lists
-from disco_dist.kernels.norms import Norm
+from disco_dist.kernels.jit import borrowing
+from disco_dist.kernels.lists import Lists, insert, is_listed
+from disco_dist.kernels.norms import SQUARED, Norm
+from disco_dist.kernels.simd import lowest_lane
 from disco_dist.search.approximate.kernels import descent
-from disco_dist.search.products.kernels.cell_index import CELL, Cells, plain_distance, shells_of
-from disco_dist.search.products.kernels.products import (
-    TILE,
-    LoadedTargets,
-    Queries,
-    ReverseLists,
-    Targets,
-    as_queries,
-    as_targets,
-    load_targets,
-    multiply,
-    new_scratch,
-    seed_limits,
-)
+from disco_dist.search.approximate.kernels.leaf_codes import Codes, as_panels, centre_of, encode_rows, rescale
+from disco_dist.search.products.kernels.byte_products import ALLOWED, COMMON, HALF_LIMIT, PANEL, ROWS, screen
+from disco_dist.search.products.kernels.cell_index import reduced_distance
+from disco_dist.search.products.kernels.products import ROUNDING_32, TILE
 
 LARGEST_JOINED = 150_000  # in a larger leaf, PyNNDescent is faster than all pairs
-CENTRE_ROWS = 64
-# Rounding errors point in no particular direction, so a product is off by about 1 / √d of the most that it could be.
-LIKELY_ERRORS = 3
+ROWS_PER_CALL = 4096
+ROUGH = 0.05  # the error up to which a squared distance to a leader need not be measured
 
 
-def join(points: Array, leaves: list[Indices], lists: Lists, norm: Norm) -> None:
-    """Merge each leaf's points into each other's lists."""
-    targets, queries = as_targets(points, 0), as_queries(points, lists)
-    limits, radius = lists.distances[:, -1].copy(), np.empty(len(points))
+def join(points: Array, ids: Indices, leaves: list[Indices], lists: Lists, norm: Norm) -> None:
+    """Merge each leaf's points into each other's lists, under their `ids`."""
+    values = np.empty((ROWS, PANEL), np.float32)
     for members in filter(len, leaves):
-        centre = _centre(points[members[:: -(-len(members) // CENTRE_ROWS)]])
+        centre = centre_of(points, members)
         if len(members) > LARGEST_JOINED:
-            descent.refine(points, members, centre, lists, norm)
+            descent.refine(points, ids, members, centre, lists, norm)
             continue
-        # In shells, so that the coarse codes of far points do not widen the margins of near ones.
-        own = _radii(points, members, centre, norm)
-        members = members[order := np.argsort(own)]
-        radius[members] = own = own[order]
-        leaf = Cells(centre, shells_of(np.array([len(own)]), own), radius)
-        for start, stop, _ in leaf.shells.tolist():
+        codes = encode_rows(points, members, centre)
+        rescale(codes, unit := codes.radius.max() or 1.0)
+        targets, limits = as_panels(codes, np.arange(len(members))), lists.distances[members, -1]
+        own = members, ids[members], limits, lists.distances, lists.neighbours
+        for rows in threads.slices(len(members), ROWS_PER_CALL):
             threads.stop_if_asked()
-            _join(leaf, members[start:], stop - start, targets, queries, limits, norm)
+            _join(points, codes, *targets, unit, values, *own, rows.start, rows.stop, norm)
 
 
-def _centre(sample: Array) -> Floats:
-    """The mean of the half that is nearer to the mean, and so of no outlier."""
-    steps = sample - sample.mean(axis=0, dtype=np.float64)
-    nearer = np.argsort(np.einsum("ij,ij->i", steps, steps))[: len(sample) // 2 + 1]
-    return np.asarray(sample[nearer].mean(axis=0, keepdims=True, dtype=np.float64))
-
-
-@kernel
-def _radii(points: Array, members: Indices, centre: Floats, norm: Norm) -> Floats:
-    radius = np.empty(len(members))
-    for place, point in enumerate(members):
-        radius[place] = plain_distance(points, point, centre, 0, norm)
-    return radius
-
-
-@kernel
+@borrowing
 def _join(
-    leaf: Cells, members: Indices, count: int, targets: Targets, queries: Queries, limits: Floats, norm: Norm
+    points: Array,
+    codes: Codes,
+    panels: Indices,
+    terms: Array,
+    unit: float,
+    values: Array,
+    members: Indices,
+    ids: Indices,
+    limits: Floats,
+    distances: Floats,
+    neighbours: Indices,
+    first_row: int,
+    stop_row: int,
+    norm: Norm,
 ) -> None:
-    """Join the first `count` members with all."""
-    shell, dimensions = members[:count], targets.points.shape[1]
-    loaded = load_targets(leaf, leaf.shells[0, CELL], shell, targets, new_scratch(dimensions), norm)
-    seed_limits(loaded, queries, members, limits, norm)
-    _, centres, cell, unit, error, _, scratch = loaded
-    reverse_lists, start = ReverseLists(queries.distances, queries.neighbours, limits, targets.first_id), 0
-    share = min(1.0, LIKELY_ERRORS / np.sqrt(dimensions))
-    while start < len(members):
-        stop = start + TILE if start < count else len(members)  # the shell's own meet only those before them
-        loaded = LoadedTargets(shell[:stop], centres, cell, unit, error, share, scratch)
-        multiply(loaded, targets, queries, members[start:stop], limits, reverse_lists, norm)
-        start = stop
+    """Join these members with those before them."""
+    words, query_terms = codes.words, codes.terms
+
+    def set_limit(place: int, limit: float) -> None:
+        limits[place] = limit
+        half = limit / unit / unit * (0.5 + ROUNDING_32) if limit > 0 else -np.inf
+        terms[place // PANEL, HALF_LIMIT, place % PANEL] = half
+        query_terms[place, ALLOWED] = half - query_terms[place, COMMON]
+
+    def offer(place: int, other: int, distance: float) -> None:
+        row = np.uint32(members[place])
+        if distance < limits[place] and not is_listed(neighbours, row, ids[other]):
+            set_limit(place, insert(distances, neighbours, row, distance, ids[other]))
+
+    for place in range(first_row, stop_row):
+        set_limit(place, limits[place])
+    for start in range(first_row, stop_row, TILE):
+        stop = min(start + TILE, stop_row)
+        for panel in range((stop - 1) // PANEL, -1, -1):  # the nearest in order are the likeliest to be near
+            first = panel * PANEL
+            for row in range(max(start, first), stop, ROWS):
+                masks = screen(words, query_terms, row, panels, terms, panel, words.shape[1] * norm.is_squared, values)
+                if norm.is_squared and not (masks[0] | masks[1] | masks[2] | masks[3]):
+                    continue
+                for place in range(row, min(row + ROWS, stop)):
+                    hits, own = masks[place - row] if norm.is_squared else -1, np.uint32(members[place])
+                    while hits and lowest_lane(hits) < min(PANEL, place - first):
+                        lane, hits = lowest_lane(hits), hits & (hits - 1)
+                        other = np.uint32(members[first + lane])
+                        value = values[place - row, lane] if norm.is_squared else -np.inf
+                        theirs = terms[panel, HALF_LIMIT, lane] - query_terms[place, COMMON]
+                        is_known = value > query_terms[place, ALLOWED] or is_listed(neighbours, own, ids[first + lane])
+                        if is_known and (value > theirs or is_listed(neighbours, other, ids[place])):
+                            continue
+                        distance = reduced_distance(points, own, points, other, norm)
+                        offer(place, first + lane, distance)
+                        offer(first + lane, place, distance)
+
+
+def nearest_leaders(leaders: Array, points: Array, count: int) -> Indices:
+    """Per point, about its nearest leaders by Euclidean distance, or -1. It is fastest for points that lie together."""
+    rows, lists = np.arange(len(points), dtype=np.int32), Lists.empty(len(points), count)
+    ours = encode_rows(points, rows, centre := centre_of(points, rows))
+    theirs = encode_rows(leaders, np.arange(len(leaders), dtype=np.int32), centre)
+    order, unit = np.argsort(theirs.radius), max(ours.radius.max(), theirs.radius.max()) or 1.0
+    for codes in (ours, theirs):
+        rescale(codes, unit)
+    targets, values = as_panels(theirs, order), np.empty((ROWS, PANEL), np.float32)
+    _nearest(points, ours, leaders, theirs, order, *targets, unit, values, lists.distances, lists.neighbours)
+    return lists.neighbours
+
+
+@borrowing
+def _nearest(
+    points: Array,
+    ours: Codes,
+    leaders: Array,
+    theirs: Codes,
+    order: Array,
+    panels: Indices,
+    terms: Array,
+    unit: float,
+    values: Array,
+    halves: Floats,
+    nearest: Indices,
+) -> None:
+    """`order` has the leaders by their distance from the centre, and `halves` are of squares in the codes' unit."""
+    words, query_terms, radius = ours.words, ours.terms, ours.radius
+    for start in range(0, len(points), TILE):
+        stop, reach = min(start + TILE, len(points)), np.inf
+        for place in range(start, stop):
+            query_terms[place, ALLOWED] = np.inf
+        for panel in range(len(panels)):
+            if panel % 8 == 1:
+                reach = 0.0
+                for place in range(start, stop):
+                    reach = max(reach, radius[place] + np.sqrt(2 * halves[place, -1]) * unit)
+            if theirs.radius[order[panel * PANEL]] > reach:
+                break
+            for row in range(start, stop, ROWS):
+                masks = screen(words, query_terms, row, panels, terms, panel, words.shape[1], values)
+                if not (masks[0] | masks[1] | masks[2] | masks[3]):
+                    continue
+                for place in range(row, min(row + ROWS, stop)):
+                    hits = masks[place - row]
+                    while hits and lowest_lane(hits) < len(order) - panel * PANEL:
+                        lane, hits = lowest_lane(hits), hits & (hits - 1)
+                        leader = order[panel * PANEL + lane]
+                        margin = ours.margin[place] + theirs.margin[leader]
+                        half = values[place - row, lane] + query_terms[place, COMMON] + margin
+                        if not margin < ROUGH * half:
+                            half = reduced_distance(points, place, leaders, leader, SQUARED) / unit / unit / 2
+                        if half < halves[place, -1]:
+                            last = insert(halves, nearest, place, half, leader)
+                            query_terms[place, ALLOWED] = last - query_terms[place, COMMON]

@@ -103,7 +103,6 @@ class LoadedTargets(NamedTuple):
     cell: int
     unit: float  # of the terms, so that float32 holds them: the largest radius
     code_error: float  # the largest, in that unit
-    margin_share: float  # of the most that the codes can be off by; below 1, a neighbour may be missed
     scratch: ProductScratch
 
 
@@ -154,7 +153,7 @@ def load_targets(
             panels[panel, word, lane] = words[0, word] ^ TARGET_BITS
         terms[panel, SCALE, lane], terms[panel, HALF_SQUARE, lane] = step / unit, (radius / unit) ** 2 / 2
         code_error = max(code_error, error / unit)
-    return LoadedTargets(members, centres, cell, unit, code_error, 1.0, scratch)
+    return LoadedTargets(members, centres, cell, unit, code_error, scratch)
 
 
 @borrowing
@@ -205,7 +204,7 @@ def load_shell(
     terms = codes.terms[codes.first_panel[own] : codes.first_panel[own + 1]].copy()
     unit = _load_lanes(cells.radius, members, targets, scratch.lanes)
     return LoadedTargets(
-        members, cells.centres, cell, unit, codes.code_error[own], 1.0, _in_codes(scratch, codes, own, terms)
+        members, cells.centres, cell, unit, codes.code_error[own], _in_codes(scratch, codes, own, terms)
     )
 
 
@@ -344,18 +343,18 @@ def _load_queries(loaded: LoadedTargets, points: Array, tile: Indices, norm: Nor
         if not norm.is_squared:
             bases[place] = plain_distance(points, query, centres, cell, norm)
             continue
-        _fetch_row(points, tile[min(place + 2, len(tile) - 1)])
+        fetch_row(points, tile[min(place + 2, len(tile) - 1)])
         radius, step, error = encode(points, query, centres, cell, offsets, codes, sums, place)
         radius, error = radius / unit, error / unit
         # By Cauchy-Schwarz, since no target's radius exceeds 1, this is the most that a product of codes is off by.
-        margin = (error + (radius + error) * loaded.code_error) * loaded.margin_share + ROUNDING_32 * (1 + radius)
+        margin = error + (radius + error) * loaded.code_error + ROUNDING_32 * (1 + radius)
         bases[place] = radius * radius * (0.5 - ROUNDING_64) - margin
         scratch.query_margins[place] = margin + radius * radius * ROUNDING_64
         terms[place, QUERY_SCALE], terms[place, COMMON] = step / unit, bases[place] - ROUNDING_32 * abs(bases[place])
 
 
 @inlined
-def _fetch_row(points: Array, row: int) -> None:
+def fetch_row(points: Array, row: int) -> None:
     for axis in range(0, min(points.shape[1], 1024 // points.itemsize), 64 // points.itemsize):
         prefetch(points, np.int64(row) * points.shape[1] + axis)
 
