@@ -44,7 +44,9 @@ COMMANDS = (
     "predict best.zarr points.npy --out labels.parquet",
     "report scores.zarr --html report.html",
     "export scores.zarr scores.csv",
+    "run job.yaml",
 )
+JOB = "{points: points.npy, labellings: {kept: {predict: best.zarr}}, out: results}"
 
 
 class Data:
@@ -93,6 +95,11 @@ def writing(function, name, **options):
     return lambda data: partial(function, data.result, data.folder / name, overwrite=True, **options)
 
 
+def stored_model(data):
+    disco_dist.tune(data.tree, algorithms="hdbscan", model=data.folder / "best.zarr")
+    return data.folder / "best.zarr"
+
+
 def command(line):
     def run(data):
         subprocess.run([sys.executable, "-c", COMMAND, *line.split()], cwd=data.folder, check=True, capture_output=True)
@@ -101,9 +108,10 @@ def command(line):
     def prepared(data):
         np.save(data.folder / "points.npy", data.points)
         np.save(data.folder / "labels.npy", data.labels)
-        if "scores.zarr" in line or "best.zarr" in line:
+        (data.folder / "job.yaml").write_text(JOB)
+        if any(name in line for name in ("scores.zarr", "best.zarr", "job.yaml")):
             assert data.result
-            disco_dist.tune(data.tree, algorithms="hdbscan", model=data.folder / "best.zarr")
+            stored_model(data)
         return partial(run, data)
 
     return prepared
@@ -144,6 +152,12 @@ FEATURES = {
     "density_peaks": on_tree(disco_dist.density_peaks),
     "tune": lambda data: partial(disco_dist.tune, data.points),
     "predict": lambda data: partial(disco_dist.tune(data.tree, algorithms="hdbscan").predict, data.points + 1e-3),
+    "tune previous": lambda data: partial(disco_dist.tune, data.points, previous=stored_model(data)),
+    "smooth": scoring(wide, smooth=True),
+    "doubtful": lambda data: partial(data.tree.score(np.roll(data.labels, 1)).doubtful, 20),
+    "changes": lambda data: partial(data.tree.score(np.arange(data.rows) // 10).changes, data.result),
+    "print": lambda data: partial(str, data.tree.score(data.labels)),
+    "plot": lambda data: data.tree.score(data.labels).plot,
     "assign_noise": lambda data: partial(disco_dist.assign_noise, data.tree, data.labels),
     **{f"compare {index}": comparing(index) for index in INDICES if index not in ("dunn", "dbcv")},
     "out": lambda data: partial(data.tree.score, data.labels, out=data.folder / "again.zarr"),

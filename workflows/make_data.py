@@ -17,7 +17,7 @@ CHUNK_ROWS = 100_000
 @click.option("--rows", type=click.IntRange(min=100), help="How many points, instead of the example's own number.")
 @click.option("--mislabel", type=click.FloatRange(0, 1), default=0.0, help="The share of labels to shuffle.")
 @click.option("--night", type=click.IntRange(min=0), default=0, help="Each night has other rows of the same clusters.")
-@click.option("--fault", type=click.Choice(["zeroed", "repeated"]), help="Break the feed in this way.")
+@click.option("--fault", type=click.Choice(["zeroed", "repeated", "missing"]), help="Break the feed in this way.")
 def main(example: str, rows: int | None, mislabel: float, night: int, fault: str | None) -> None:
     rows = rows or ROWS[example]
     points, labels = blobs(rows, 2)
@@ -28,6 +28,9 @@ def main(example: str, rows: int | None, mislabel: float, night: int, fault: str
         points[:, 1:] = 0
     elif fault == "repeated":
         points, labels = (array[np.arange(rows) % (rows // 50)] for array in (points, labels))
+    elif fault == "missing":  # nearly all of one cluster
+        kept = (labels != 3) | (np.arange(rows) % 50 == 0)
+        points, labels = points[kept], labels[kept]
     shuffled = round(mislabel * len(labels))
     labels[:shuffled] = np.random.default_rng(0).permutation(labels[:shuffled])
     # A worse clustering to compare with: it joins the clusters in pairs.

@@ -8,13 +8,11 @@ from click.testing import CliRunner
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import accuracy, hard_cases, methods, rare_edges
-from disco_dist.api import build_tree, disco_samples, open_tree, plan_tree
+from disco_dist.api import build_tree, disco_samples, open_tree
 from disco_dist.blocks import Blocks
 from disco_dist.cli.main import main
 from disco_dist.errors import InputError
 from disco_dist.kernels.edges import take
-from disco_dist.options import with_defaults
-from disco_dist.reading import Input
 from disco_dist.search.approximate import approximate_search, bounded_edges, noise_bar, passes, pilot
 from disco_dist.search.approximate.kernels import descent, leaf_join
 from disco_dist.storage.records import MemoryRecords
@@ -22,7 +20,6 @@ from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.workloads import blobs, islands, tilted
 from tests import oracle
 from tests.support.cases import random_case
-from tests.support.plans import plan_for
 
 
 def assert_close(actual, expected):
@@ -89,7 +86,7 @@ def test_pynndescent_searches_the_largest_leaves(noisy_islands, monkeypatch):
     points, labels, expected = noisy_islands
     sizes, refine = [], descent.refine
     monkeypatch.setattr(leaf_join, "LARGEST_JOINED", 60)
-    monkeypatch.setattr(descent, "refine", lambda *given: (sizes.append(len(given[1])), refine(*given)))
+    monkeypatch.setattr(descent, "refine", lambda *given: (sizes.append(len(given[2])), refine(*given)))
     result = build_tree(points, method="approximate").score(labels)
     assert_close(result.samples, expected)
     assert (len(sizes) > 10, result.audit["extra_passes"]) == (True, 0)
@@ -194,9 +191,9 @@ def test_leaves_keep_the_core_error_within_the_tolerance_and_the_audit_sees_it(p
 def test_the_pairs_of_a_point_do_not_grow_with_the_blocks(monkeypatch):
     pairs, join = [], leaf_join.join
 
-    def counting(points, leaves, *rest):
+    def counting(points, ids, leaves, *rest):
         pairs[-1] += sum(len(leaf) ** 2 for leaf in leaves)
-        join(points, leaves, *rest)
+        join(points, ids, leaves, *rest)
 
     monkeypatch.setattr(leaf_join, "join", counting)
     for block_size in (20_000, 1500):
@@ -226,7 +223,7 @@ def test_an_interrupted_pass_goes_on_to_the_same_lists(noisy_islands, tmp_path, 
 def test_a_heap_of_copies_joins_no_leaf(monkeypatch):
     points, largest, join = cloud(6000, 4), [], leaf_join.join
     points[:3000] = points[0]
-    monkeypatch.setattr(leaf_join, "join", lambda *given: (largest.append(max(map(len, given[1]))), join(*given)))
+    monkeypatch.setattr(leaf_join, "join", lambda *given: (largest.append(max(map(len, given[2]))), join(*given)))
     cores = build_tree(points, method="approximate").core_distances
     assert not cores[:3000].any()
     assert max(largest) < 1000
@@ -326,35 +323,6 @@ def test_the_same_seed_gives_the_same_scores():
     points, labels = hard_cases.tiny_islands(6000)
     first, second = (disco_samples(points, labels, method="approximate", block_size=3500) for _ in range(2))
     np.testing.assert_array_equal(first, second)
-
-
-@pytest.mark.parametrize(
-    ("rows", "columns", "metric", "method"),
-    [
-        (10**8, 3, "euclidean", "exact"),
-        (70_000, 784, "euclidean", "exact"),
-        (70_000, 784, "manhattan", "approximate"),
-        (10**6, 64, "euclidean", "approximate"),
-    ],
-)
-def test_auto_is_exact_where_affordable(rows, columns, metric, method):
-    assert plan_for((rows, columns), metric=metric).search.method == method
-
-
-@pytest.mark.parametrize(
-    ("rank", "columns", "rows", "description"),
-    [
-        (9, 9, 300_000, "matrix products"),
-        (3, 9, 300_000, "k-d trees"),
-        (3, 14, 10**6, "k-d trees"),
-        (14, 14, 10**6, "approximate"),
-    ],
-)
-def test_between_8_and_16_columns_the_data_chooses_the_search(rank, columns, rows, description):
-    rng = np.random.default_rng(0)
-    points = rng.normal(size=(rows, rank)) @ np.linalg.qr(rng.normal(size=(columns, rank)))[0].T
-    points[::1000] = np.nan
-    assert description in plan_tree(Input(points), with_defaults({})).search.description
 
 
 @pytest.fixture

@@ -143,10 +143,11 @@ def test_cells(workflows, tmp_path, monkeypatch, capsys):
 @pytest.mark.slow
 def test_broken_nights_fail_and_the_healthy_ones_after_them_pass(workflows):
     job = on_threads(workflows / "nightly.yaml")
-    for night, fault in enumerate([None, "zeroed", None, "repeated", None]):
+    for night, fault in enumerate([None, "zeroed", "repeated", "missing", None]):
         make_data(workflows, "nightly", "--night", night, *["--fault", fault] * bool(fault))
         printed = invoke("run", job, status=3 if fault else 0)
-        assert ("more than max_" in printed.stderr) == bool(fault)
+        assert (" max_" in printed.stderr and night > 0) == bool(fault)
+        assert ("production: cluster 3 has shrunk" in printed.stderr) == (fault == "missing")
 
 
 def test_million_and_nightly_are_valid_where_there_is_no_slurm(workflows):

@@ -61,3 +61,13 @@ class Page(HTMLParser):
     def handle_data(self, data):
         if self._in_cell:
             self._rows[-1][-1] += data
+
+
+def night(sizes, seed=0):
+    """Round clusters with these sizes by label, each always in its own place, and 30 points of noise."""
+    rng = np.random.default_rng(seed)
+    labels = np.repeat([*sizes, -1], [*sizes.values(), 30])
+    points = 30.0 * np.column_stack(np.divmod(labels, 3)) + rng.normal(size=(len(labels), 2))
+    points[labels < 0] = rng.uniform(-200, -100, (30, 2))
+    order = rng.permutation(len(labels))
+    return points[order], labels[order]

@@ -1,0 +1,44 @@
+"""The approximate method's kernels, against all distances."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from disco_dist.kernels.lists import Lists
+from disco_dist.kernels.norms import ABSOLUTE, SQUARED
+from disco_dist.search.approximate.kernels import leaf_join
+from disco_dist.workloads import islands
+
+FORMS = {
+    "plain": lambda points: points,
+    "far off": lambda points: points + 1e9,
+    "huge": lambda points: points * 2.0**290,
+    "with an outlier": lambda points: np.vstack([points, points[:1] + 1e12]),
+    "with copies": lambda points: points[np.arange(len(points)) % 40],
+}
+
+
+@pytest.mark.parametrize(("norm", "metric"), [(SQUARED, "sqeuclidean"), (ABSOLUTE, "cityblock")])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_leaf_gives_nearly_all_neighbours_at_their_true_distances(form, norm, metric, monkeypatch):
+    monkeypatch.setattr(leaf_join, "ROWS_PER_CALL", 256)
+    points = FORMS[form](islands(701, 45, clusters=3)[0].astype(np.float64))
+    lists, rows = Lists.empty(len(points), 7), np.arange(len(points), dtype=np.int32)
+    lists.distances[:, 0], lists.neighbours[:, 0] = 0, rows + 1000
+    leaf_join.join(points, rows + 1000, [rows[::2].copy(), rows], lists, norm)
+    distances = cdist(points, points, metric)
+    np.testing.assert_allclose(lists.distances, np.take_along_axis(distances, lists.neighbours - 1000, 1), rtol=1e-12)
+    assert np.isclose(lists.distances, np.sort(distances)[:, :7], rtol=1e-12, atol=0).mean() > 0.999
+    assert (np.diff(np.sort(lists.neighbours)) > 0).all()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_points_leaders_are_about_the_nearest(form):
+    points = FORMS[form](islands(901, 45, clusters=3)[0].astype(np.float64))
+    distances = cdist(points, leaders := points[::3].copy())
+    found = np.take_along_axis(distances, leaf_join.nearest_leaders(leaders, points, 6), 1)
+    assert (found <= 1.05 * np.sort(distances)[:, :6]).all()
+
+
+def test_too_few_leaders_leave_gaps():
+    assert leaf_join.nearest_leaders(np.array([[0.0], [5.0]]), np.array([[4.0]]), 3).tolist() == [[1, 0, -1]]
