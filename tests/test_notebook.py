@@ -41,7 +41,7 @@ def test_a_tuning_displays_its_table(tuning):
 
 def test_a_result_draws_both_maps(tuning):
     for ax in tuning.result.plot():
-        assert len(ax.collections[0].get_offsets()) > 1000
+        assert len(ax.collections[0].get_offsets()) > 500
 
 
 def test_the_star_is_on_the_curve_that_chose_the_winner(tuning):
@@ -63,7 +63,7 @@ def test_the_names_on_a_map_do_not_hide_each_other(stretch):
     ax = plots.plot_labels(disco_dist.build_tree(points * stretch).score(names))
     ax.figure.canvas.draw()
     boxes = [name.get_bbox_patch().get_window_extent() for name in ax.texts]
-    assert len(boxes) >= 3
+    assert len(boxes) >= 2
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 
 

@@ -122,7 +122,7 @@ def change(row: Mapping[str, Any]) -> str:
         return f"{name} is new, with {counted(now, 'row')}"
     if not now:
         return f"{name} of {counted(before, 'row')} has vanished"
-    return f"{name} has {row['change']} from {before:,} rows to {now:,} ({row['share_change']:+.0%} of its share)"
+    return f"{name} has {row['change']} by {abs(row['share_change']):.0%} of its share: {before:,} rows, now {now:,}"
 
 
 def of_search(tuning: Mapping[str, Any]) -> list[str]:

@@ -37,10 +37,13 @@ def cluster_changes(now: Census, earlier: Census, beyond: float = NOTABLE) -> li
         share_change = size / now.n_points * earlier.n_points / old_size - 1 if old_size else None
         values = label if size else old_label, kind, size, old_size, share_change, score, old_score, bool(direction)
         changes.append(dict(zip(COLUMNS, (*values, None), strict=True)))
-    # Groups have no names to be found by, so those of both are taken together.
-    totals = np.array([[sum(group["size"] for group in own.dense_noise) for own in (now, earlier)]])
-    is_new = not totals[0, 1] or _directions(totals, now.n_points / earlier.n_points, NOTABLE)[0] > 0
-    for number, group in enumerate(now.dense_noise if is_new else (), 1):
+    unmatched = [group["size"] for group in earlier.dense_noise]
+    for number, group in enumerate(now.dense_noise, 1):
+        # Groups have no names to be found by, so an earlier one of about the same share counts as the same.
+        sizes = np.array([[group["size"], size] for size in unmatched], np.int64).reshape(-1, 2)
+        if 0 in (directions := _directions(sizes, now.n_points / earlier.n_points, NOTABLE)):
+            del unmatched[directions.index(0)]
+            continue
         values = f"dense noise {number}", "new", group["size"], 0, None, group["mean_score"], None, True
         changes.append(dict(zip(COLUMNS, (*values, group["rows"]), strict=True)))
     return sorted(changes, key=lambda row: (row["change"] == "kept", -abs(row["size"] - row["earlier_size"])))

@@ -59,14 +59,19 @@ def joined_clusters(
     return {"cluster": apart, "group_size": sizes, "gap": gap[apart], "rows": examples}
 
 
-def dense_noise(tree: Dendrogram, codes: Indices, scores: Floats, bar: float) -> dict[str, Array]:
+def dense_noise(
+    tree: Dendrogram, codes: Indices, scores: Floats, far: Callable[[], Floats], bar: float
+) -> dict[str, Array]:
     """The table of dense, separate groups among the noise, the largest first."""
     rows = np.flatnonzero(codes == NOISE)
     if len(rows) < SMALLEST_GROUP:
         return {}
     group = group_per_merge(tree, codes, bar)[tree.row_slot[rows] >> 1]
+    if (group >= 0).any():  # rounded values make dense rows along a cluster's edge, but those are not far from it
+        group[far()[rows] <= 0] = -1
     rows, (_, number, sizes) = rows[group >= 0], np.unique(group[group >= 0], return_inverse=True, return_counts=True)
-    listed, starts = np.argsort(-sizes, kind="stable")[:MOST_LISTED], np.cumsum(sizes) - sizes
+    listed = np.argsort(-sizes, kind="stable")[: min(MOST_LISTED, np.sum(sizes >= SMALLEST_GROUP))]
+    starts = np.cumsum(sizes) - sizes
     examples = rows[np.argsort(number, kind="stable")][starts[listed, None] + np.arange(EXAMPLES)]
     table = {"size": sizes[listed], "mean_score": (np.bincount(number, scores[rows]) / sizes)[listed], "rows": examples}
     return table if len(listed) else {}

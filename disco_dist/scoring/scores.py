@@ -68,7 +68,7 @@ class PieceScores:
         return joined_clusters(self._piece.dendrogram, *self._members, self._outside.largest_core, self.b)
 
     def dense_noise(self) -> dict[str, Array]:
-        return dense_noise(self._piece.dendrogram, self._codes, self.scores, self._outside.bar)
+        return dense_noise(self._piece.dendrogram, self._codes, self.scores, self.far, self._outside.bar)
 
     def far(self, rows: slice = slice(None)) -> Floats:
         judged = is_judged(self._codes[rows], self._outside.bar)

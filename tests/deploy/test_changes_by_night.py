@@ -43,7 +43,7 @@ def test_broken_nights_name_their_cluster_and_healthy_ones_pass(run_night, sourc
     labelling = SOURCES[source]
     assert json.loads(run_night(labelling, USUAL, 0).stdout)["labellings"]["a"]["changes"] is None
     shrunk = run_night(labelling, USUAL | {2: 50}, 1, status=3)
-    assert "has shrunk from 300 rows to " in shrunk.stderr
+    assert "of its share: 300 rows, now " in shrunk.stderr
     vanished = run_night(labelling, USUAL | {3: 0}, 2, status=3, flag=None)
     assert "of 200 rows has vanished, past max_share_change 0.5" in vanished.stderr
     assert "of 200 rows has vanished." in vanished.stdout

@@ -78,11 +78,18 @@ def test_a_dense_group_among_the_noise_of_predict_is_new_once(tmp_path):
     assert set(results[1].changes(results[0])["change"]) == {"kept"}
 
 
-@pytest.mark.parametrize("dimensions", [1, 2, 5])
+@pytest.mark.parametrize("dimensions", [2, 3, 5])
 def test_a_uniform_background_has_no_dense_group(dimensions):
     points, labels = blobs(40_000, dimensions, clusters=5)
     result = build_tree(points).score(labels)
     assert set(result.changes(build_tree(points).score(labels.clip(0)))["change"]) <= {"kept", "shrunk"}
+
+
+def test_rounded_rows_along_a_clusters_edge_are_no_new_group():
+    points, labels = night({0: 3000, 1: 3000})
+    points, labels = np.vstack([points, np.full((40, 2), [0, 2.0])]).round(1), np.append(labels, [-1] * 40)
+    result = build_tree(points).score(labels)
+    assert set(result.changes(scored({0: 3000, 1: 3000}))["change"]) == {"kept"}
 
 
 def test_the_report_shows_the_changes_with_labels_as_text(tmp_path):
@@ -93,7 +100,7 @@ def test_the_report_shows_the_changes_with_labels_as_text(tmp_path):
     )
     write_report(result, tmp_path / "report.html", earlier=earlier)
     page = (tmp_path / "report.html").read_text()
-    assert "Cluster &#34;&lt;b&gt;&#34; has grown from 600 rows to 1,200 (+100% of its share)." in page
+    assert "Cluster &#34;&lt;b&gt;&#34; has grown by 100% of its share: 600 rows, now 1,200." in page
     assert "1 vanished, 1 new, 1 shrunk, 1 grown, 2 kept" in page
     assert "changes" not in result.summary
     invoke("report", tmp_path / "b.zarr", "--earlier", tmp_path / "a.zarr", "--html", tmp_path / "again.html")

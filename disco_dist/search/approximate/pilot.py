@@ -17,7 +17,7 @@ from disco_dist.search.approximate.passes import PassPlan, audited_depth, list_r
 TITLE = "Pilot"
 MOST_PASSES = 4
 LEAST_FANOUT, MOST_FANOUT = 4, 48  # with fewer, two clusters can touch and share no leaf, which no sample shows
-AIM = 0.8  # of what an audit allows, and again for each pass that has failed
+AIM = 0.9  # of what an audit allows, and again for each pass that has failed
 LEADERS_PER_ROOT, USUAL_FANOUT = 6, 12  # times √n, so that finding a point's leaders costs about as much as its pairs
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
 SAMPLED_PER_LEADER, SAMPLE_VALUES = 8, 1 << 25
