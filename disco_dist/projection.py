@@ -18,6 +18,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.inputs.points import is_latitude_and_longitude
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import group_by, look_up
+from disco_dist.space.reduction import signed
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.records import WORK, Records, Shuffle
 from disco_dist.storage.tree_store import MAP
@@ -147,7 +148,8 @@ def _place(view: _View, block: int) -> tuple[Indices, Array]:
         with np.errstate(over="ignore"):
             some, centre, origin = blocks.metric.to_map(points[step]), view.centre, np.zeros(2)
             if view.landmarks:
-                nearest = (np.square(view.landmarks[0]).sum(axis=1) / 2 - some @ view.landmarks[0].T).argmin(axis=1)
+                marks = view.landmarks[0] / (size := np.abs(view.landmarks[0]).max())
+                nearest = (np.square(marks).sum(axis=1) / 2 - some / size @ marks.T).argmin(axis=1)
                 centre, origin = view.landmarks[0][nearest], view.landmarks[1][nearest]
             exact = origin + (some - centre) @ view.basis / view.scale
         placed[step] = np.clip(exact, -LARGEST_POSITION, LARGEST_POSITION)
@@ -225,13 +227,12 @@ def _choose_sparse_view(blocks: Blocks, sample: Any) -> tuple[_View, dict[str, A
 
 def _principal_axes(sample: Floats) -> tuple[Floats, Floats]:
     """The two directions of most variance, as columns, and the share of the variance along each."""
-    from sklearn.utils.extmath import randomized_svd  # slow to import, and only needed beyond two dimensions
-
     sample = sample / (np.abs(sample).max() or 1)
     sample -= sample.mean(axis=0)
     if not (total := np.square(sample).sum()):
         return np.eye(sample.shape[1], 2), np.zeros(2)
-    axes = randomized_svd(sample, 2, random_state=0)[2]
-    # An axis may point either way; fixing that keeps the map from flipping with the sample.
-    axes *= np.sign(axes[[0, 1], np.abs(axes).argmax(axis=1)])[:, None]
-    return axes.T, np.square(sample @ axes.T).sum(axis=0) / total
+    # A sample has few rows or few columns. scikit-learn's solvers would take longer to import than this does to run.
+    is_wide = sample.shape[1] > len(sample)
+    axes = np.linalg.eigh(sample @ sample.T if is_wide else sample.T @ sample)[1][:, :-3:-1]
+    axes = signed(np.linalg.qr(sample.T @ axes)[0] if is_wide else axes)
+    return axes, np.square(sample @ axes).sum(axis=0) / total

@@ -97,12 +97,12 @@ def _truncated_svd(source: PointSource, count: int) -> Reduction:
         raise InputError(f"pca is {count:,}, but points has {len(sample):,} rows and {len(used):,} columns in use.")
     matrix = sample.on_columns(used) / np.abs(sample.values).max()
     _, strengths, directions = svds(matrix, count, v0=np.random.default_rng(0).normal(size=min(matrix.shape)))
-    axes[used] = _signed(directions[np.argsort(-strengths)].T)
+    axes[used] = signed(directions[np.argsort(-strengths)].T)
     variance = matrix.power(2).sum() / len(sample) - np.square(matrix.mean(axis=0)).sum()
     return Reduction(np.zeros(width), np.ones(width), axes, (matrix @ axes[used]).var(axis=0) / (variance or 1))
 
 
-def _signed(axes: Floats) -> Floats:
+def signed(axes: Floats) -> Floats:
     """The axes with their largest entry positive, since an axis may point either way."""
     return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]))
 
@@ -162,5 +162,5 @@ def _fit(moments: _Moments, settings: Settings) -> Reduction:
     if settings.pca is None:
         return Reduction(moments.mean, scale, np.empty((len(scale), 0)), np.empty(0))
     variances, axes = np.linalg.eigh(moments.scatter / np.outer(scale, scale))
-    axes = _signed(axes[:, ::-1][:, : settings.pca])
+    axes = signed(axes[:, ::-1][:, : settings.pca])
     return Reduction(moments.mean, scale, axes, variances[::-1][: settings.pca].clip(0) / (variances.sum() or 1))

@@ -59,7 +59,7 @@ def test_joined_clusters_match_the_oracle(seed):
             assert rival <= gap * 1.001
             assert len(sizes) > 2 or result.joined.loc[label, "group_size"] == sizes[0]
             assert set(result.joined.loc[label, "rows"]) <= set(rows)
-        elif len(result.joined) < review.MOST_JOINED:
+        elif len(result.joined) < review.MOST_LISTED:
             assert not (gap > core[rows].max() * 1.001 and rival < gap * 0.999 and sizes[0] > 1)
 
 
