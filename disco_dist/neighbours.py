@@ -12,6 +12,7 @@ from disco_dist.blocks import Blocks
 from disco_dist.building import pipeline, preflight
 from disco_dist.building.prepare import prepare, prepare_working
 from disco_dist.execution.runner import Runner
+from disco_dist.inputs import PointSource
 from disco_dist.metrics import Metric
 from disco_dist.options import Options, with_defaults
 from disco_dist.reading import Input
@@ -24,22 +25,17 @@ _FIRST_ROWS = 1024
 
 
 @dataclass(frozen=True)
-class WorkingPoints:
-    """A PointSource of anything that is sliced like an array, such as `Blocks`."""
+class WorkingPoints(PointSource):
+    """The rows of anything that is sliced like an array, such as `Blocks`."""
 
     values: Any
     left_out: Mask | None
-    shape: tuple[int, int]
-    dtype: np.dtype[Any]
-    values_per_row: int
-    chunk_rows, chunk_bytes = 1, 0
-    columns = origins = index = row_order = None
 
     @classmethod
     def of(cls, values: Any, left_out: Mask | None) -> "WorkingPoints":
         first = values[: None if isinstance(values, SparseRows) else _FIRST_ROWS]
         values_per_row = len(first.values) // len(first) + 1 if isinstance(first, SparseRows) else 0
-        return cls(values, left_out, values.shape, first.dtype, values_per_row)
+        return cls(values, left_out, shape=values.shape, dtype=first.dtype, values_per_row=values_per_row)
 
     def read(self, start: int, stop: int) -> Any:
         points, left_out = self.values[start:stop], None if self.left_out is None else self.left_out[start:stop]

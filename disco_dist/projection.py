@@ -19,6 +19,7 @@ from disco_dist.inputs.points import is_latitude_and_longitude
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import group_by, look_up
 from disco_dist.space.reduction import signed
+from disco_dist.space.smoothing import Components
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.records import WORK, Records, Shuffle
 from disco_dist.storage.tree_store import MAP
@@ -214,13 +215,9 @@ def _choose_layout(blocks: Blocks, landmarks: Floats) -> tuple[_View, dict[str, 
 
 
 def _choose_sparse_view(blocks: Blocks, sample: Any) -> tuple[_View, dict[str, Any]]:
-    from sklearn.decomposition import PCA
-
-    columns, scale = np.unique(sample.columns), float(np.abs(sample.values).max(initial=0)) or 1.0
-    matrix, basis = sample.on_columns(columns) / scale, np.eye(len(columns), 2)
-    if min(matrix.shape) > 2 and (matrix.max(axis=0) != matrix.min(axis=0)).nnz:
-        basis = PCA(2, svd_solver="arpack", random_state=0).fit(matrix).components_.T
-    view = _View(blocks, matrix.mean(axis=0) @ basis * scale, basis, scale, columns)
+    (centre, basis, columns), scale = Components.fit(sample, 2), float(np.abs(sample.values).max(initial=0)) or 1.0
+    basis = np.pad(basis, [(0, 0), (0, 2 - basis.shape[1])])
+    view = _View(blocks, centre @ basis, basis, scale, columns)
     axes, unit = ["principal component 1", "principal component 2"], float(blocks.metric.unscaled(np.array(scale)))
     return view, {"kind": "pca", "axes": axes, "origin": [0.0, 0.0], "scale": [unit, unit]}
 

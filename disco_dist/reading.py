@@ -90,7 +90,7 @@ def open_new_points(X: Any, space: Space, options: Options, staging: Scratch, *,
     """Open rows that a tree has not seen, so that its space can map them."""
     options = with_columns(X, space.columns, with_defaults(options, metric=space.metric.name))
     source = open_source(Input(X, origins=space.origins), options, staging, for_workers=for_workers)
-    if len({space.variables, getattr(source, "variables", None)} - {None}) > 1:
+    if len({space.variables, source.variables} - {None}) > 1:
         raise InputError("points has other var_names than the clustered cells, or another order; select the same ones.")
     if space.origins is None and source.origins:
         raise InputError(

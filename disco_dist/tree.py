@@ -268,18 +268,11 @@ class Tree:
         """Wrap an evaluation; with `out`, store it along with any further arrays, tables and attributes."""
         manifest = self._built.manifest
         summary = scored.summary() | {"method": self.method, "columns": manifest.columns, "audit": self.audit}
-        if (
-            error := self._built.search.score_error(manifest.errors, scored.spread)
-        ) and error > self.settings.tolerance:
+        error = self._built.search.score_error(manifest.errors, scored.spread)
+        if error and error > self.settings.tolerance:
             logger.warning("The score may be off by %.2g, which is past the tolerance; method='exact' is not.", error)
-        summary |= {
-            "n_columns": self.shape[1],
-            "standardize": self.settings.standardize,
-            "pca": self.settings.pca,
-            "smooth": self.settings.smooth,
-            "pca_variance": manifest.explained,
-            "error": error,
-        }
+        summary |= {name: getattr(self.settings, name) for name in ("standardize", "pca", "smooth")}
+        summary |= {"n_columns": self.shape[1], "pca_variance": manifest.explained, "error": error}
         projector = partial(project, self.blocks, self.shape[0], manifest.columns, self.runner)
         if manifest.map:
             projector = partial(stored_map, self.blocks.records, self._built.pieces, manifest.map)

@@ -20,17 +20,6 @@ from disco_dist.storage.groups import read_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import WORK, Records
 from disco_dist.storage.stored_records import StoredRecords
-from disco_dist.storage.tree_store import (
-    BLOCKS,
-    DENDROGRAM,
-    MAP,
-    PIECES,
-    REDUCTION,
-    ROUTES,
-    SMOOTHING_POINTS,
-    SMOOTHING_VALUES,
-    Manifest,
-)
 
 logger = logging.getLogger("disco_dist")
 
@@ -38,7 +27,7 @@ logger = logging.getLogger("disco_dist")
 @dataclass(frozen=True)
 class Built:
     search: Search
-    manifest: Manifest
+    manifest: tree_store.Manifest
     whole: Piece | None = None  # None if the dendrogram is in pieces, or not yet built
 
     @property
@@ -56,11 +45,11 @@ class Built:
         before = _blocks(
             self.blocks.records, replace(self.manifest, smoothing=None, block_sizes=described["block_sizes"])
         )
-        values = replace(before, metric=Euclidean(), dimensions=described["width"], folder=SMOOTHING_VALUES)
-        return Smoothing(replace(before, folder=SMOOTHING_POINTS), values, self.blocks.metric)
+        values = replace(before, metric=Euclidean(), dimensions=described["width"], folder=tree_store.SMOOTHING_VALUES)
+        return Smoothing(replace(before, folder=tree_store.SMOOTHING_POINTS), values, self.blocks.metric)
 
     @classmethod
-    def begun(cls, records: Records, manifest: Manifest, plan: Plan) -> "Built":
+    def begun(cls, records: Records, manifest: tree_store.Manifest, plan: Plan) -> "Built":
         return cls(plan.search.with_blocks(**vars(_blocks(records, manifest))), manifest)
 
 
@@ -69,10 +58,12 @@ def open_stored(location: Location) -> Built:
     if manifest.lacks_tolerance:
         logger.warning("%s is an approximate tree of release 0.1, whose edges may be wrong; build it anew.", location)
     blocks = _blocks(StoredRecords(location, manifest.build["id"]), manifest)
-    return Built(stored_search(blocks), manifest, None if manifest.pieces else Piece.read(blocks.records, DENDROGRAM))
+    return Built(
+        stored_search(blocks), manifest, None if manifest.pieces else Piece.read(blocks.records, tree_store.DENDROGRAM)
+    )
 
 
-def _blocks(records: Records, manifest: Manifest) -> Blocks:
+def _blocks(records: Records, manifest: tree_store.Manifest) -> Blocks:
     settings = Settings(**manifest.settings)
     metric, width = stored_metric(settings, manifest.exponent, manifest.sparse), settings.pca or manifest.shape[1]
     if manifest.smoothing:
@@ -85,19 +76,21 @@ def _blocks(records: Records, manifest: Manifest) -> Blocks:
 def check_stored(built: Built, location: Location, runner: Runner) -> None:
     """Read all that a stored tree keeps, to find damage now that would otherwise show only when a part is needed."""
     blocks, pieces = built.blocks, built.pieces
-    per_block = BLOCKS, blocks.lists_folder, built.search.exact.index_folder
+    per_block = tree_store.BLOCKS, blocks.lists_folder, built.search.exact.index_folder
     counts = {folder: len(blocks.numbers) for folder in per_block if not folder.startswith(WORK)}
     stored = blocks.records, location
     if pieces is None:
-        _check_record(stored, DENDROGRAM)  # here, since no worker has room for it
+        _check_record(stored, tree_store.DENDROGRAM)  # here, since no worker has room for it
     else:
-        counts |= {PIECES: len(pieces.parent), ROUTES: len(pieces.spans)}
+        counts |= {tree_store.PIECES: len(pieces.parent), tree_store.ROUTES: len(pieces.spans)}
     if built.manifest.map:
-        counts[MAP] = counts.get(ROUTES, 1)
+        counts[tree_store.MAP] = counts.get(tree_store.ROUTES, 1)
     if blocks.settings.is_reduced:
-        counts[REDUCTION] = 1
+        counts[tree_store.REDUCTION] = 1
     if built.smoothing:
-        counts |= dict.fromkeys((SMOOTHING_POINTS, SMOOTHING_VALUES), len(built.smoothing.points.numbers))
+        counts |= dict.fromkeys(
+            (tree_store.SMOOTHING_POINTS, tree_store.SMOOTHING_VALUES), len(built.smoothing.points.numbers)
+        )
     for folder in counts:
         read_attributes(location / folder)
     names = [f"{folder}/{number}" for folder, count in counts.items() for number in range(count)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array
+from disco_dist.arrays import Array, end_to_end
 from disco_dist.building.plan import Layout
 from disco_dist.building.scan import Scan, byte_count, fingerprint
 from disco_dist.errors import InputError
@@ -58,13 +58,8 @@ def _shuffle(records: Records, source: PointSource, scan: Scan, layout: Layout, 
     spans = list(enumerate(threads.slices(source.shape[0], layout.span_rows)))
     shuffled = records.finished(SPANS)
     waiting = [span for span in spans if str(span[0]) not in shuffled]
-    runner.map(
-        "Partitioning",
-        _shuffle_span,
-        (records, source, scan.space.for_tasks()),
-        waiting,
-        light_bytes=byte_count(source),
-    )
+    shared = records, source, scan.space.for_tasks()
+    runner.map("Partitioning", _shuffle_span, shared, waiting, light_bytes=byte_count(source))
     sizes, digests = zip(*records.read_each(SPANS, range(len(spans)), "sizes", "digest"), strict=True)
     if fingerprint(source, [int(digest[0]) for digest in digests]) != scan.fingerprint:
         records.remove(SPANS)
@@ -91,16 +86,8 @@ def _shares(sent: Array, block_size: int) -> list[_Share]:
     shares: list[_Share] = []
     for region, size in enumerate(sent.sum(axis=0).tolist()):
         parts = -(-size // block_size)
-        for part in range(parts):
-            shares.append(
-                _Share(
-                    len(shares),
-                    region,
-                    size * part // parts,
-                    size * (part + 1) // parts,
-                    tuple(sent[:, region].tolist()),
-                )
-            )
+        for start, stop in pairwise(size * part // max(1, parts) for part in range(parts + 1)):
+            shares.append(_Share(len(shares), region, start, stop, tuple(sent[:, region].tolist())))
     return shares
 
 
@@ -114,7 +101,7 @@ def _index_block(search: ExactSearch, share: _Share) -> None:
     bounds = pairwise([0, *accumulate(share.sent)])
     wanted = (slice(max(share.start - first, 0), min(share.stop, stop) - first) for first, stop in bounds)
     parts = list(records.each(receive, [(span, rows) for span, rows in enumerate(wanted) if rows.start < rows.stop]))
-    points, rows = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    points, rows = parts[0] if len(parts) == 1 else end_to_end(parts)
     del parts
     record, index = search.index_block(share.block, points, rows)
     records.write(f"{BLOCKS}/{share.block}", record, paged=["points"] * search.has_short_borders)

@@ -18,7 +18,7 @@ from disco_dist.execution.resources import active_client, holding_a_worker
 from disco_dist.execution.runner import Runner, remote_session
 from disco_dist.options import Options, Settings
 from disco_dist.reading import Input
-from disco_dist.search.interface import run_per_block
+from disco_dist.search.stages import run_per_block
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import WORK, MemoryRecords
 from disco_dist.storage.scratch import Scratch

@@ -11,16 +11,8 @@ import numpy as np
 
 from disco_dist.blocks import Blocks
 from disco_dist.errors import InputError
-from disco_dist.execution.budget import (
-    BORDER_BYTES_PER_ROW,
-    COORDINATOR_BYTES_PER_ROW,
-    IDLE_PROCESS,
-    MB,
-    PIECE_BYTES_PER_ROW,
-    TaskBudget,
-    coordinator_bytes,
-    passing_bytes,
-)
+from disco_dist.execution import budget
+from disco_dist.execution.budget import IDLE_PROCESS, MB, PIECE_BYTES_PER_ROW, TaskBudget
 from disco_dist.execution.resources import Resources
 from disco_dist.execution.runner import LIGHT_BYTES_PER_TASK
 from disco_dist.inputs import PointSource, limits
@@ -129,10 +121,8 @@ def make_plan(
     rows, block_size = source.shape[0], options["block_size"]
     if rows < options["min_points"]:
         raise InputError(f"points has {rows:,} rows, fewer than min_points={options['min_points']}.")
-    settings, resources = (
-        Settings.of(options),
-        replace(resources, is_remote=is_remote(options["store"] or options["scratch"])),
-    )
+    settings = Settings.of(options)
+    resources = replace(resources, is_remote=is_remote(options["store"] or options["scratch"]))
     if settings.smooth:  # then this is the plan of the search for the neighbours that are averaged
         settings = replace(
             settings, min_points=neighbour_count(rows), tolerance=SMOOTHING_TOLERANCE * settings.tolerance
@@ -144,17 +134,17 @@ def make_plan(
     if settings.smooth:  # a step holds three sets of values, and the tree's own search needs scratch space too
         values = 8 * min(COMPONENTS, space.width)
         costs = costs._replace(task=max(costs.task, costs.stored + 4 * values), scratch=2 * costs.scratch + 4 * values)
-    budget = TaskBudget(resources, costs)
+    tasks = TaskBudget(resources, costs)
 
-    fitting, asked = budget.largest_block, block_size is not None
+    fitting, asked = tasks.largest_block, block_size is not None
     if block_size is None:
         useful = search.exact.useful_block_size(rows, resources)
         block_size = max(
             min(fitting, useful), min(SMALLEST_BLOCK, SAMPLE_BYTES // costs.stored), 2 * rows // MOST_BLOCKS
         )
     block_size = min(block_size, rows)
-    budget.check(block_size, source.chunk_bytes, asked)
-    at_once = min(resources.threads, max(budget.least_at_once, fitting // block_size))
+    tasks.check(block_size, source.chunk_bytes, asked)
+    at_once = min(resources.threads, max(tasks.least_at_once, fitting // block_size))
     layout = _layout(source, block_size, costs.stored, fitting, 1 if asked else max(1, resources.workers) * at_once)
     if not search.exact.cuts_space:
         layout = replace(layout, regions=-(-rows // block_size), sample_size=0)
@@ -164,17 +154,17 @@ def make_plan(
         at_once = min(at_once, layout.regions)
 
     working, scratch_bytes = at_once * block_size * costs.task, rows * costs.scratch
-    coordinator = IDLE_PROCESS + rows * COORDINATOR_BYTES_PER_ROW
+    coordinator = IDLE_PROCESS + rows * budget.COORDINATOR_BYTES_PER_ROW
     if layout.regions > 1 and (rows > limits.MOST_ROWS_HELD or coordinator > resources.coordinator_memory):
-        largest = fitting * costs.task // PIECE_BYTES_PER_ROW // (at_once // budget.least_at_once)
+        largest = fitting * costs.task // PIECE_BYTES_PER_ROW // (at_once // tasks.least_at_once)
         shared = max(CHUNK_ROWS, rows // resources.total_threads)  # a piece for each thread
         layout = replace(layout, piece_size=max(block_size, min(AMPLE_PIECE, largest, shared)))
         working = max(working, at_once * layout.piece_size * PIECE_BYTES_PER_ROW)
         scratch_bytes += rows * PIECE_SCRATCH_PER_ROW
-        coordinator = coordinator_bytes(
-            rows, resources, BORDER_BYTES_PER_ROW * (not search.exact.has_short_borders), "joining the blocks"
+        coordinator = budget.coordinator_bytes(
+            rows, resources, budget.BORDER_BYTES_PER_ROW * (not search.exact.has_short_borders), "joining the blocks"
         )
-    cache_bytes = int(max(0, min(budget.usable - working, scratch_bytes)))
+    cache_bytes = int(max(0, min(tasks.usable - working, scratch_bytes)))
     return Plan(
         search,
         (rows, space.width),
@@ -184,9 +174,9 @@ def make_plan(
         at_once,
         cache_bytes,
         costs.idle_process + working + cache_bytes,
-        coordinator + passing_bytes(layout.sample_size * costs.stored, row_values),
+        coordinator + budget.passing_bytes(layout.sample_size * costs.stored, row_values),
         scratch_bytes,
-        fits_in_memory=not resources.workers and working + scratch_bytes + coordinator - IDLE_PROCESS <= budget.usable,
+        fits_in_memory=not resources.workers and working + scratch_bytes + coordinator - IDLE_PROCESS <= tasks.usable,
     )
 
 

@@ -20,6 +20,8 @@ from disco_dist.storage.scratch import Scratch
 from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import Manifest
 
+OF_THE_INPUT = "columns", "variables", "row_order", "origins"  # which the same points may have otherwise
+
 logger = logging.getLogger("disco_dist")
 
 
@@ -61,13 +63,7 @@ class StoredTree:
         if not self._earlier_is_used:
             (tree_store.write_manifest if earlier.build.get("is_empty") else tree_store.restart)(location, wanted)
             return Built.begun(StoredRecords(location, wanted.build["id"], is_new=True), wanted, plan)
-        described = replace(
-            earlier,
-            columns=wanted.columns,
-            variables=wanted.variables,
-            row_order=wanted.row_order,
-            origins=wanted.origins,
-        )
+        described = replace(earlier, **{name: getattr(wanted, name) for name in OF_THE_INPUT})
         if not earlier.complete:
             logger.info("Continuing the unfinished tree in %s", location)
             return Built.begun(StoredRecords(location, earlier.build["id"]), described, plan)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
+from disco_dist.arrays import Array, Floats, end_to_end
 from disco_dist.blocks import Blocks
 from disco_dist.building.built import Built
 from disco_dist.building.partition import partition
@@ -14,10 +14,11 @@ from disco_dist.building.plan import Layout, make_plan
 from disco_dist.building.prepare import Prepared
 from disco_dist.building.scan import Scan, scan
 from disco_dist.execution.runner import Runner
+from disco_dist.inputs import PointSource
 from disco_dist.kernels import threads
 from disco_dist.metrics import Euclidean
 from disco_dist.options import Options, with_defaults
-from disco_dist.search.interface import BlockStage, run_per_block
+from disco_dist.search.stages import BlockStage, run_per_block
 from disco_dist.space.kernels.averaging import neighbour_means
 from disco_dist.space.smoothing import STEPS, Components, after_last_step, neighbour_count
 from disco_dist.space.space import Space
@@ -33,15 +34,11 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True)
-class SmoothedPoints:
-    """A PointSource of the smoothed points in input order, with NaN for an omitted row."""
+class SmoothedPoints(PointSource):
+    """The smoothed points in input order, with NaN for an omitted row."""
 
     records: Records
     n_blocks: int
-    shape: tuple[int, int]
-    dtype = np.dtype(np.float64)
-    values_per_row, chunk_rows, chunk_bytes = 0, 1, 0
-    columns = origins = index = row_order = None
 
     def read(self, start: int, stop: int) -> Array:
         points = np.full((stop - start, self.shape[1]), np.nan)
@@ -74,11 +71,11 @@ def smooth(
     _take_steps(blocks, records, runner)
 
     width = own.view(f"{_folder(STEPS)}/0", "values")[0].shape[1]
-    source = SmoothedPoints(own, len(blocks.numbers), (prepared.source.shape[0], width))
-    space, options = (
-        Space(Euclidean(), width, omits_rows=True),
-        with_defaults(options, method=search.method, smooth=False),
+    source = SmoothedPoints(
+        own, len(blocks.numbers), shape=(prepared.source.shape[0], width), dtype=np.dtype(np.float64)
     )
+    space = Space(Euclidean(), width, omits_rows=True)
+    options = with_defaults(options, method=search.method, smooth=False)
     plan = make_plan(source, space, options, prepared.plan.resources)
     if not records.had(LAYOUT):  # a run that resumes may have other resources
         records.write(LAYOUT, {name: np.array([value]) for name, value in asdict(plan.layout).items()})
@@ -102,7 +99,7 @@ def _take_steps(blocks: Blocks, kept: Records, runner: Runner) -> None:
     """Step 0 is the projection. Each step removes the one before, so a run resumes from the last that is whole."""
     whole = [step for step in range(STEPS + 1) if len(blocks.records.finished(_folder(step))) == len(blocks.numbers)]
     if not whole:
-        rows, points = map(np.concatenate, zip(*runner.map(TITLE, _sample, blocks, blocks.numbers), strict=True))
+        rows, points = end_to_end(runner.map(TITLE, _sample, blocks, blocks.numbers))
         components = Components.fit(points[np.argsort(rows)])
         run_per_block(blocks, runner, BlockStage(TITLE, partial(_project, blocks, components), _folder(0)))
     for step in range(max(whole, default=0) + 1, STEPS + 1):

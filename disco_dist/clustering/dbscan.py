@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from disco_dist.arrays import Array, Indices
+from disco_dist.arrays import Array, Indices, end_to_end
 from disco_dist.blocks import Blocks
 from disco_dist.clustering.clusterer import Candidate, Clusterer, Hierarchy, Sweep, call_with_metric, check_tree
 from disco_dist.clustering.kernels import cuts
@@ -72,7 +72,7 @@ def find_border_links(tree: Tree) -> BorderLinks:
     """One pass over the neighbour lists, which then serves every eps."""
     with tree.runner() as runner:
         parts = runner.map("Border points", _block_links, tree.blocks, tree.blocks.numbers)
-    return BorderLinks(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+    return BorderLinks(*end_to_end(parts))
 
 
 def _block_links(blocks: Blocks, block: int) -> BorderLinks:

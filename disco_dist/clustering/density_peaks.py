@@ -77,11 +77,5 @@ def _sweep(sweep: Sweep) -> None:
     sweep.runner.map("Density-peak candidates", enter, sweep.sample().nearest_by_row(), ks)
 
 
-CLUSTERER = Clusterer(
-    "density_peaks",
-    {"peak_k": PEAK_K, "prominence": PROMINENCE},
-    _sweep,
-    hdbscan.sklearn_call,
-    is_in_sklearn=False,
-    swept="prominence",
-)
+_GRIDS = {"peak_k": PEAK_K, "prominence": PROMINENCE}
+CLUSTERER = Clusterer("density_peaks", _GRIDS, _sweep, hdbscan.sklearn_call, is_in_sklearn=False, swept="prominence")

@@ -143,10 +143,5 @@ def sklearn_call(candidate: Candidate, min_points: int, metric: Metric, points: 
     )
 
 
-CLUSTERER = Clusterer(
-    "hdbscan",
-    {"min_cluster_size": MIN_CLUSTER_SIZE, "selection": SELECTION},
-    _sweep,
-    sklearn_call,
-    swept="min_cluster_size",
-)
+_GRIDS = {"min_cluster_size": MIN_CLUSTER_SIZE, "selection": SELECTION}
+CLUSTERER = Clusterer("hdbscan", _GRIDS, _sweep, sklearn_call, swept="min_cluster_size")

@@ -1,7 +1,7 @@
 """MDCUT, adapted from Louhichi, Gzara and Ben-Abdallah (2019): a DBSCAN per density level, the densest first."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -19,14 +19,7 @@ from disco_dist.errors import InputError
 from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.kernels.edges import Edges, joined, take
 from disco_dist.neighbours import search_among
-from disco_dist.options import (
-    MAX_MIN_POINTS,
-    MemoryOptions,
-    Option,
-    memory_options,
-    takes_options,
-    whole_number,
-)
+from disco_dist.options import MAX_MIN_POINTS, MemoryOptions, Option, memory_options, takes_options, whole_number
 from disco_dist.search.interface import Groups, Search
 from disco_dist.tree import Tree
 
@@ -131,7 +124,7 @@ def mdcut(
         min_cluster_size = whole_number("min_cluster_size", min_cluster_size, 1)
     with find_neighbourhoods(tree, choice.ks(tree.blocks.n_points)[-1], memory) as near:
         levels = find_levels(tree, near, [choice])[choice]
-        return labels_after(tree, near, levels[:n_levels], min_cluster_size)
+        return deque(labels_by_level(tree, near, levels[:n_levels], min_cluster_size), maxlen=1).pop()
 
 
 def find_levels(
@@ -148,19 +141,12 @@ def find_levels(
     return {choice: agreed_levels(found, len(choice.ks(n_points))) for choice, found in points.items()}
 
 
-def labels_after(
-    tree: Tree, near: Neighbourhoods, levels: Sequence[Level], min_cluster_size: int | None = None
-) -> Indices:
-    labels = np.where(np.isnan(tree.core_distances), OMITTED, NOISE).astype(np.int32)
-    for latest in labels_by_level(tree, near, levels, min_cluster_size):
-        labels = latest
-    return labels
-
-
 def labels_by_level(
     tree: Tree, near: Neighbourhoods, levels: Sequence[Level], min_cluster_size: int | None = None
 ) -> Iterator[Indices]:
-    """The labelling after each level."""
+    """The labelling after each level, or without any, one that is all noise."""
+    if not levels:
+        yield np.where(np.isnan(tree.core_distances), OMITTED, NOISE).astype(np.int32)
     n_points = tree.blocks.n_points
     cluster, previous_reach = np.full(n_points, NOISE, np.int32), -1.0
     for k, eps in levels:
@@ -233,9 +219,7 @@ def _sweep(sweep: Sweep) -> None:
             sharing[levels].append(choice)
 
     def enter(near: Neighbourhoods, levels: tuple[Level, ...]) -> None:
-        for count, labels in enumerate(
-            labels_by_level(tree, near, levels) if levels else [labels_after(tree, near, ())], 1
-        ):
+        for count, labels in enumerate(labels_by_level(tree, near, levels), 1):
             last_level = {"eps": levels[count - 1].eps, "min_samples": levels[count - 1].k + 1} if levels else {}
             for k_min, k_max, steepness in sharing[levels]:
                 parameters = {"k_range": [k_min, k_max], "steepness": steepness, "n_levels": count}

@@ -45,11 +45,9 @@ def dbcv(members: Members, runner: Runner) -> Value:
     sparseness = np.array([each.sparseness for each in spanned])
     larger = np.maximum(separation, sparseness)
     validity = np.divide(separation - sparseness, larger, out=np.zeros(len(sizes)), where=(larger > 0) & (sizes > 1))
-    return (
-        Value(float(sizes @ validity) / blocks.n_points)
-        if sizes.max() > 1
-        else Value(math.nan, "no cluster has two points")
-    )
+    if sizes.max() <= 1:
+        return Value(math.nan, "no cluster has two points")
+    return Value(float(sizes @ validity) / blocks.n_points)
 
 
 def _span(members: Members, clusters: list[Array]) -> list[_Spanned]:

@@ -23,10 +23,8 @@ from disco_dist.search.interface import Search
 
 def build_whole(search: Search, n_rows: int, runner: Runner) -> Piece:
     with ThreadPoolExecutor(1) as beside:  # during the rounds, when this process mostly waits
-        core, joining = (
-            beside.submit(copy_context().run, _cores_by_row, search.blocks, n_rows),
-            join_fragments(search, runner),
-        )
+        core = beside.submit(copy_context().run, _cores_by_row, search.blocks, n_rows)
+        joining = join_fragments(search, runner)
         with progress.stage("Dendrogram", 1) as advance, threads.allow(own_threads()):
             dendrogram = _assemble(search.blocks, joining, n_rows)
             advance()
@@ -51,8 +49,7 @@ def _assemble(blocks: Blocks, joining: Edges, n_rows: int) -> Dendrogram:
     _, height, merge_slot, places = arrange(_between_subtrees(blocks, joining, firsts), np.concatenate(sizes))
     tree = Dendrogram(height, merge_slot, np.full(n_rows, -1, np.int32), np.empty(blocks.n_points, np.int32))
     threads.each(
-        lambda block: copy_subtrees(read(block), places[firsts[block] : firsts[block + 1]], tree),
-        blocks.numbers,
+        lambda block: copy_subtrees(read(block), places[firsts[block] : firsts[block + 1]], tree), blocks.numbers
     )
     return tree
 

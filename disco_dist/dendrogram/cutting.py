@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from disco_dist.arrays import Array, Indices
+from disco_dist.arrays import Array, Indices, end_to_end
 from disco_dist.blocks import Blocks
 from disco_dist.dendrogram.boruvka import join_fragments
 from disco_dist.dendrogram.forests import read_edges
@@ -163,7 +163,7 @@ def _receive_piece(cutting: _Cutting, piece: int) -> tuple[Indices, Array, Edges
         source, target = (np.where(end < 0, end, end + first) for end in (source, target))
         parcels.append((rows, core, source, target, weight, terminal, place + first))
         first += len(rows)
-    rows, core, source, target, weight, terminal, place = map(np.concatenate, zip(*parcels, strict=True))
+    rows, core, source, target, weight, terminal, place = end_to_end(parcels)
     terminal, place = np.append(terminal, np.iinfo(np.int32).max), np.append(place, first)
     for end in (source, target):
         wanted = ~end[end < 0]

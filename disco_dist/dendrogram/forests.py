@@ -15,8 +15,9 @@ from disco_dist.blocks import Blocks
 from disco_dist.dendrogram.kernels import merges
 from disco_dist.dendrogram.kernels.merges import Subtrees
 from disco_dist.kernels.edges import OPEN, SEALED, SURE, Edges, by_weight, contract, no_edges, take
-from disco_dist.search.interface import BlockStage, Search
+from disco_dist.search.interface import Search
 from disco_dist.search.rounds import FORESTS
+from disco_dist.search.stages import BlockStage
 
 
 def read_edges(blocks: Blocks, block: int, kind: str) -> Edges:

@@ -6,16 +6,3 @@ from disco_dist.inputs.matrices.matrix import RowOrder
 from disco_dist.inputs.matrices.matrix_points import PointSource
 from disco_dist.inputs.points import open_points
 from disco_dist.inputs.tables.table import FileOptions
-
-__all__ = [
-    "FileOptions",
-    "Labellings",
-    "Labels",
-    "PointSource",
-    "RowOrder",
-    "check_pairing",
-    "open_points",
-    "read_labellings",
-    "read_labels",
-    "without_rows",
-]

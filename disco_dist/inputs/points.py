@@ -181,7 +181,7 @@ def _sparse_points(matrix: SparseMatrix, scratch: Callable[[], Location], for_wo
         )
     if for_workers and not all(array.is_portable for array in matrix.arrays):
         matrix = stage_sparse(matrix, scratch())
-    return MatrixPoints(matrix, None, (n_rows, n_columns), np.dtype(np.float64), values_per_row=per_row)
+    return MatrixPoints(matrix, None, shape=(n_rows, n_columns), dtype=np.dtype(np.float64), values_per_row=per_row)
 
 
 def _refuse_distances(name: str, points: PointSource) -> None:

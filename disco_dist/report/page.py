@@ -86,10 +86,8 @@ def _page(result: Result, title: str | None, points: Any, options: TableOptions)
     profiles, texts = None, dict[int, str]()
     if points is not None:
         joined = [row for cluster in result.joined_records for row in cluster["rows"]]
-        rows, named = (
-            np.r_[doubtful.index, noise.index, exemplars, joined].astype(int),
-            as_names(options.get("columns")),
-        )
+        rows = np.r_[doubtful.index, noise.index, exemplars, joined].astype(int)
+        named = as_names(options.get("columns"))
         of_text, texts = read_texts(result, points, named or [], rows, options)
         if (numbers := named and [name for name in named if name not in of_text]) or not of_text:
             profiles = _profiles(result, describe_clusters(result, points, **(options | {"columns": numbers})))

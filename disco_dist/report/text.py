@@ -66,10 +66,8 @@ def columns(summary: Mapping[str, Any]) -> str | None:
 def space(summary: Mapping[str, Any]) -> str | None:
     sentences = ["Scored on standardized columns."] * summary["standardize"]
     if summary["pca"] is not None:
-        of, components = (
-            " of the standardized columns" * summary["standardize"],
-            counted(summary["pca"], "principal component"),
-        )
+        of = " of the standardized columns" * summary["standardize"]
+        components = counted(summary["pca"], "principal component")
         sentences = [f"Scored on {components}{of}, with {summary['pca_variance']:.1%} of the variance."]
     return (
         " ".join(sentences + ["The points were smoothed: each has moved towards its neighbours."] * summary["smooth"])
@@ -164,14 +162,8 @@ def findings(result: Shown, texts: Mapping[int, str]) -> list[str]:
         return ["Every point is labelled as noise, which scores -1 by definition."]
     if summary["n_clusters"] == 1 and not summary["n_noise"]:
         return ["All points are in one cluster, which scores 0 by definition."]
-    found = [
-        chance(result),
-        *changes(summary),
-        _of_clusters(result),
-        *joined(result, texts),
-        _of_noise(result),
-        space(summary),
-    ]
+    found = [chance(result), *changes(summary), _of_clusters(result), *joined(result, texts)]
+    found += [_of_noise(result), space(summary)]
     if summary["largest_cluster_share"] >= DOMINANT_SHARE:
         found.append(
             f"One cluster holds {summary['largest_cluster_share']:.1%} of the points. Such a labelling can score "

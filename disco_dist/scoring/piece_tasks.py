@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.arrays import Array, Floats, Indices, end_to_end
 from disco_dist.dendrogram.pieces import Piece, Pieces, routes, rows_of, sizes_by_span
 from disco_dist.inputs.labels.factors import Portion
 from disco_dist.kernels.codes import NOISE, OMITTED, group_by, look_up
@@ -112,7 +112,7 @@ def count_clusters(labelling: PieceScoring, place: int) -> None:
 def survey_range(labelling: PieceScoring, number: int) -> RangeSummary:
     counts = [ClusterCounts(*parcel) for parcel in labelling.counts.parcels(number)]
     entries, summary = survey(labelling.pieces, range(*labelling.ranges[number : number + 2]), counts)
-    arrays = [np.concatenate(values) for values in zip(*entries, strict=True)]
+    arrays = end_to_end(entries)
     labelling.entries.send(number, arrays, np.array([len(each.cluster) for each in entries]))
     return summary
 

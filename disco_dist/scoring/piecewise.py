@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
+from disco_dist.arrays import Array, Floats, end_to_end
 from disco_dist.dendrogram.pieces import Pieces, task_bytes
 from disco_dist.errors import StoreError
 from disco_dist.execution import budget
@@ -58,10 +58,8 @@ def find_scratch(tree: Records, pieces: Pieces, client: "Client | None", options
     """The scratch folder, or else the tree's own store if the workers share only that."""
     here = measure(None, options["memory_limit"])
     at_once = budget.pieces_at_once(max(*pieces.sizes, 2 * pieces.span_rows), here)
-    scratch, on_threads = (
-        Scratch.inside(options["scratch"]),
-        partial(Runner, at_once=at_once, cache_bytes=budget.spare_cache(here)),
-    )
+    scratch = Scratch.inside(options["scratch"])
+    on_threads = partial(Runner, at_once=at_once, cache_bytes=budget.spare_cache(here))
     if not isinstance(tree, StoredRecords):
         return ScoringScratch(MemoryRecords(), scratch, on_threads)
     if client is not None:
@@ -133,13 +131,8 @@ class ScoredPieces(Scored):
 
     def _survey(self, runner: Runner) -> RangeSummary:
         """Count the clusters in each piece, and join the counts. Noise comes first."""
-        runner.map(
-            "Counting clusters",
-            piece_tasks.count_clusters,
-            self.labelling,
-            self._places,
-            light_bytes=self.labelling.pieces.n_rows,
-        )
+        n_rows = self.labelling.pieces.n_rows
+        runner.map("Counting clusters", piece_tasks.count_clusters, self.labelling, self._places, light_bytes=n_rows)
         found = runner.map("Joining pieces", piece_tasks.survey_range, self.labelling, self._ranges)
         size, largest, sparsest, hole_core, far_above, noise_in_hole, noise_above = zip(*found, strict=True)
         return RangeSummary(
@@ -154,7 +147,7 @@ class ScoredPieces(Scored):
 
     def _sparsest_clustered(self, count: int, runner: Runner) -> Cores:
         found = runner.map("Sparsest points", piece_tasks.find_sparsest, (self.labelling, count), self._places)
-        return Cores(*map(np.concatenate, zip(*found, strict=True))).largest(count)
+        return Cores(*end_to_end(found)).largest(count)
 
     def main_rivals(self) -> Array:
         return self._rivals

@@ -10,9 +10,8 @@ from disco_dist.dendrogram.kernels.merges import Dendrogram
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.scoring.kernels.cluster_distances import path_heads
-from disco_dist.scoring.kernels.dense_noise import SMALLEST_GROUP, group_per_merge
 from disco_dist.scoring.kernels.point_scores import ROUNDING
-from disco_dist.scoring.kernels.splits import top_splits
+from disco_dist.scoring.kernels.unnamed_groups import SMALLEST_GROUP, group_per_merge, top_splits
 
 MOST_DOUBTFUL, VOTERS = 10_000, 20
 MOST_LISTED, EXAMPLES = 100, 5

@@ -66,13 +66,8 @@ def write_streamed(scored: ScoredPieces, blocks: Blocks, manifest: Manifest, wri
         else:
             positions, description = projection.spread(blocks, pieces, labelling.records, manifest.columns, runner)
         with nullcontext(runner) if runner.all_agree(writer.is_current) else Runner(at_once=1) as writing:
-            writing.map(
-                TITLE,
-                _write_span,
-                (labelling, scored.bar, positions, writer),
-                range(len(pieces.spans)),
-                light_bytes=task_bytes(pieces.n_rows),
-            )
+            shared = labelling, scored.bar, positions, writer
+            writing.map(TITLE, _write_span, shared, range(len(pieces.spans)), light_bytes=task_bytes(pieces.n_rows))
     return description
 
 

@@ -12,19 +12,10 @@ from disco_dist.execution.resources import Resources
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.edges import Edges, joined, lightest_per_group, no_edges, take
 from disco_dist.kernels.lists import Lists, Side
-from disco_dist.search.interface import (
-    AMPLE_BLOCK,
-    LARGEST_BLOCK,
-    BlockStage,
-    ExactSearch,
-    Forest,
-    Groups,
-    even_share,
-    lists_stage,
-    run_per_block,
-)
+from disco_dist.search.interface import AMPLE_BLOCK, LARGEST_BLOCK, ExactSearch, Forest, Groups, even_share
 from disco_dist.search.kernels import list_forest
 from disco_dist.search.rounds import TITLE, Round
+from disco_dist.search.stages import BlockStage, lists_stage, run_per_block
 
 SMALLEST_SHARED_BLOCK = 8192  # a block meets all the points, so even a small one outweighs its scheduling
 
@@ -119,10 +110,8 @@ class GraphSearch(ExactSearch):
         queries = Side(blocks.points(block)[asking], np.zeros(len(sources)), groups.group[sources])
         found = Edges(sources, np.full(len(sources), -1, np.int32), np.full(len(sources), limit))
         for other in [block, *self.others_by_distance(block)]:
-            targets, slot = (
-                groups.as_targets(blocks.points(other), blocks.span(other)),
-                np.arange(len(sources), dtype=np.int32),
-            )
+            targets = groups.as_targets(blocks.points(other), blocks.span(other))
+            slot = np.arange(len(sources), dtype=np.int32)
             lists = self.edges_to_block(other, targets, queries, slot, found.weight.copy())
             nearer = lists.neighbours[:, 0] >= 0
             found.target[nearer], found.weight[nearer] = lists.neighbours[nearer, 0], lists.distances[nearer, 0]

@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.kernels.edges import Edges
 from disco_dist.kernels.lists import Lists, Side
 from disco_dist.search.rounds import Round
+from disco_dist.search.stages import BlockStage
 from disco_dist.storage.records import WORK
 
 PARTITION = f"{WORK}/partition"
@@ -66,14 +66,6 @@ class Cores(NamedTuple):
 CoreCorrector = Callable[[Callable[[int], Cores], Runner], Cores]
 # What a search measured of its own errors, as JSON for the tree's manifest.
 Measured = dict[str, Any] | None
-
-
-class BlockStage(NamedTuple):
-    """A stage whose task writes the record `folder/BLOCK` for each block, so that it resumes where it stopped."""
-
-    title: str
-    task: Callable[[int], None]
-    folder: str
 
 
 class Search(ABC):
@@ -183,26 +175,3 @@ def even_share(rows: int, resources: Resources, blocks_per_thread: int, smallest
     """The block size that keeps every thread busy, unless that is below `smallest`."""
     # The spare tenth absorbs the error of the sample that blocks are cut from.
     return max(math.ceil(rows / (blocks_per_thread * resources.total_threads) * 1.1), smallest)
-
-
-def lists_stage(blocks: Blocks, find: Callable[[int], Lists]) -> BlockStage:
-    """The stage that writes the neighbour lists which `find` gives for a block."""
-    return BlockStage("neighbours", partial(_write_lists, blocks, find), blocks.lists_folder)
-
-
-def _write_lists(blocks: Blocks, find: Callable[[int], Lists], block: int) -> None:
-    blocks.write_lists(block, find(block))
-
-
-def run_per_block(blocks: Blocks, runner: Runner, *stages: BlockStage) -> None:
-    """Run one task per block, which does those of the stages that have no record for it yet."""
-    finished = [blocks.records.finished(stage.folder) for stage in stages]
-    waiting = [block for block in blocks.numbers if not all(str(block) in done for done in finished)]
-    runner.map(" and ".join(stage.title for stage in stages).capitalize(), _run_stages, (blocks, stages), waiting)
-
-
-def _run_stages(shared: tuple[Blocks, tuple[BlockStage, ...]], block: int) -> None:
-    blocks, stages = shared
-    for stage in stages:
-        if stage is stages[-1] or not blocks.records.has(f"{stage.folder}/{block}"):
-            stage.task(block)

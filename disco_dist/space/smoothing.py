@@ -33,15 +33,15 @@ class Components(NamedTuple):
     columns: Array | None  # of sparse rows: those that the axes have
 
     @classmethod
-    def fit(cls, sample: Any) -> Self:
+    def fit(cls, sample: Any, count: int = COMPONENTS) -> Self:
         from sklearn.decomposition import PCA  # slow to import
 
         columns = np.union1d(sample.columns, [0]) if isinstance(sample, SparseRows) else None
         matrix = sample.astype(np.float64) if columns is None else sample.on_columns(columns)
         centre, spread = matrix.mean(axis=0), (matrix.max(axis=0) - matrix.min(axis=0)).max()
-        if matrix.shape[1] <= COMPONENTS or not spread:
-            return cls(centre, np.eye(len(centre), min(len(centre), COMPONENTS)), columns)
-        count = min(COMPONENTS, matrix.shape[0] - 1)
+        if matrix.shape[1] <= count or not spread:
+            return cls(centre, np.eye(len(centre), min(len(centre), count)), columns)
+        count = min(count, matrix.shape[0] - 1)
         return cls(centre, PCA(count, random_state=0).fit(matrix / spread).components_.T.copy(), columns)
 
     def of(self, points: Any) -> Floats:

@@ -57,7 +57,7 @@ class Space:
         elif not (metric.measure or metric.on_globe):
             _warn_of_a_dominant_column(source)
         columns, origins = None if source.columns is None else list(source.columns), list(source.origins or ())
-        variables = getattr(source, "variables", None)
+        variables = source.variables
         return cls(metric, source.shape[1], settings.nan_policy == "omit", reduction, columns, variables, origins)
 
     def attributes(self) -> dict[str, Any]:

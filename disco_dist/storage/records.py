@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from disco_dist.arrays import Array
+from disco_dist.arrays import Array, end_to_end
 from disco_dist.storage.location import Item, Outcome
 
 WORK = "work"  # checkpoints, which end with the build
@@ -118,12 +118,8 @@ def as_parts(arrays: Sequence[Array], sizes: Array | Sequence[Array]) -> Parts:
     """Cut arrays into consecutive parts. `sizes` has each part's rows, for all arrays or for each."""
     per_array = np.broadcast_to(sizes, (len(arrays), np.shape(sizes)[-1])).tolist()
     bounds = (pairwise([0, *accumulate(own)]) for own in per_array)
-    return list(
-        zip(
-            *([array[start:stop] for start, stop in own] for array, own in zip(arrays, bounds, strict=True)),
-            strict=True,
-        )
-    )
+    cut = ([array[start:stop] for start, stop in own] for array, own in zip(arrays, bounds, strict=True))
+    return list(zip(*cut, strict=True))
 
 
 @dataclass(frozen=True)
@@ -145,4 +141,4 @@ class Shuffle:
         )
 
     def receive(self, receiver: int) -> list[Array]:
-        return [np.concatenate(field) for field in zip(*self.parcels(receiver), strict=True)]
+        return end_to_end(self.parcels(receiver))

@@ -101,11 +101,8 @@ class StoredResult:
                 with suppress(FileNotFoundError):  # the check below, or a read, says why
                     replace_bytes(copy / path, (self.location / path).read_bytes(), durable=False)
 
-            list(
-                self.location.each(
-                    fetch, [path for path in self.location.files() if path.split("/")[0] in wanted], FETCHED_AT_ONCE
-                )
-            )
+            paths = [path for path in self.location.files() if path.split("/")[0] in wanted]
+            list(self.location.each(fetch, paths, FETCHED_AT_ONCE))
             fetch(METADATA)  # last, since a writer changes the attributes before it touches any member
             yield replace(self, copy=copy)
 

@@ -9,16 +9,8 @@ from typing import Any
 import xxhash
 
 from disco_dist.errors import DamagedError, StoreError
+from disco_dist.storage import groups
 from disco_dist.storage.atomic import write_files
-from disco_dist.storage.groups import (
-    KIND,
-    METADATA,
-    group_metadata,
-    is_barely_begun,
-    own_attributes,
-    remove,
-    write_attributes,
-)
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import WORK
 from disco_dist.storage.stored_records import CHECKPOINT
@@ -39,7 +31,7 @@ NEIGHBOURS = "neighbours"  # followed by -EFFORT
 _DISTINCTIVE_FILE = re.compile(rf"{BLOCKS}/\d+/(points|rows|columns|lengths)/.+|{WORK}/.+{re.escape(CHECKPOINT)}")
 _OWN_FILE = re.compile(
     rf"{_DISTINCTIVE_FILE.pattern}|({CELLS}|{MAP}|{REDUCTION}|{PIECES}|{ROUTES}|{NEIGHBOURS}-\d+)/\d+/.+"
-    rf"|{SMOOTHING}-\w+/\d+/.+|{STAGING}/[0-9a-f]+/.+|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{METADATA}"
+    rf"|{SMOOTHING}-\w+/\d+/.+|{STAGING}/[0-9a-f]+/.+|{DENDROGRAM}/\w+/(c/.+|zarr\..+)|[^/]+(/\d+)?/{groups.METADATA}"
 )
 
 
@@ -76,7 +68,7 @@ class Manifest:
 
 def read_manifest(location: Location) -> Manifest | None:
     """The manifest of a tree, or None if the place is free. Raises DamagedError only for a store that is ours."""
-    if (attributes := own_attributes(location, "tree", FORMAT_VERSION, _has_own_layout)) is None:
+    if (attributes := groups.own_attributes(location, "tree", FORMAT_VERSION, _has_own_layout)) is None:
         return None
     try:
         checksum = _checksum(attributes["manifest"])
@@ -89,8 +81,8 @@ def read_manifest(location: Location) -> Manifest | None:
 
 def write_manifest(location: Location, manifest: Manifest) -> None:
     fields = asdict(manifest)
-    header = {KIND: "tree", "format_version": FORMAT_VERSION}
-    write_attributes(location, {**header, "manifest": fields, "checksum": _checksum(fields)})
+    header = {groups.KIND: "tree", "format_version": FORMAT_VERSION}
+    groups.write_attributes(location, {**header, "manifest": fields, "checksum": _checksum(fields)})
 
 
 def _checksum(fields: dict[str, Any]) -> str:
@@ -102,13 +94,13 @@ def _has_own_layout(location: Location) -> bool:
     folders = [*_lasting_folders(location), WORK, STAGING]
     files = [f"{name}/{path}" for name in folders for path in (location / name).files() if "/." not in f"/{path}"]
     return all(map(_OWN_FILE.fullmatch, files)) and (
-        any(map(_DISTINCTIVE_FILE.fullmatch, files)) or is_barely_begun(location, WORK, STAGING)
+        any(map(_DISTINCTIVE_FILE.fullmatch, files)) or groups.is_barely_begun(location, WORK, STAGING)
     )
 
 
 def was_finished(location: Location) -> bool:
     """Whether a tree was finished, as far as can be told without its manifest."""
-    return any(part.exists() for part in (location / DENDROGRAM, location / ROUTES / METADATA))
+    return any(part.exists() for part in (location / DENDROGRAM, location / ROUTES / groups.METADATA))
 
 
 def _lasting_folders(location: Location) -> list[str]:
@@ -124,7 +116,7 @@ def _stored_bytes(location: Location, folders: Iterable[str]) -> dict[str, int]:
 
     def total(folder: str) -> tuple[str, int]:
         files = ((path.rpartition("/")[2], size) for path, size in (location / folder).files().items())
-        return folder, sum(size if name.isdigit() else name == METADATA for name, size in files)
+        return folder, sum(size if name.isdigit() else name == groups.METADATA for name, size in files)
 
     return dict(location.each(total, folders))
 
@@ -133,13 +125,15 @@ def restart(location: Location, manifest: Manifest) -> None:
     """Empty a tree. Until the old contents are gone, the manifest matches no data, so nothing resumes from them."""
     if old := [location / name for name in location.entries() if name == WORK or _is_lasting(name)]:
         write_manifest(location, Manifest())
-        list(location.each(remove, old))
+        list(location.each(groups.remove, old))
     write_manifest(location, manifest)
 
 
 def seal(location: Location, manifest: Manifest) -> Manifest:
     folders = _lasting_folders(location)
-    write_files(location, {f"{name}/{METADATA}": group_metadata({}) for name in folders if name != DENDROGRAM})
+    write_files(
+        location, {f"{name}/{groups.METADATA}": groups.group_metadata({}) for name in folders if name != DENDROGRAM}
+    )
     manifest = replace(manifest, stored_bytes=_stored_bytes(location, folders), complete=True)
     write_manifest(location, manifest)
     return manifest

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from disco_dist.arrays import Array
+from disco_dist.arrays import Array, end_to_end
 from disco_dist.kernels.codes import NOISE
 
 
@@ -23,4 +23,4 @@ def nesting(layers: Mapping[int, Array]) -> dict[str, Array]:
         parts.append([*constant, cluster[most], sizes, parent[most] - 1, counts[most] / sizes])
         coarser = labels
     names = "layer", "rank", "cluster", "size", "parent", "share_in_parent"
-    return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    return dict(zip(names, end_to_end(parts), strict=True))

@@ -216,11 +216,9 @@ def no_structure(result: Result) -> str:
 
 def _summary(tree: Tree, request: Mapping[str, Any], scored: CandidateRanking) -> dict[str, Any]:
     ranking = scored.best_first()
-    candidate, evaluation, (call, agreement) = (
-        ranking[0].candidate,
-        ranking[0].evaluation,
-        _nearest_sklearn_call(ranking, tree),
-    )
+    candidate = ranking[0].candidate
+    evaluation = ranking[0].evaluation
+    (call, agreement) = _nearest_sklearn_call(ranking, tree)
     return {
         "algorithm": candidate.algorithm,
         "parameters": dict(candidate.parameters),
@@ -241,10 +239,8 @@ def _summary(tree: Tree, request: Mapping[str, Any], scored: CandidateRanking) -
 
 
 def _none_within_limits(ranking: list[Entry]) -> str:
-    counts, noise = (
-        [entry.evaluation.n_clusters for entry in ranking],
-        [entry.evaluation.noise_share for entry in ranking],
-    )
+    counts = [entry.evaluation.n_clusters for entry in ranking]
+    noise = [entry.evaluation.noise_share for entry in ranking]
     return (
         f"none of the {len(ranking)} candidates is within the limits: they have {min(counts):,} to {max(counts):,} "
         f"clusters and {min(noise):.1%} to {max(noise):.1%} noise; loosen the limits, or widen the grids."

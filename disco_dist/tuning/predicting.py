@@ -2,8 +2,7 @@
 
 from typing import Any, Unpack
 
-import numpy as np
-
+from disco_dist.arrays import end_to_end
 from disco_dist.clustering.prediction import NO_PREDICTION, Model, Prediction, Reach, core_limits
 from disco_dist.errors import StoreError
 from disco_dist.metrics import Euclidean
@@ -41,7 +40,7 @@ def predict(store: Path, X: Any, *, allow_noise: bool = True, **options: Unpack[
 
 
 def predict_all(model: Model, X: Any, allow_noise: bool, options: PredictOptions) -> Prediction:
-    return Prediction(*map(np.concatenate, zip(*model.predict(X, allow_noise, with_defaults(options)), strict=True)))
+    return Prediction(*end_to_end(model.predict(X, allow_noise, with_defaults(options))))
 
 
 def by_name(model: Model, options: Options) -> Options:
@@ -51,10 +50,8 @@ def by_name(model: Model, options: Options) -> Options:
 
 def stored_parts(model: Model) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """The arrays, tables and attributes that a model adds to its result."""
-    fields, attributes = (
-        {"labels": model.labels, **model.reach._asdict(), **model.space.arrays()},
-        model.space.attributes(),
-    )
+    fields = {"labels": model.labels, **model.reach._asdict(), **model.space.arrays()}
+    attributes = model.space.attributes()
     arrays = {MODEL_POINTS: model.points}
     if model.smoothing:
         arrays = {

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
+from disco_dist.arrays import Array, Floats, end_to_end
 from disco_dist.kernels.jit import kernel
 
 
@@ -47,4 +47,4 @@ def merged(parts: Moments, group: Array) -> Moments:
 
 
 def concatenated(parts: list[Moments]) -> Moments:
-    return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+    return Moments(*end_to_end(parts))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,45 +17,24 @@ from disco_dist.inputs.messages import quoted
 from disco_dist.inputs.tables.text_values import LARGEST_EXACT_INTEGER, is_missing_object
 
 
-class PointSource(Protocol):
+@dataclass(frozen=True, kw_only=True)
+class PointSource:
     """A table of real numbers that tasks read by ranges of rows."""
 
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """float32 where that holds every value exactly, otherwise float64."""
-
-    @property
-    def values_per_row(self) -> int:
-        """On average, if the rows are `SparseRows`; and 0 if they are dense."""
-
-    @property
-    def chunk_rows(self) -> int:
-        """Reads are cheapest at multiples of this many rows."""
-
-    @property
-    def chunk_bytes(self) -> int:
-        """What reading one chunk takes, with the columns that are not in use."""
-
-    @property
-    def row_order(self) -> RowOrder | None: ...
-
-    @property
-    def columns(self) -> tuple[str, ...] | None:
-        """The names of the columns in use, for input that has names."""
-
-    @property
-    def origins(self) -> tuple[int, ...] | None:
-        """What was subtracted from each column, or None if nothing was."""
-
-    @property
-    def index(self) -> Any:
-        """The index of a pandas object, and otherwise None."""
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]  # float32 where that holds every value exactly, otherwise float64
+    values_per_row: int = 0  # on average, if the rows are `SparseRows`
+    chunk_rows: int = 1  # reads are cheapest at multiples of this
+    chunk_bytes: int = 0  # what reading one chunk takes, with the columns that are not in use
+    columns: tuple[str, ...] | None = None  # the names of those in use, for input that has names
+    origins: tuple[int, ...] | None = None  # what was subtracted from each column, if anything was
+    index: Any = None  # of a pandas object
+    row_order: RowOrder | None = None
+    variables: str | None = None  # a hash of AnnData's var_names
 
     def read(self, start: int, stop: int) -> Array:
         """Return these rows, C-contiguous and of `dtype`. They may be a view of the user's array: never write to it."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -150,21 +129,11 @@ class Conversion:
 
 
 @dataclass(frozen=True)
-class MatrixPoints:
-    """A `PointSource` of the rows of a seekable matrix, which are converted as they are read."""
+class MatrixPoints(PointSource):
+    """The rows of a seekable matrix, which are converted as they are read."""
 
     matrix: Matrix
     conversion: Conversion | None  # None if the matrix is converted already
-    shape: tuple[int, int]
-    dtype: np.dtype[Any]
-    chunk_rows: int = 1
-    chunk_bytes: int = 0
-    values_per_row: int = 0
-    columns: tuple[str, ...] | None = None
-    origins: tuple[int, ...] | None = None
-    index: Any = None
-    row_order: RowOrder | None = None
-    variables: str | None = None  # a hash of AnnData's var_names
 
     def __getstate__(self) -> dict[str, object]:
         # The names of a wide table would outweigh all the rest, and no task needs them.
@@ -174,7 +143,8 @@ class MatrixPoints:
     def of(cls, matrix: Matrix, conversion: Conversion | None = None) -> Self:
         result = conversion or matrix
         chunk_bytes = min(matrix.shape[0], matrix.chunk_rows) * matrix.width * result.dtype.itemsize
-        return cls(matrix, conversion, (matrix.shape[0], result.width), result.dtype, matrix.chunk_rows, chunk_bytes)
+        shape, rows = (matrix.shape[0], result.width), matrix.chunk_rows
+        return cls(matrix, conversion, shape=shape, dtype=result.dtype, chunk_rows=rows, chunk_bytes=chunk_bytes)
 
     @property
     def is_view(self) -> bool:

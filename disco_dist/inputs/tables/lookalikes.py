@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Mask
+from disco_dist.arrays import Array, Floats, Mask, end_to_end
 from disco_dist.errors import InputError
 from disco_dist.inputs.labels.labellings import Labels
 from disco_dist.inputs.matrices.matrix import Matrix
@@ -53,7 +53,7 @@ class RowSample(NamedTuple):
             while share * n_rows > min(_SAMPLE_ROWS, _SAMPLE_VALUES // block.shape[1]):
                 share /= 2
                 kept = [(rows[lots < share], lots[lots < share], values[lots < share]) for rows, lots, values in kept]
-        rows, _, values = map(np.concatenate, zip(*kept, strict=True))
+        rows, _, values = end_to_end(kept)
         return cls(rows, values, lowest, highest, n_rows)
 
 

@@ -14,9 +14,10 @@ from disco_dist.kernels.edges import Edges
 from disco_dist.search.approximate import audit, bounded_edges, leaves, passes, pilot
 from disco_dist.search.approximate.noise_bar import NoiseBar
 from disco_dist.search.approximate.passes import PassPlan
-from disco_dist.search.interface import BlockStage, CoreCorrector, Forest, Measured, Search
+from disco_dist.search.interface import CoreCorrector, Forest, Measured, Search
 from disco_dist.search.products.product_search import ProductSearch
 from disco_dist.search.rounds import Round
+from disco_dist.search.stages import BlockStage
 from disco_dist.storage.tree_store import CELLS
 
 LIST_WIDTH = 12

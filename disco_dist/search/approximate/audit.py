@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
+from disco_dist.arrays import Array, Floats, end_to_end
 from disco_dist.blocks import Blocks
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
@@ -40,10 +40,8 @@ class AuditSample(NamedTuple):
 
 def first_sample(search: GraphSearch, runner: Runner) -> AuditSample:
     """The sample from which the pilot plans the first pass."""
-    positions, width = (
-        np.sort(_draw(search.blocks, 0)[0][:PILOT_SAMPLE]),
-        min(search.list_width, search.blocks.n_points),
-    )
+    positions = np.sort(_draw(search.blocks, 0)[0][:PILOT_SAMPLE])
+    width = min(search.list_width, search.blocks.n_points)
     exact = exact_lists(search, runner, "Audit", positions, np.full(len(positions), np.inf), width)
     return AuditSample(positions, exact, Lists.empty(len(positions), width))
 
@@ -57,7 +55,7 @@ def failing_sample(search: GraphSearch, runner: Runner) -> AuditSample | None:
         exact = exact_lists(search, runner, "Audit", drawn, own.distances[:, -1] * (1 + 1e-9), own.distances.shape[1])
         missed = _missed_edges(blocks, drawn, own, exact, runner)
         parts.append((drawn, missed, exact.distances, exact.neighbours, own.distances, own.neighbours))
-        positions, missed, distances, neighbours, listed_at, listed = map(np.concatenate, zip(*parts, strict=True))
+        positions, missed, distances, neighbours, listed_at, listed = end_to_end(parts)
         errors = relative_errors(blocks, listed_at[:, depth - 1], distances[:, depth - 1])
         if PassPlan.read(blocks).is_exact or is_within(errors, missed.mean(), blocks):
             found = {"approximate": listed_at[:, :depth], "exact": distances[:, :depth], "missed": missed}
@@ -129,10 +127,8 @@ def _unseen(n_audited: int, n_points: int) -> float:
 
 def summary(blocks: Blocks) -> dict[str, Any]:
     """The audit as users see it."""
-    (approximate, exact), rank = (
-        blocks.records.read(LAST_SAMPLE, "approximate", "exact"),
-        blocks.settings.min_points - 1,
-    )
+    (approximate, exact) = blocks.records.read(LAST_SAMPLE, "approximate", "exact")
+    rank = blocks.settings.min_points - 1
     errors = relative_errors(blocks, approximate[:, rank], exact[:, rank])
     # By distance, so that a tie counts as found. The first entry is the point itself.
     found = approximate[:, 1:] <= exact[:, -1:] * (1 + 1e-12)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.arrays import Array, Floats, Indices, end_to_end
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.edges import Edges, joined, least_per_group, lightest_per_group, no_edges, take
 from disco_dist.kernels.lists import IDLE, Lists, Side
@@ -68,7 +68,9 @@ def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], ru
         # Where cells mix many small components, bounds say nothing, and a matrix product is the fastest proof.
         every_pair = (n_sources := sum(report.sources for report in reports)) * blocks.n_points
         every_pair //= 2 * gap_search.PAIRS_PER_DISTANCE if blocks.metric.norm.is_squared else 1
-        is_exact_cheaper = GROWTH**2 * spent > every_pair
+        # Two levels are worth a proof, but past the budget there may be no second.
+        levels = 2 if (blocks.dimensions + 32) * every_pair <= budget else 1
+        is_exact_cheaper = GROWTH**levels * spent > every_pair
         work = GROWTH * (blocks.dimensions + 32) * spent
         affordable = budget / work * share[np.unique(component)].sum()  # a share of the points
         improving = searching & (share @ doubt > allowed) & (doubt > 2 * allowed)
@@ -86,7 +88,7 @@ def _search_exactly(search: ProductSearch, round_: Round, asking: list[int], n_s
     """A few points travel to the blocks, so that each block is encoded once, and not once for each that asks."""
     if len(asking) == 1 or 4 * n_sources * search.blocks.row_values > BATCH_BYTES:
         return search.lightest_edges(round_, asking, runner)
-    positions, *side = map(np.concatenate, zip(*runner.map(TITLE, _askers, (search, round_), asking), strict=True))
+    positions, *side = end_to_end(runner.map(TITLE, _askers, (search, round_), asking))
     shared = search, round_, positions, Side(*side)
     return joined(runner.map(TITLE, _answer, shared, runner.share_out(search.blocks.numbers)))
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from disco_dist.arrays import Array
+from disco_dist.arrays import Array, end_to_end
 from disco_dist.blocks import Blocks
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
@@ -21,11 +21,11 @@ from disco_dist.search.approximate import passes
 from disco_dist.search.approximate.audit import exact_lists
 from disco_dist.search.approximate.kernels import leaf_join
 from disco_dist.search.approximate.passes import PassPlan
-from disco_dist.search.interface import BlockStage, lists_stage, run_per_block
 from disco_dist.search.kernels import regions
 from disco_dist.search.products.kernels.cell_index import CELL, START
 from disco_dist.search.products.kernels.cell_search import hide_copies
 from disco_dist.search.products.product_search import ProductSearch
+from disco_dist.search.stages import BlockStage, lists_stage, run_per_block
 from disco_dist.storage.records import Shuffle
 
 TITLE = "Neighbours"
@@ -89,7 +89,7 @@ def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) 
         records.remove(turn.members.folder, replace(turn, number=number - 1).folder)
     last = _Turn(blocks, search.list_width, n_turns - 1, n_turns, n_groups)
     if not records.had(f"{folder}/mended"):
-        positions, limits = map(np.concatenate, zip(*runner.map(TITLE, _sparsest, last, blocks.numbers), strict=True))
+        positions, limits = end_to_end(runner.map(TITLE, _sparsest, last, blocks.numbers))
         found = exact_lists(search, runner, TITLE, positions, limits * (1 + 1e-9), search.list_width)
         records.write(f"{folder}/mended", {"positions": positions, **vars(found)})
     run_per_block(blocks, runner, lists_stage(blocks, partial(_mended, last)))
@@ -168,7 +168,7 @@ def _join_group(turn: _Turn, group: int) -> None:
     blocks, parcels = turn.blocks, list(turn.members.parcels(group))
     firsts = np.cumsum([0, *(len(parcel[1]) for parcel in parcels)]).tolist()
     parcels = [(*parcel[:-1], parcel[-1] + first) for parcel, first in zip(parcels, firsts, strict=False)]
-    points, position, limit, known, leaf, member = map(np.concatenate, zip(*parcels, strict=True))
+    points, position, limit, known, leaf, member = end_to_end(parcels)
     del parcels
     if _takes_own_points(blocks):
         points = np.empty((len(position), points.shape[1]), points.dtype)

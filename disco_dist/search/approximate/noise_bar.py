@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
+from disco_dist.arrays import Array, Floats, end_to_end
 from disco_dist.blocks import Blocks
 from disco_dist.execution.runner import Runner
 from disco_dist.search.approximate.audit import exact_lists
@@ -44,11 +44,8 @@ class NoiseBar:
         with self._lock:
             is_new = np.array([row not in self._exact for row in approximate.rows.tolist()], bool)
             if is_new.any():
-                rows, positions, limits = map(
-                    np.concatenate,
-                    zip(
-                        *runner.map(TITLE, _find_rows, (blocks, approximate.rows[is_new]), blocks.numbers), strict=True
-                    ),
+                rows, positions, limits = end_to_end(
+                    runner.map(TITLE, _find_rows, (blocks, approximate.rows[is_new]), blocks.numbers)
                 )
                 least = exact_lists(self._search, runner, TITLE, positions, limits, blocks.settings.min_points)
                 cores = blocks.metric.to_distance(np.minimum(limits, least.distances[:, -1]))

@@ -17,8 +17,8 @@ from disco_dist.search.approximate.passes import PassPlan, audited_depth, list_r
 TITLE = "Pilot"
 MOST_PASSES = 4
 LEAST_FANOUT, MOST_FANOUT = 4, 48  # with fewer, two clusters can touch and share no leaf, which no sample shows
-AIM = 0.9  # of what an audit allows, and again for each pass that has failed
-LEADERS_PER_ROOT, USUAL_FANOUT = 6, 12  # times √n, so that finding a point's leaders costs about as much as its pairs
+AIM = 0.85  # of what an audit allows, and again for each pass that has failed
+LEADERS_PER_ROOT, USUAL_FANOUT = 6, 9  # times √n, so that finding a point's leaders costs about as much as its pairs
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
 SAMPLED_PER_LEADER, SAMPLE_VALUES = 8, 1 << 25
 TRIED_POINTS = 30_000
@@ -34,7 +34,7 @@ def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
     pair = 1 if blocks.metric.norm.is_squared else MANHATTAN_PAIR
     count = _choose_leaders(blocks, LEADERS_PER_ROOT * math.isqrt(pair * n_points), runner)
     fanout, share = _least_fanout(blocks, count, sample, runner)
-    if fanout > 1.5 * USUAL_FANOUT and share < 1:  # the best number of leaders grows in step with the fanout
+    if fanout > 2 * USUAL_FANOUT and share < 1:  # the best number of leaders grows in step with the fanout
         count = _choose_leaders(blocks, count * fanout // USUAL_FANOUT, runner)
         fanout, share = _least_fanout(blocks, count, sample, runner)
     if not fanout or is_exact_cheaper(pair * n_points / 2, count + fanout * MEMBERSHIP + pair * share * n_points / 2):

@@ -16,20 +16,11 @@ from disco_dist.kernels import threads
 from disco_dist.kernels.edges import Edges, joined, lightest_per_group, no_edges, take
 from disco_dist.kernels.lists import Lists, Side
 from disco_dist.kernels.norms import Norm
-from disco_dist.search.interface import (
-    AMPLE_BLOCK,
-    LARGEST_BLOCK,
-    OUTLINE,
-    BlockStage,
-    ExactSearch,
-    Forest,
-    Groups,
-    even_share,
-    lists_stage,
-)
+from disco_dist.search.interface import AMPLE_BLOCK, LARGEST_BLOCK, OUTLINE, ExactSearch, Forest, Groups, even_share
 from disco_dist.search.kd import halo
 from disco_dist.search.kd.kernels import kd_forest, kd_queries, kdtree, long_lists
 from disco_dist.search.rounds import FORESTS, TITLE, Round
+from disco_dist.search.stages import BlockStage, lists_stage
 from disco_dist.storage.records import WORK
 
 FINDS = f"{WORK}/finds"

@@ -19,10 +19,10 @@ from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists, Side, merge_offers
 from disco_dist.search.graph_search import GraphSearch
-from disco_dist.search.interface import BlockStage, run_per_block
 from disco_dist.search.products.kernels import cell_index, cell_join, cell_search
 from disco_dist.search.products.kernels.products import Queries, Targets, as_queries, as_targets
 from disco_dist.search.rounds import Round
+from disco_dist.search.stages import BlockStage, run_per_block
 from disco_dist.storage.records import WORK
 
 FIRST_PARTNERS = 2

@@ -22,17 +22,8 @@ def search(measure: Measure, core: Floats, component: Indices, first_id: int, qu
             threads.stop_if_asked()
             rows = slice(start, min(start + height, share.stop))
             measure(queries.points, rows, tile := buffer[: rows.stop - start])
-            _take_in(
-                tile,
-                start,
-                queries.core,
-                queries.component,
-                core,
-                component,
-                first_id,
-                lists.distances,
-                lists.neighbours,
-            )
+            asking = queries.core[rows], queries.component[rows], lists.distances[rows], lists.neighbours[rows]
+            _take_in(tile, core, component, first_id, *asking)
 
     threads.each(search_share, threads.shares(len(queries.core), 64))
 
@@ -40,19 +31,17 @@ def search(measure: Measure, core: Floats, component: Indices, first_id: int, qu
 @borrowing
 def _take_in(
     tile: Floats,
-    first_query: int,
-    query_core: Floats,
-    query_component: Indices,
     core: Floats,
     component: Indices,
     first_id: int,
+    query_core: Floats,
+    query_component: Indices,
     distances: Floats,
     neighbours: Indices,
 ) -> None:
     """List the targets of other components, by mutual reachability."""
-    for line in range(len(tile)):
-        query, measured = first_query + line, tile[line]
-        limit, own = distances[query, -1], query_component[query]
+    for query in range(len(tile)):
+        measured, limit, own = tile[query], distances[query, -1], query_component[query]
         for start in range(0, len(measured), RUN):
             run, hopeful = range(np.uint64(start), np.uint64(min(start + RUN, len(measured)))), 0
             for target in run:  # without branches, since most runs hold nothing

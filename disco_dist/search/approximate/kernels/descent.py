@@ -9,7 +9,7 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.jit import borrowing, caching
 from disco_dist.kernels.lists import Lists, insert, is_listed
 from disco_dist.kernels.norms import Norm
-from disco_dist.search.products.kernels.cell_index import reduced_distance
+from disco_dist.search.products.kernels.distances import reduced_distance
 
 WIDTH = 30
 

@@ -13,27 +13,10 @@ from disco_dist.kernels import threads
 from disco_dist.kernels.jit import kernel
 from disco_dist.kernels.lists import Lists, insert
 from disco_dist.kernels.norms import Norm
-from disco_dist.search.products.kernels.cell_index import (
-    BATCH,
-    CELL,
-    SHELL_SIZE,
-    START,
-    STOP,
-    Cells,
-    as_plain,
-    centre_distances,
-    plain_distance,
-    projections,
-)
+from disco_dist.search.products.kernels import products
+from disco_dist.search.products.kernels.cell_index import BATCH, CELL, SHELL_SIZE, START, STOP, Cells
 from disco_dist.search.products.kernels.cell_search import summarise
-from disco_dist.search.products.kernels.products import (
-    Queries,
-    Targets,
-    load_targets,
-    multiply,
-    new_scratch,
-    no_reverse_lists,
-)
+from disco_dist.search.products.kernels.distances import as_plain, centre_distances, plain_distance, projections
 
 ROUNDING = 1e-9
 FEW_SOURCES = 4  # a product with so few costs no more than a bound on it
@@ -159,8 +142,8 @@ def _choose(
 
 def meet(
     cells: Cells,
-    targets: Targets,
-    queries: Queries,
+    targets: products.Targets,
+    queries: products.Queries,
     bound: Floats,
     bunches: Bunches,
     pairs: Indices,
@@ -191,8 +174,8 @@ def meet(
 @kernel
 def _meet(
     cells: Cells,
-    targets: Targets,
-    queries: Queries,
+    targets: products.Targets,
+    queries: products.Queries,
     bound: Floats,
     bunches: Bunches,
     pairs: Indices,
@@ -202,7 +185,7 @@ def _meet(
     norm: Norm,
 ) -> int:
     dimensions, work = queries.points.shape[1], 0
-    scratch, middle = new_scratch(dimensions), np.empty((1, dimensions))
+    scratch, middle = products.new_scratch(dimensions), np.empty((1, dimensions))
     all_ours, all_theirs = np.empty(SHELL_SIZE, np.int32), np.empty(SHELL_SIZE, np.int32)
     for own, shell in pairs:
         component, n_ours, n_theirs = bunches.component[own], 0, 0
@@ -227,16 +210,14 @@ def _meet(
                 targets.points, theirs, bunches.centres[own], line, bunches.centres[own], norm
             )
             rounding = ROUNDING * (bunches.radius[own] + np.abs(their_projections).max())
-            our_gaps, their_gaps = (
-                their_projections.min() - our_projections - rounding,
-                their_projections - our_projections.max() - rounding,
-            )
+            our_gaps = their_projections.min() - our_projections - rounding
+            their_gaps = their_projections - our_projections.max() - rounding
             ours, our_floor = _most_promising(ours, our_gaps, our_distances, reach, most)
             theirs, their_floor = _most_promising(theirs, their_gaps, their_distances, reach, most)
             floor[own], work = min(floor[own], our_floor, their_floor), work + n_ours + 2 * n_theirs
         if len(ours) and len(theirs):
-            loaded = load_targets(cells, cells.shells[shell, CELL], theirs, targets, scratch, norm)
-            multiply(loaded, targets, queries, ours, limits, no_reverse_lists(), norm)
+            loaded = products.load_targets(cells, cells.shells[shell, CELL], theirs, targets, scratch, norm)
+            products.multiply(loaded, targets, queries, ours, limits, products.no_reverse_lists(), norm)
             work += (
                 2 * len(ours) + len(theirs) + len(ours) * len(theirs) // (PAIRS_PER_DISTANCE if norm.is_squared else 1)
             )

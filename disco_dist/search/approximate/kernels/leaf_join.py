@@ -11,7 +11,7 @@ from disco_dist.kernels.simd import lowest_lane
 from disco_dist.search.approximate.kernels import descent
 from disco_dist.search.approximate.kernels.leaf_codes import Codes, as_panels, centre_of, encode_rows, rescale
 from disco_dist.search.products.kernels.byte_products import ALLOWED, COMMON, HALF_LIMIT, PANEL, ROWS, screen
-from disco_dist.search.products.kernels.cell_index import reduced_distance
+from disco_dist.search.products.kernels.distances import reduced_distance
 from disco_dist.search.products.kernels.products import ROUNDING_32, TILE
 
 LARGEST_JOINED = 150_000  # in a larger leaf, PyNNDescent is faster than all pairs

@@ -90,13 +90,7 @@ def _push_children(
 
 @kernel
 def improve_neighbours(
-    tree: KDTree,
-    first_id: int,
-    norm: Norm,
-    queries: Floats,
-    packets: Indices,
-    distances: Floats,
-    neighbours: Indices,
+    tree: KDTree, first_id: int, norm: Norm, queries: Floats, packets: Indices, distances: Floats, neighbours: Indices
 ) -> None:
     """Merge the tree's points, numbered from `first_id`, into the queries' ascending (m, k) lists."""
     nodes, boxes, columns = tree.nodes, tree.boxes, tree.columns

@@ -35,13 +35,7 @@ def _to_box(queries: Floats, query: int, boxes: Floats, node: int, norm: Norm) -
 
 @kernel
 def improve_neighbours(
-    tree: KDTree,
-    first_id: int,
-    norm: Norm,
-    queries: Floats,
-    packets: Indices,
-    distances: Floats,
-    neighbours: Indices,
+    tree: KDTree, first_id: int, norm: Norm, queries: Floats, packets: Indices, distances: Floats, neighbours: Indices
 ) -> None:
     """The same as `kd_queries.improve_neighbours`, for long lists."""
     nodes, boxes, width = tree.nodes, tree.boxes, distances.shape[1]

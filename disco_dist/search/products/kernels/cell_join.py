@@ -10,27 +10,9 @@ from disco_dist.kernels.jit import kernel
 from disco_dist.kernels.lists import Lists
 from disco_dist.kernels.norms import Norm
 from disco_dist.kernels.simd import extent
-from disco_dist.search.products.kernels.cell_index import (
-    CELL,
-    START,
-    STOP,
-    Cells,
-    as_plain,
-    centre_distances,
-    projections,
-)
-from disco_dist.search.products.kernels.products import (
-    PAIRS_PER_ENCODING,
-    Queries,
-    ReverseLists,
-    Targets,
-    as_queries,
-    as_targets,
-    load_targets,
-    multiply,
-    new_scratch,
-    seed_limits,
-)
+from disco_dist.search.products.kernels import products
+from disco_dist.search.products.kernels.cell_index import CELL, START, STOP, Cells
+from disco_dist.search.products.kernels.distances import as_plain, centre_distances, projections
 
 ROUNDING = 1e-10
 FEW = 16
@@ -40,8 +22,8 @@ class JoinSide(NamedTuple):
     """A block, whose points are both targets and queries."""
 
     cells: Cells
-    targets: Targets
-    queries: Queries
+    targets: products.Targets
+    queries: products.Queries
     limits: Floats
     balls: Floats  # per shell, a plain distance that none of its points' limits exceeds
 
@@ -49,7 +31,11 @@ class JoinSide(NamedTuple):
 def join_side(cells: Cells, points: Array, first_id: int, lists: Lists, norm: Norm) -> JoinSide:
     limits = lists.distances[:, -1].copy()
     return JoinSide(
-        cells, as_targets(points, first_id), as_queries(points, lists), limits, _shell_balls(cells, limits, norm)
+        cells,
+        products.as_targets(points, first_id),
+        products.as_queries(points, lists),
+        limits,
+        _shell_balls(cells, limits, norm),
     )
 
 
@@ -125,16 +111,20 @@ def _meet(ours: JoinSide, our_shells: Array, theirs: JoinSide, their_shells: Arr
 
 @kernel
 def _join_shell(ours: JoinSide, shell: int, theirs: JoinSide, others: Array, gaps: Floats, norm: Norm) -> None:
-    our_lists = ReverseLists(ours.queries.distances, ours.queries.neighbours, ours.limits, theirs.targets.first_id)
-    their_lists = ReverseLists(
+    our_lists = products.ReverseLists(
+        ours.queries.distances, ours.queries.neighbours, ours.limits, theirs.targets.first_id
+    )
+    their_lists = products.ReverseLists(
         theirs.queries.distances, theirs.queries.neighbours, theirs.limits, ours.targets.first_id
     )
-    scratch, spare = new_scratch(ours.targets.points.shape[1]), new_scratch(ours.targets.points.shape[1])
+    scratch, spare = (
+        products.new_scratch(ours.targets.points.shape[1]),
+        products.new_scratch(ours.targets.points.shape[1]),
+    )
     first, last, our_cell = ours.cells.shells[shell]
     members = np.arange(first, last, dtype=np.int32)
     few_members = members[:: -(-len(members) // FEW)].copy()
-    loaded = load_targets(ours.cells, our_cell, members, ours.targets, scratch, norm)
-    seed_limits(loaded, ours.queries, members, ours.limits, norm)
+    loaded = products.load_targets(ours.cells, our_cell, members, ours.targets, scratch, norm)
     for place, other in enumerate(others):
         if gaps[place] >= max(ours.balls[shell], theirs.balls[other]):
             continue
@@ -144,13 +134,13 @@ def _join_shell(ours: JoinSide, shell: int, theirs: JoinSide, others: Array, gap
         # Where bounds rule out none of a few, as in text, they are not worth computing for the others.
         if len(asking) > FEW and len(_sort_out(ours, shell, few_members, theirs, other, few, norm)[0]) < len(few):
             asking, rest, wanting_rest = _sort_out(ours, shell, members, theirs, other, asking, norm)
-        if len(rest) * len(members) < len(wanting_rest) * (len(rest) + PAIRS_PER_ENCODING):
+        if len(rest) * len(members) < len(wanting_rest) * (len(rest) + products.PAIRS_PER_ENCODING):
             asking = np.concatenate((asking, rest))
         elif len(rest) and len(wanting_rest):
-            remaining = load_targets(theirs.cells, cell, rest, theirs.targets, spare, norm)
-            multiply(remaining, theirs.targets, ours.queries, wanting_rest, ours.limits, their_lists, norm)
+            remaining = products.load_targets(theirs.cells, cell, rest, theirs.targets, spare, norm)
+            products.multiply(remaining, theirs.targets, ours.queries, wanting_rest, ours.limits, their_lists, norm)
         if len(asking):
-            multiply(loaded, ours.targets, theirs.queries, asking, theirs.limits, our_lists, norm)
+            products.multiply(loaded, ours.targets, theirs.queries, asking, theirs.limits, our_lists, norm)
         ours.balls[shell] = as_plain(extent(ours.limits[first:last])[1], norm)
         theirs.balls[other] = as_plain(extent(theirs.limits[start:stop])[1], norm)
 
@@ -172,10 +162,8 @@ def _sort_out(
     rounding = ROUNDING * (apart + ours.cells.radius[last - 1] + theirs.cells.radius[stop - 1])
     our_projections, to_goal = projections(ours.targets.points, members, origin, line, goal, norm)
     their_projections, to_origin = projections(theirs.targets.points, asking, origin, line, origin, norm)
-    our_balls, their_balls = (
-        _balls(ours.limits, members, rounding, norm),
-        _balls(theirs.limits, asking, rounding, norm),
-    )
+    our_balls = _balls(ours.limits, members, rounding, norm)
+    their_balls = _balls(theirs.limits, asking, rounding, norm)
 
     inner, outer, front = ours.cells.radius[first], ours.cells.radius[last - 1], extent(our_projections)[1]
     wants = (
@@ -190,11 +178,9 @@ def _sort_out(
     )
     if not is_rest.any():
         return asking[wants], asking[:0], members[:0]
-    inner, outer, front = (
-        theirs.cells.radius[start],
-        theirs.cells.radius[stop - 1],
-        extent(their_projections[is_rest])[0],
-    )
+    inner = theirs.cells.radius[start]
+    outer = theirs.cells.radius[stop - 1]
+    front = extent(their_projections[is_rest])[0]
     wants_rest = (front - our_projections < our_balls) & (inner - our_balls < to_goal) & (to_goal < outer + our_balls)
     return asking[wants], asking[is_rest], members[wants_rest]
 

@@ -6,30 +6,12 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.kernels.jit import inlined, kernel
 from disco_dist.kernels.norms import ABSOLUTE, Norm
-from disco_dist.search.products.kernels.cell_index import (
-    BATCH,
-    CELL,
-    START,
-    STOP,
-    Cells,
-    as_plain,
-    centre_distances,
-    reduced_distance,
-)
-from disco_dist.search.products.kernels.products import (
-    Queries,
-    ShellCodes,
-    Targets,
-    encode_shells,
-    load_shell,
-    multiply,
-    new_scratch,
-    no_reverse_lists,
-    seed_limits,
-)
+from disco_dist.search.products.kernels import products
+from disco_dist.search.products.kernels.cell_index import BATCH, CELL, START, STOP, Cells
+from disco_dist.search.products.kernels.distances import as_plain, centre_distances, reduced_distance
 
 
-def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, norm: Norm) -> None:
+def search(cells: Cells, targets: products.Targets, queries: products.Queries, limits: Floats, norm: Norm) -> None:
     """Merge into the queries' lists every allowed target that is below its list's last entry and its limit."""
     count, width = queries.distances.shape
     # Every copy in a heap of duplicates ties with the limit, and would be measured for each query near it.
@@ -37,14 +19,14 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, nor
     batch_size = min(max(64, -(-count // threads.allowed())), BATCH)
     # A batch encodes each shell that it meets, unless there are so many batches that they had better share the codes.
     is_shared = norm.is_squared and count > max(2 * BATCH, len(targets.points) // 64)
-    codes = encode_shells(cells, cells.shells if is_shared else cells.shells[:0], targets)
+    codes = products.encode_shells(cells, cells.shells if is_shared else cells.shells[:0], targets)
 
     def search_share(share: slice) -> None:
         own_limits = limits.copy()  # so that the result does not depend on the other threads' timing
         buffer = np.empty(len(cells.centres) * batch_size)
         for start in range(share.start, share.stop, batch_size):
             rows = slice(start, min(start + batch_size, share.stop))
-            batch = Queries._make(field[rows] for field in queries)
+            batch = products.Queries._make(field[rows] for field in queries)
             to_centres = centre_distances(cells.centres, batch.points, norm, buffer)
             home, balls = _nearest_cells(to_centres[0]), np.full(len(batch.core), np.inf)
             for at_home in (True, False):  # the nearest cell goes first, since it shrinks the ball most
@@ -91,9 +73,9 @@ def _nearest_cells(to_centres: Floats) -> Indices:
 @kernel
 def _search(
     cells: Cells,
-    targets: Targets,
-    codes: ShellCodes,
-    queries: Queries,
+    targets: products.Targets,
+    codes: products.ShellCodes,
+    queries: products.Queries,
     limits: Floats,
     to_centres: Floats,
     centre_margin: Floats,
@@ -106,11 +88,9 @@ def _search(
     """Search some shells. `balls` has a plain distance for each query that is never below its limit."""
     query_core, query_group, slot = queries.core, queries.group, queries.slot
     wanted, chosen = np.zeros(-(-len(home) // 8) * 8, np.bool_), np.empty(len(home), np.int32)
-    wanted_by_eights, scratch, one_way = (
-        wanted.view(np.uint64),
-        new_scratch(queries.points.shape[1]),
-        no_reverse_lists(),
-    )
+    wanted_by_eights = wanted.view(np.uint64)
+    scratch = products.new_scratch(queries.points.shape[1])
+    one_way = products.no_reverse_lists()
     for shell in range(len(cells.shells)):
         start, stop, cell = cells.shells[shell, START], cells.shells[shell, STOP], cells.shells[shell, CELL]
         margin, to_centre = centre_margin[cell], to_centres[cell]
@@ -136,9 +116,8 @@ def _search(
                 if allowed and gap < balls[query] and max(query_core[query], least_core) < limit:
                     chosen[count], count = query, count + 1
         if count:
-            loaded = load_shell(cells, shell, targets, codes, scratch, norm)
-            seed_limits(loaded, queries, chosen[:count], limits, norm)
-            multiply(loaded, targets, queries, chosen[:count], limits, one_way, norm)
+            loaded = products.load_shell(cells, shell, targets, codes, scratch, norm)
+            products.multiply(loaded, targets, queries, chosen[:count], limits, one_way, norm)
 
 
 @inlined

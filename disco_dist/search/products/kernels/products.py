@@ -30,19 +30,12 @@ from disco_dist.search.products.kernels.byte_products import (
     encode,
     screen,
 )
-from disco_dist.search.products.kernels.cell_index import (
-    SHELL_SIZE,
-    START,
-    STOP,
-    Cells,
-    plain_distance,
-    reduced_distance,
-)
+from disco_dist.search.products.kernels.cell_index import SHELL_SIZE, START, STOP, Cells
+from disco_dist.search.products.kernels.distances import plain_distance, reduced_distance
 
 TILE = 128  # queries whose codes stay in the CPU's first cache, beside a panel
 PAIRS_PER_ENCODING = 128  # that a product gets through in the time that one point is encoded
 NO_GROUP = -1
-SEED_STEPS = 14
 ROUNDING_32, ROUNDING_64 = 1e-6, 1e-11  # relative, and ample for the few steps in float32 and the sums in float64
 RADIUS, CORE, GROUP, LIMIT = range(4)
 
@@ -93,7 +86,6 @@ class ProductScratch(NamedTuple):
     values: Array
     lanes: Floats  # per target: RADIUS, CORE, GROUP and LIMIT
     query_bases: Floats  # per query: COMMON before rounding, or for Manhattan the distance to the centre
-    query_margins: Floats
     offsets: Floats
 
 
@@ -132,7 +124,6 @@ def new_scratch(dimensions: int) -> ProductScratch:
         aligned_words(ROWS * PANEL).view(np.float32).reshape((ROWS, PANEL)),
         np.zeros((4, SHELL_SIZE)),
         np.empty(TILE),
-        np.empty(TILE),
         np.empty(dimensions),
     )
 
@@ -151,7 +142,7 @@ def load_targets(
         panel, lane = np.uint64(place // PANEL), np.uint64(place % PANEL)
         for word in range(words.shape[1]):
             panels[panel, word, lane] = words[0, word] ^ TARGET_BITS
-        terms[panel, SCALE, lane], terms[panel, HALF_SQUARE, lane] = step / unit, (radius / unit) ** 2 / 2
+        terms[panel, SCALE, lane], terms[panel, HALF_SQUARE, lane] = (step / unit, (radius / unit) ** 2 / 2)
         code_error = max(code_error, error / unit)
     return LoadedTargets(members, centres, cell, unit, code_error, scratch)
 
@@ -186,9 +177,9 @@ def _encode(cells: Cells, first_shell: int, stop_shell: int, targets: Targets, c
 
 @kernel
 def _in_codes(scratch: ProductScratch, codes: ShellCodes, shell: int, terms: Array) -> ProductScratch:
-    query_codes, query_terms, _, _, values, lanes, query_bases, margins, offsets = scratch
+    query_codes, query_terms, _, _, values, lanes, query_bases, offsets = scratch
     panels = codes.panels[codes.first_panel[shell] :]
-    return ProductScratch(query_codes, query_terms, panels, terms, values, lanes, query_bases, margins, offsets)
+    return ProductScratch(query_codes, query_terms, panels, terms, values, lanes, query_bases, offsets)
 
 
 @kernel
@@ -208,54 +199,6 @@ def load_shell(
     )
 
 
-@kernel
-def seed_limits(loaded: LoadedTargets, queries: Queries, chosen: Indices, limits: Floats, norm: Norm) -> None:
-    """In a search for neighbours, give the queries without a limit one from the codes alone.
-
-    Enough of the targets lie within it to fill a list, which otherwise would take several times as many distances.
-    """
-    count, width, scratch = len(loaded.members), queries.distances.shape[1], loaded.scratch
-    if not norm.is_squared or count < 3 * width or not len(chosen) or queries.group[chosen[0]] != NO_GROUP:
-        return
-    fresh, n_fresh = np.empty(len(chosen), np.int32), 0
-    for query in chosen:
-        fresh[n_fresh], n_fresh = query, n_fresh + (limits[queries.slot[query]] == np.inf)
-    found, words = np.empty((ROWS, SHELL_SIZE), np.float32), scratch.panels.shape[1]
-    codes, query_terms, panels, terms, values = scratch[:5]
-    for start in range(0, n_fresh, TILE):
-        tile = fresh[start : min(start + TILE, n_fresh)]
-        _load_queries(loaded, queries.points, tile, norm)
-        for row in range(0, len(tile), ROWS):
-            for panel in range(-(-count // PANEL)):
-                screen(codes, query_terms, row, panels, terms, panel, words, values)
-                for step in range(ROWS):
-                    for lane in range(PANEL):
-                        found[step, np.uint64(panel * PANEL + lane)] = values[step, lane]
-            for place in range(row, min(row + ROWS, len(tile))):
-                base, margin = scratch.query_bases[place], scratch.query_margins[place]
-                half = _holding(found, place - row, count, width, -base) + base + 2 * margin
-                if half < np.inf:  # not NaN
-                    limits[queries.slot[tile[place]]] = max(2 * half * loaded.unit**2 * (1 + ROUNDING_32), 1e-290)
-
-
-@inlined
-def _holding(values: Array, row: int, length: int, wanted: int, low: float) -> float:
-    """A bound that a few more than `wanted` of a row's values keep to, by bisection; inf if there is none."""
-    # A value is a target's half square, less a product, in units of the largest radius.
-    high, bound = 1 + np.sqrt(2 * abs(low)), np.inf
-    for _ in range(SEED_STEPS):
-        middle, within = np.float32((low + high) / 2), np.int32(0)
-        for place in range(length):
-            within = np.int32(within + np.int32(values[row, place] <= middle))
-        if within < wanted:
-            low = float(middle)
-        else:
-            high = bound = float(middle)
-            if within <= wanted + wanted // 4:
-                break
-    return bound
-
-
 @borrowing
 def multiply(
     loaded: LoadedTargets,
@@ -268,7 +211,7 @@ def multiply(
 ) -> None:
     """Merge the targets into the lists of the chosen queries."""
     members, unit, points, first_id = loaded.members, loaded.unit, targets.points, targets.first_id
-    query_codes, query_terms, panels, terms, values, lanes, bases, _, _ = loaded.scratch
+    query_codes, query_terms, panels, terms, values, lanes, bases, _ = loaded.scratch
     query_points, query_core, query_group, slot, distances, neighbours = queries
     their_distances, their_neighbours, their_limits, first_query_id = reverse_lists
     mutual = len(their_limits) > 0
@@ -349,8 +292,7 @@ def _load_queries(loaded: LoadedTargets, points: Array, tile: Indices, norm: Nor
         # By Cauchy-Schwarz, since no target's radius exceeds 1, this is the most that a product of codes is off by.
         margin = error + (radius + error) * loaded.code_error + ROUNDING_32 * (1 + radius)
         bases[place] = radius * radius * (0.5 - ROUNDING_64) - margin
-        scratch.query_margins[place] = margin + radius * radius * ROUNDING_64
-        terms[place, QUERY_SCALE], terms[place, COMMON] = step / unit, bases[place] - ROUNDING_32 * abs(bases[place])
+        terms[place, QUERY_SCALE], terms[place, COMMON] = (step / unit, bases[place] - ROUNDING_32 * abs(bases[place]))
 
 
 @inlined
