@@ -287,14 +287,15 @@ class Tree:
         if isinstance(scored, ScoredWhole):
             runner = self.runner if self.blocks.records.is_remote else Runner
             vote = partial(doubtful_points, self.blocks, scored.part("cluster"), scored.part("scores"), runner)
-            makers |= {DOUBTFUL: Lazy(vote, dict), JOINED: scored.piece.joined, DENSE_NOISE: scored.piece.dense_noise}
+            makers |= {DOUBTFUL: Lazy[Any](vote, dict), JOINED: scored.piece.joined}
+            makers[DENSE_NOISE] = scored.piece.dense_noise
         if out is not None:
             fill = partial(write_held, scored, projector, arrays or {})
             with ExitStack() as stack:
                 if isinstance(scored, ScoredPieces):
                     fill = partial(write_streamed, scored, self.blocks, manifest)
                     stack.callback(scored.scratch.clear)
-                made = {name: table for name, make in makers.items() if (table := make())}
+                made = {name: columns for name, make in makers.items() if (columns := make())}
                 return store_result(Location.of(out), fill, described, made | dict(tables or {}), index)
 
         def table(name: str) -> Mapping[str, Array]:

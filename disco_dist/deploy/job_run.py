@@ -120,8 +120,9 @@ def _read_labellings(job: JobFile) -> Iterator[tuple[str, Labels]]:
 
 def _model_read_by(labelling: Labelling) -> Location | None:
     place = labelling.tune.previous if labelling.tune else labelling.predict
-    is_first_run = labelling.follows_itself and not (Location.of(place) / METADATA).exists()
-    return None if place is None or is_first_run else Location.of(place)
+    if place is None or (labelling.follows_itself and not (Location.of(place) / METADATA).exists()):  # the first run
+        return None
+    return Location.of(place)
 
 
 def _score_labellings(job: JobFile, labellings: Labellings) -> Generator[tuple[str, Result, IfPassed], None, None]:

@@ -19,8 +19,9 @@ def no_edges(count: int = 0) -> Edges:
     return Edges(np.full(count, -1, np.int32), np.full(count, -1, np.int32), np.full(count, np.inf))
 
 
-def take(edges: Edges, chosen: Array | slice) -> Edges:
-    return Edges(edges.source[chosen], edges.target[chosen], edges.weight[chosen])
+def take(edges: Edges, chosen: Array) -> Edges:
+    places = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp, copy=False)
+    return Edges(edges.source.take(places), edges.target.take(places), edges.weight.take(places))
 
 
 def joined(parts: Iterable[Edges]) -> Edges:

@@ -54,8 +54,8 @@ def plot_labels(result: Shown, ax: Axes | None = None) -> Axes:
 def _name_clusters(result: Shown, ax: Axes, drawn: Floats, clusters: Array, window: Window) -> None:
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": FAINT, "linewidth": 0.4}
     # The window in letters. With equal scales on both axes, it fills the frame only one way.
-    frame = ax.get_position(original=True).size * ax.figure.bbox.size * 72 / ax.figure.dpi / rcParams["font.size"]
-    scale = frame * FRAME_SHARE / (window.high - window.low)
+    pixels = np.multiply(ax.get_position(original=True).size, ax.figure.bbox.size)
+    scale = pixels * 72 / ax.figure.dpi / rcParams["font.size"] * FRAME_SHARE / (window.high - window.low)
     scale = scale if ax.get_aspect() == "auto" else scale.min()
     taken: list[tuple[Floats, Floats]] = []
     for cluster in text.largest(result, NAMES_ON_MAP):

@@ -1,5 +1,7 @@
 """All pairs within leaves, which are small overlapping sets of points; and the leaders whose leaves a point joins."""
 
+from typing import Any
+
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
@@ -17,6 +19,7 @@ from disco_dist.search.products.kernels.products import ROUNDING_32, TILE
 LARGEST_JOINED = 150_000  # in a larger leaf, PyNNDescent is faster than all pairs
 ROWS_PER_CALL = 4096
 ROUGH = 0.05  # the error up to which a squared distance to a leader need not be measured
+unsigned: Any = np.uint32  # an index of this type needs no test for being negative
 
 
 def join(points: Array, ids: Indices, leaves: list[Indices], lists: Lists, norm: Norm) -> None:
@@ -30,16 +33,19 @@ def join(points: Array, ids: Indices, leaves: list[Indices], lists: Lists, norm:
         codes = encode_rows(points, members, centre)
         rescale(codes, unit := codes.radius.max() or 1.0)
         targets, limits = as_panels(codes, np.arange(len(members))), lists.distances[members, -1]
-        own = members, ids[members], limits, lists.distances, lists.neighbours
+        own: Any = *targets, unit, values, members, ids[members], limits, lists.distances, lists.neighbours
         for rows in threads.slices(len(members), ROWS_PER_CALL):
             threads.stop_if_asked()
-            _join(points, codes, *targets, unit, values, *own, rows.start, rows.stop, norm)
+            _join(points, codes, norm, rows.start, rows.stop, *own)
 
 
 @borrowing
 def _join(
     points: Array,
     codes: Codes,
+    norm: Norm,
+    first_row: int,
+    stop_row: int,
     panels: Indices,
     terms: Array,
     unit: float,
@@ -49,9 +55,6 @@ def _join(
     limits: Floats,
     distances: Floats,
     neighbours: Indices,
-    first_row: int,
-    stop_row: int,
-    norm: Norm,
 ) -> None:
     """Join these members with those before them."""
     words, query_terms = codes.words, codes.terms
@@ -63,7 +66,7 @@ def _join(
         query_terms[place, ALLOWED] = half - query_terms[place, COMMON]
 
     def offer(place: int, other: int, distance: float) -> None:
-        row = np.uint32(members[place])
+        row = unsigned(members[place])
         if distance < limits[place] and not is_listed(neighbours, row, ids[other]):
             set_limit(place, insert(distances, neighbours, row, distance, ids[other]))
 
@@ -78,10 +81,10 @@ def _join(
                 if norm.is_squared and not (masks[0] | masks[1] | masks[2] | masks[3]):
                     continue
                 for place in range(row, min(row + ROWS, stop)):
-                    hits, own = masks[place - row] if norm.is_squared else -1, np.uint32(members[place])
+                    hits, own = masks[place - row] if norm.is_squared else -1, unsigned(members[place])
                     while hits and lowest_lane(hits) < min(PANEL, place - first):
                         lane, hits = lowest_lane(hits), hits & (hits - 1)
-                        other = np.uint32(members[first + lane])
+                        other = unsigned(members[first + lane])
                         value = values[place - row, lane] if norm.is_squared else -np.inf
                         theirs = terms[panel, HALF_LIMIT, lane] - query_terms[place, COMMON]
                         is_known = value > query_terms[place, ALLOWED] or is_listed(neighbours, own, ids[first + lane])
