@@ -1,4 +1,4 @@
-"""The approximate method against the exact one: the table of docs/accuracy.md."""
+"""The approximate method against the exact one: the table of docs/internals/quality.md."""
 
 import argparse
 from itertools import product

@@ -1,4 +1,4 @@
-"""`disco-dist score --tree --out` on S3 against a shared folder: the table of docs/scaling.md.
+"""`disco-dist score --tree --out` on S3 against a shared folder: the table of docs/internals/speed.md.
 
     micromamba create -y -p servers -c conda-forge minio-server seaweedfs
     sudo python -m benchmarks.object_storage servers/bin/minio [ROW ...]

@@ -1,4 +1,4 @@
-"""The approximate method where single edges set the score, over many seeds: the second table of docs/accuracy.md."""
+"""The approximate method where single edges set the score, over many seeds, for docs/internals/quality.md."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Us and the peers in turn, on the same data and cores: the table of docs/performance.md.
+"""Us and the peers in turn, on the same data and cores: the table of docs/internals/speed.md.
 
 Each contender has a process of its own, so that its peak memory is its own. It runs on a few rows to warm up.
 """

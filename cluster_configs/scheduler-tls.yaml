@@ -1,4 +1,4 @@
-# A scheduler that is already running, and is left running. docs/clusters.md shows how to start one.
+# A scheduler that is already running, and is left running. docs/reference/clusters.md shows how to start one.
 type: scheduler
 address: tls://127.0.0.1:8786
 workers: 1  # how many to wait for

@@ -62,7 +62,7 @@ def project(
     columns: Sequence[str] | None,
     open_runner: Callable[[], AbstractContextManager[Runner]],
 ) -> Map:
-    """A float32 pair per input row, NaN where omitted, and the description that docs/results.md specifies."""
+    """A float32 pair per input row, NaN where omitted, and the description that docs/internals/formats.md specifies."""
     with open_runner() as runner, progress.stage(TITLE):
         view, description = _choose_view(blocks, columns, runner)
         positions = NOWHERE.repeat(n_rows, axis=0)

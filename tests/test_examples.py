@@ -1,4 +1,4 @@
-"""The Python examples of the README, the docs and the docstrings."""
+"""The examples of the README, the docs and the docstrings."""
 
 import doctest
 import importlib
@@ -9,12 +9,9 @@ import matplotlib
 import pytest
 
 import disco_dist
-from tests.support.processes import PROJECT
+from disco_dist.cli.main import main
+from tests.support.pages import BLOCK, PAGES, commands, outputs
 
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page for page in [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))] if EXAMPLE.search(page.read_text())
-]
 PACKAGE = Path(disco_dist.__file__).parent
 MODULES = [
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
@@ -23,16 +20,26 @@ MODULES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_examples_of_a_page_run_in_order_and_print_what_it_shows(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    names = {}
-    for example in EXAMPLE.findall(page.read_text()):
-        exec(compile(example, str(page), "exec"), names)
-        printed = capsys.readouterr().out
-        for promised in re.findall(r"^print\(.*\)  # ([-\d.]+?)\.\.\.$", example, re.MULTILINE):
-            assert promised in printed
+    where = [request.getfixturevalue("bucket")] if page.stem == "object-storage" else []
+    for shown, printed in outputs(page, *where):
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_commands_exist_and_its_links_lead_somewhere(page):
+    for _, block in BLOCK.findall(page.read_text()):
+        for (name, *arguments), _ in commands(block):
+            main.commands[name].make_context(name, arguments)
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("module", MODULES)

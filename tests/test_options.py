@@ -25,4 +25,4 @@ def test_an_option_reaches_the_commands_the_job_file_and_the_docs(name):
     assert ((OPTIONS[name].spelling or name) in JobFile.model_fields) == (
         name not in ("client", "overwrite", "scratch")
     )
-    assert f"`{name}`" in (PROJECT / "docs/scoring.md").read_text()
+    assert f"`{name}`" in (PROJECT / "docs/reference/scoring.md").read_text()

@@ -1,4 +1,4 @@
-"""The shape of the package, as docs/architecture.md describes it."""
+"""The shape of the package, as docs/internals/architecture.md describes it."""
 
 import ast
 import re

@@ -1,6 +1,6 @@
 """From the data and the resources to a method, a block size and a memory estimate.
 
-docs/accuracy.md has the measurements behind the choice of method.
+docs/reference/accuracy.md describes the choice of method.
 """
 
 import math

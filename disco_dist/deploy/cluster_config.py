@@ -97,7 +97,7 @@ def choose_cluster(
     scheduler: str | None = None,
     cluster: str | os.PathLike[str] | None = None,
 ) -> ClusterConfig | None:
-    """The cluster that the flags of these names stand for, as in docs/clusters.md. None means threads."""
+    """The cluster that the flags of these names stand for, as in docs/reference/clusters.md. None means threads."""
     choices = {"workers": workers, "scheduler": scheduler, "cluster": cluster}
     given = [name for name, value in choices.items() if value is not None]
     if len(given) > 1:

@@ -1,6 +1,6 @@
 """All planning of memory: for tasks, for the coordinator, and for labellings that are scored side by side.
 
-The constants are measured; docs/scaling.md has the figures.
+The constants are measured.
 """
 
 import ctypes

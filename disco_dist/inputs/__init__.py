@@ -1,4 +1,4 @@
-"""Users' points and labels, in every form that `docs/inputs.md` lists."""
+"""Users' points and labels, in every form that `docs/reference/inputs.md` lists."""
 
 from disco_dist.inputs.labels.label_readers import read_labellings, read_labels
 from disco_dist.inputs.labels.labellings import Labellings, Labels, check_pairing, without_rows

@@ -1,4 +1,4 @@
-"""The merit of a labelling, and how it stands against chance. docs/tuning.md and docs/results.md give the reasons."""
+"""The merit of a labelling, and how it stands against chance. docs/internals/ranking.md gives the reasons."""
 
 import math
 

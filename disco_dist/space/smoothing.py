@@ -1,4 +1,4 @@
-"""`smooth`: each point moves to the mean of its neighbours, several times. docs/spaces.md gives the reasons."""
+"""`smooth`: each point moves to the mean of its neighbours, several times. See docs/reference/spaces.md."""
 
 import math
 from typing import Any, NamedTuple, Self

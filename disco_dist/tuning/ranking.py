@@ -148,7 +148,7 @@ def may_show_gaps(tree: Tree, labels: Indices) -> bool:
 
 
 def as_table(ranking: list[Entry]) -> dict[str, Array]:
-    """The columns of the table of candidates, which docs/tuning.md promises."""
+    """The columns of the table of candidates, which docs/internals/formats.md promises."""
     candidates, evaluations = [entry.candidate for entry in ranking], [entry.evaluation for entry in ranking]
     text = np.dtypes.StringDType()
     first_rank = {each.digest: rank for rank, each in reversed(list(enumerate(evaluations, 1)))}

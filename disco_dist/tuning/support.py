@@ -1,4 +1,4 @@
-"""How far the density supports a clustering that was picked from many. docs/tuning.md gives the reasons."""
+"""How far the density supports a clustering that was picked from many. docs/internals/ranking.md gives the reasons."""
 
 import math
 from typing import Any, NamedTuple
