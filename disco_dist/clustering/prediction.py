@@ -109,7 +109,8 @@ class Model:
             runner = stack.enter_context(Runner.before_plan(client))
             lengths = np.array(source.values_per_row or source.shape[1])
             row_values = self.space.metric.row_values(source.shape[1], lambda _field: lengths)
-            rows = min(SPAN_ROWS, max(1, SPAN_VALUES // row_values))
+            n_spans = -(-source.shape[0] // min(SPAN_ROWS, max(1, SPAN_VALUES // row_values)))
+            rows = -(-source.shape[0] // n_spans)  # alike in length, so that no thread waits for another
             spans = threads.slices(source.shape[0], max(1, rows // source.chunk_rows) * source.chunk_rows)
             for some in threads.slices(len(spans), TASKS_AT_ONCE):
                 yield from runner.map(
@@ -166,17 +167,18 @@ class _Labeller:
     def __call__(self, working: Array, may_be_new: Mask | bool = True) -> Prediction:
         known, typical, limit = self.search.blocks.records.view(LABELS, "labels", *Reach._fields)
         lists = self.search.nearest(working, min(self.min_points, len(known)))
-        labels = np.where(lists.neighbours[:, 0] >= 0, known[lists.neighbours[:, 0]], np.int32(NOISE))
+        labels = known.take(nearest := lists.neighbours[:, 0].astype(np.intp))
+        labels[nearest < 0] = NOISE
         # The core distance that it would have in the tree, where it counts itself.
         is_new, before_last = (lists.distances[:, 0] > 0) & may_be_new, max(0, lists.distances.shape[1] - 2)
         core = self.metric.to_distance(np.where(is_new, lists.distances[:, before_last], lists.distances[:, -1]))
         if self.allow_noise:
-            labels[is_new & (core > np.append(limit, 0)[labels])] = NOISE
+            labels[is_new & (core > np.append(limit, 0).take(labels))] = NOISE
         return Prediction(labels, strengths(Reach(typical, limit), labels, core))
 
 
 def strengths(reach: Reach, labels: Indices, core: Floats) -> Floats:
-    usual = np.append(reach.typical, [np.nan, 0])[labels]
+    usual = np.append(reach.typical, [np.nan, 0]).take(labels)
     return np.asarray(np.divide(usual, core, out=np.where(labels == OMITTED, np.nan, labels >= 0), where=core > usual))
 
 
