@@ -59,12 +59,16 @@ def _add_products(builder: Any, sums: Any, target: Any, query: Any) -> Any:
     return builder.add(sums, builder.add(*_split(builder, pairs, _WORDS)))
 
 
-def _run_total(builder: Any, sums: Any, query_sum: Any) -> Any:
+def _run_start(builder: Any, query_sum: Any) -> Any:
+    """Where the sums of a run begin, so that what TARGET_BITS adds to them cancels."""
+    start = builder.mul(query_sum, _WORD(-128 * bool(TARGET_BITS)))
+    return _spread(builder, builder.and_(start, _WORD(0xFFFF)) if _SUMS_HALVES else start)
+
+
+def _run_total(builder: Any, sums: Any) -> Any:
     """The products of a run, from what `_add_products` has made of them."""
-    excess, half = builder.mul(query_sum, _WORDS([128 * bool(TARGET_BITS)] * _LANES)), _WORDS([16] * _LANES)
-    if not _SUMS_HALVES:
-        return builder.sub(sums, excess)
-    return builder.ashr(builder.add(sums, builder.shl(builder.sub(sums, excess), half)), half)
+    half = _WORDS([16] * _LANES)
+    return builder.ashr(builder.add(sums, builder.shl(sums, half)), half) if _SUMS_HALVES else sums
 
 
 def _split(builder: Any, vector: Any, wider: Any) -> tuple[Any, Any]:
@@ -114,16 +118,17 @@ def screen(
             return _load(builder, terms, place(panel, 3 * PANEL, field * PANEL + first), _FLOATS)
 
         def query_term(own: Any, field: Any, kind: Any = _FLOAT) -> Any:
-            return _spread(builder, _load(builder, query_terms, builder.add(builder.mul(own, n_terms), field), kind))
+            return _load(builder, query_terms, builder.add(builder.mul(own, n_terms), field), kind)
 
-        def zeros() -> list[list[Any]]:
-            return [[cgutils.alloca_once_value(builder, _WORDS(None)) for _ in firsts] for _ in rows]
+        def begun(starts: list[Any]) -> list[list[Any]]:
+            return [[cgutils.alloca_once_value(builder, start) for _ in firsts] for start in starts]
 
         n_terms = builder.extract_value(context.make_array(signature.args[1])(context, builder, values[1]).shape, 1)
         rows = [builder.add(row, whole(step)) for step in range(ROWS)]
-        sums = zeros()
+        sums = begun([_WORDS(None)] * ROWS)
         with cgutils.for_range_slice(builder, whole(0), words, whole(RUN // 4)) as (start, run):
-            stop, run_sums = builder.add(start, whole(RUN // 4)), zeros()
+            stop, field = builder.add(start, whole(RUN // 4)), builder.add(run, whole(SUMS))
+            run_sums = begun([_run_start(builder, query_term(own, field, _WORD)) for own in rows])
             stop = builder.select(builder.icmp_signed("<", stop, words), stop, words)
             with cgutils.for_range(builder, stop, start) as loop:
                 line = builder.add(place(panel, words), loop.index)
@@ -133,22 +138,21 @@ def screen(
                     query = builder.bitcast(_spread(builder, word), _BYTES)
                     for target, total in zip(targets, own_sums, strict=True):
                         builder.store(_add_products(builder, builder.load(total), target, query), total)
-            for own, totals, parts in zip(rows, sums, run_sums, strict=True):
-                query_sum = query_term(own, builder.add(run, whole(SUMS)), _WORD)
+            for totals, parts in zip(sums, run_sums, strict=True):
                 for total, part in zip(totals, parts, strict=True):
-                    found = _run_total(builder, builder.load(part), query_sum)
-                    builder.store(builder.add(builder.load(total), found), total)
-        masks = []
+                    builder.store(builder.add(builder.load(total), _run_total(builder, builder.load(part))), total)
+        masks, fused = [], ["contract"]
         for step, (own, own_sums) in enumerate(zip(rows, sums, strict=True)):
-            scale, allowed, common = (query_term(own, whole(field)) for field in (QUERY_SCALE, ALLOWED, COMMON))
+            scale, allowed, common = (_spread(builder, query_term(own, whole(field))) for field in range(SUMS))
             mask = whole(0)
             for first, total in zip(firsts, own_sums, strict=True):
                 product = builder.fmul(builder.sitofp(builder.load(total), _FLOATS), term(SCALE, first))
-                value = builder.fsub(term(HALF_SQUARE, first), builder.fmul(product, scale))
+                value = builder.fsub(term(HALF_SQUARE, first), builder.fmul(product, scale, flags=fused), flags=fused)
                 slot = builder.gep(out, [whole(step * PANEL + first)])
                 builder.store(value, builder.bitcast(slot, _FLOATS.as_pointer()), align=4)
-                limits = allowed, builder.fsub(term(HALF_LIMIT, first), common)
-                flags = builder.or_(*(builder.fcmp_unordered("<=", value, limit) for limit in limits))
+                theirs = builder.fsub(term(HALF_LIMIT, first), common)
+                limit = builder.select(builder.fcmp_ordered(">", allowed, theirs), allowed, theirs)
+                flags = builder.fcmp_unordered("<=", value, limit)
                 bits = builder.zext(builder.bitcast(flags, ir.IntType(_LANES)), whole)
                 mask = builder.or_(mask, builder.shl(bits, whole(first)))
             masks.append(mask)
