@@ -197,7 +197,7 @@ class Result:
 
         `change` is kept, grown, shrunk, vanished or new. Clusters are matched by label, so both labellings must come
         from one `predict` model, from `tune(previous=...)`, or from a source of your own that keeps its labels.
-        A dense group among the noise is listed as new, with its first `rows`.
+        A dense group among the noise is listed as new, with its densest `rows`.
         """
         import pandas as pd
 

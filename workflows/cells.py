@@ -20,7 +20,8 @@ def main(cells: str, labellings: tuple[str, ...]) -> None:
     click.echo(ranking.to_string())
     result = tree.score(cells, label_column=ranking.index[0])
     click.echo(result.doubtful(5))
-    export_points(result, "cells.csv", points=cells, columns=labellings)
+    names = result.to_frame().index.to_frame(index=False, name="cell")
+    export_points(result, "cells.csv", points=names, columns=["cell"])
     write_report(result, "cells.html", coordinates=f"{cells}/X_umap")
 
 

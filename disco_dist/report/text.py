@@ -85,8 +85,10 @@ def unit(settings: Mapping[str, Any]) -> str:
 
 def chance(result: Shown) -> str | None:
     summary = result.summary
-    if summary["separated"] is not False or summary["n_clusters"] + bool(summary["n_noise"]) < 2:
+    if summary["separated"] is None or summary["n_clusters"] + bool(summary["n_noise"]) < 2:
         return None
+    if summary["separated"]:
+        return "This labelling is separated: it scores clearly better than shuffled labels would."
     verdict = "This labelling does no better than chance: gaps in density do not separate its clusters."
     return f"{verdict} {next_step(result.settings, summary['n_columns'])}"
 
@@ -143,7 +145,7 @@ def noise_bar(summary: Mapping[str, Any]) -> str | None:
     if not summary["n_noise"] or (bar := summary["noise_bar"]) is None:
         return None
     return (
-        f"Row {bar['row']} of cluster {_in_sentence(bar['cluster'])} sets the bar for all noise: "
+        f"Row {bar['row']}, in cluster {_in_sentence(bar['cluster'])}, sets the bar for all noise: "
         f"a core distance of {distance(bar['core_distance'])}."
     )
 

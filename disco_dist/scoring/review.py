@@ -28,7 +28,7 @@ def doubtful_points(
     if len(rows):
         positions, row_at = blocks.find(rows)
         with open_runner() as runner:
-            (neighbours,) = blocks.gather(runner, "Doubtful points", positions, Blocks.neighbours, is_light=True)
+            (neighbours,) = blocks.gather(runner, "Reading neighbours", positions, Blocks.neighbours, is_light=True)
         rows, neighbours = row_at[positions].astype(np.int64), neighbours[:, : VOTERS + 1]
         votes = np.where((neighbours == positions[:, None]) | (neighbours < 0), OMITTED, codes[row_at[neighbours]])
     is_cast, own = votes != OMITTED, codes[rows]
@@ -71,6 +71,6 @@ def dense_noise(
     rows, (_, number, sizes) = rows[group >= 0], np.unique(group[group >= 0], return_inverse=True, return_counts=True)
     listed = np.argsort(-sizes, kind="stable")[: min(MOST_LISTED, np.sum(sizes >= SMALLEST_GROUP))]
     starts = np.cumsum(sizes) - sizes
-    examples = rows[np.argsort(number, kind="stable")][starts[listed, None] + np.arange(EXAMPLES)]
+    examples = rows[np.lexsort((scores[rows], number))][starts[listed, None] + np.arange(EXAMPLES)]  # the densest
     table = {"size": sizes[listed], "mean_score": (np.bincount(number, scores[rows]) / sizes)[listed], "rows": examples}
     return table if len(listed) else {}

@@ -12,7 +12,6 @@ from disco_dist.clustering.mdcut import (
     MdcutParameters,
     find_levels,
     find_neighbourhoods,
-    labels_after,
     labels_by_level,
     mdcut,
 )
@@ -68,8 +67,8 @@ def test_cores_and_borders_beyond_every_list(dimensions):
     points[:, 0] += np.repeat([0, 1, 2, 10, 11], [40, 40, 40, 40, 1])
     tree = build_tree(points)
     with find_neighbourhoods(tree, 3, {"block_size": 60}) as near:
-        at_once = labels_after(tree, near, [Level(3, 1.1)])
-        in_turn = labels_after(tree, near, [Level(3, 0.1), Level(3, 1.1)], min_cluster_size=41)
+        *_, at_once = labels_by_level(tree, near, [Level(3, 1.1)])
+        *_, in_turn = labels_by_level(tree, near, [Level(3, 0.1), Level(3, 1.1)], min_cluster_size=41)
     np.testing.assert_array_equal(at_once, np.repeat([0, 1], [120, 41]))
     np.testing.assert_array_equal(in_turn, np.repeat([-1, 0], [120, 41]))
 

@@ -133,10 +133,12 @@ def test_texts_with_bertopic_give_outliers_to_their_own_topics(workflows, tmp_pa
 def test_cells(workflows, tmp_path, monkeypatch, capsys):
     points, labels = blobs(400, 12, clusters=4)
     obs = pd.DataFrame({"coin": pd.Categorical(np.arange(400) % 2), "kind": pd.Categorical(labels)})
+    obs.index = [f"AAC-{number}" for number in range(400)]
     write_annotated(tmp_path / "cells.h5ad", obs=obs, obsm={"X_pca": points, "X_umap": points[:, :2]})
     monkeypatch.chdir(tmp_path)
     run_script(workflows / "cells.py", "cells.h5ad", "coin", "kind")
     assert capsys.readouterr().out.splitlines()[2].split()[:2] == ["kind", "1"]
+    assert pd.read_csv("cells.csv")["cell"].tolist() == obs.index.tolist()
     np.testing.assert_allclose(pd.read_csv("cells.csv")["score"], disco_samples(points, labels, smooth=True), atol=1e-9)
 
 

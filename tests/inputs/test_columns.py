@@ -104,7 +104,7 @@ def test_no_labelling_of_a_comparison_is_a_feature_unasked():
 )
 def test_a_column_like_labels_or_ids_needs_the_users_word(points, column, fact):
     frame = points.assign(other=column)
-    with refused("points has whole numbers", f"{fact} in column 'other';", "--columns", "--exclude-columns"):
+    with refused("points has whole numbers", f"{fact} in column 'other',", "--columns", "--exclude-columns"):
         disco_score(frame, SLICES)
     assert disco_score(frame, SLICES, columns=list(points)) == right(SLICES, points)
     assert disco_score(frame, SLICES, exclude_columns=["other"]) == right(SLICES, points)

@@ -160,3 +160,8 @@ def test_labellings_are_read_one_at_a_time():
     assert next(labellings)[0] == "good"
     with refused("Labelling 'bad': labels has '0.5' in row 1"):
         next(labellings)
+
+
+@pytest.mark.parametrize("labels", [[0.0, -1, np.nan, 1], ["a", "-1", None, "b"], ["a", "noise", None, "b"]])
+def test_missing_labels_join_the_noise_and_do_not_displace_it(labels):
+    assert read_labels(labels, noise_label="nan").codes.tolist() == [0, -1, -1, 1]

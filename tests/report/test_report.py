@@ -82,7 +82,7 @@ def test_the_summary_names_the_halves_the_weakest_cluster_and_the_noise_bar():
     weakest = min((5, 15, 25), key=lambda label: SCORES[label == LABELS].mean())
     assert f"{SCORES[LABELS >= 0].mean():+.3f}" in printed
     assert f"{SCORES[LABELS < 0].mean():+.3f}" in printed
-    assert f"Row {stray} of cluster {LABELS[stray]} " in printed
+    assert f"Row {stray}, in cluster {LABELS[stray]}, " in printed
     assert printed.splitlines()[-4].split()[0] == str(weakest)
 
 

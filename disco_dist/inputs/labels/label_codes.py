@@ -38,11 +38,12 @@ def encode(codes: Indices | PortionedCodes, values: Array, name: str, noise_labe
         noise = None if noise.lower() == "nan" else _number_or_text(noise)
     if noise == -1 and values.dtype.kind == "u":
         _refuse_wrapped_noise(values, name)
+    spelled = -1 if (takes_missing := noise is None and noise_label is not None) else noise
     labels, is_noise, is_absent, is_fractional = (
-        _of_objects(values, noise, is_text) if values.dtype == object else _of_numbers(values, noise)
+        _of_objects(values, spelled, is_text) if values.dtype == object else _of_numbers(values, spelled)
     )
-    if noise is None and noise_label is not None:
-        is_noise = is_absent
+    if takes_missing:  # beside -1, which nobody means as a cluster
+        is_noise |= is_absent
     elif is_absent.any():
         count, row, _ = _rows_with(codes, is_absent)
         raise InputError(

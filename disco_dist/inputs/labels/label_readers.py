@@ -36,7 +36,7 @@ def read_labels(
     column
         Which column of a table, or which array of a .npz file or a Zarr group, holds the labels.
     noise_label
-        The label that means noise, as a number or as text. NaN makes missing labels noise, and None nothing.
+        The label that means noise, as a number or as text. NaN adds missing labels to -1, and None is no label.
     """
     return retried(partial(_read_labels, labels, None if column is None else str(column), noise_label, files))
 

@@ -134,6 +134,6 @@ def refuse_doubts(name: str, facts: Mapping[str, str]) -> None:
         columns.setdefault(fact, []).append(column)
     if found := [f"{fact} in column{'s' * (len(names) > 1)} {listing(names)}" for fact, names in columns.items()]:
         raise InputError(
-            f"{name} has whole numbers {', and '.join(found)}; say which columns are features with --columns, "
-            "or which are not with --exclude-columns (exclude_columns=), which may be empty."
+            f"{name} has whole numbers {', and '.join(found)}, as labels or ids would; name the features with "
+            "--columns, or the others with --exclude-columns (exclude_columns=). An empty list there takes them all."
         )
