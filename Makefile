@@ -3,9 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST ?= .venv-lowest
 PEERS ?= .venv-peers
+DEVICE ?= cuda
+TORCH ?= torch==2.13.0
 PYTEST := -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test test-slow test-peers test-lowest lint benchmark-env
+.PHONY: demo test test-slow test-gpu test-peers test-lowest lint benchmark-env
 
 demo: $(VENV)/.runtime
 	$(BIN)/disco-dist demo
@@ -13,12 +15,17 @@ demo: $(VENV)/.runtime
 # The bytecode spares each of the tests' many processes from compiling the package.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q disco_dist
-	$(BIN)/python $(PYTEST) -m 'not slow'
+	$(BIN)/python $(PYTEST) -m 'not slow and not gpu'
 
 # Killed processes, Slurm, and large compiles.
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m compileall -q disco_dist
 	$(BIN)/python $(PYTEST) -m slow
+
+# The search on a GPU. DEVICE=cpu:0 runs the same code without one. Only this target installs PyTorch.
+test-gpu: $(VENV)/.dev
+	$(BIN)/python -c 'import torch' 2> /dev/null || $(BIN)/pip install --quiet '$(TORCH)'
+	DISCO_TEST_DEVICE=$(DEVICE) $(BIN)/python -m pytest -q -m gpu tests/gpu
 
 # Against ClustPy's scores, and on files that other libraries write. anndata needs an older pandas.
 test-peers: $(PEERS)/.dev

@@ -13,7 +13,7 @@ from disco_dist.building.prepare import prepare
 from disco_dist.execution.resources import ClientOption, Resources, active_client
 from disco_dist.execution.runner import remote_session
 from disco_dist.options import Options, TreeOptions, takes_options, with_defaults
-from disco_dist.reading import Input, labelled_input
+from disco_dist.reading import Input, labelled_input, on_own_device
 from disco_dist.result import Result
 from disco_dist.storage.location import Location, is_remote
 from disco_dist.storage.result_store import check_out
@@ -45,7 +45,7 @@ def build_tree(
 
 
 def build(given: Input, options: Options) -> Tree:
-    scratch = Scratch.inside(options["scratch"])
+    scratch, options = Scratch.inside(options["scratch"]), on_own_device(given.points, options)
     try:
         built, prepared = pipeline.build(given, options, scratch)
     except BaseException:

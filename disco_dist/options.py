@@ -118,8 +118,9 @@ class _MetricNames:
 
 
 class MemoryOptions(TypedDict, total=False):
-    """The options that bound a search's memory and place its temporary data."""
+    """The options that bound a search's memory, and place its work and its temporary data."""
 
+    device: str | None
     block_size: int | None
     memory_limit: str | int | None
     scratch: PathOption
@@ -184,6 +185,10 @@ class TreeOptions(TypedDict, total=False):
         Option(
             None, "The budget per process, such as 2GB. By default the workers' or half the machine's.", metavar="SIZE"
         ),
+    ]
+    device: Annotated[
+        str | None,
+        Option(None, "A GPU such as cuda or cuda:1, for searches in many dimensions. By default that of the points."),
     ]
     client: Annotated[Any, Option(None, "A distributed.Client, or False for threads. By default the active one.", None)]
 

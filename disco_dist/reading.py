@@ -36,6 +36,16 @@ def file_options(options: Options) -> FileOptions:
     return FileOptions(options["encoding"], options["file_order"], options["allow_missing_chunks"], client=client)
 
 
+def on_own_device(points: Any, options: Options) -> Options:
+    """The options, with the GPU of a tensor as the device unless they name one. Workers may lack that GPU."""
+    is_left_open = getattr(points, "is_cuda", None) is True and not options["device"]
+    return (
+        with_defaults(options, device=str(points.device))
+        if is_left_open and not active_client(options["client"])
+        else options
+    )
+
+
 def labelled_input(
     X: Any, labels: Any, label_column: str | None, noise_label: object, options: Options
 ) -> tuple[Input, Labels]:

@@ -27,7 +27,7 @@ from disco_dist.inputs.labels.labellings import is_informative
 from disco_dist.kernels import threads
 from disco_dist.lazy import Lazy, computed_once
 from disco_dist.metrics import Metric
-from disco_dist.options import Options, Settings, plain_signatures, with_defaults
+from disco_dist.options import MemoryOptions, Options, Settings, plain_signatures, with_defaults
 from disco_dist.projection import Map, lost_map, project, stored_map
 from disco_dist.result import Result, store_result
 from disco_dist.scoring.piecewise import ScoredPieces, find_scratch
@@ -163,6 +163,10 @@ class Tree:
         if not self.blocks.records.is_remote:
             return Runner(None if self.blocks.in_memory else client)
         return Runner(client, cache_bytes=budget.spare_cache(measure(client, self._options["memory_limit"])))
+
+    def search_options(self, given: MemoryOptions) -> MemoryOptions:
+        """The options of a further search among these points, by default on the device that built the tree."""
+        return given | {"device": given.get("device") or self._options["device"]}
 
     def session(self) -> AbstractContextManager[None]:
         """A context in which work on this tree reads each object of a remote store once, as far as memory allows."""

@@ -93,7 +93,9 @@ def users_of(*places):
 
 
 def test_only_the_plan_knows_which_search_is_in_use():
-    assert users_of("search.kd", "search.products", "search.all_pairs", "search.approximate") == {"building.plan"}
+    assert users_of("search.kd", "search.products", "search.all_pairs", "search.approximate", "search.gpu") == {
+        "building.plan"
+    }
 
 
 def test_features_build_on_the_tree():

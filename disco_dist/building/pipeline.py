@@ -4,6 +4,7 @@ import logging
 import uuid
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from functools import cache
 from itertools import pairwise
 from typing import Literal
 
@@ -53,6 +54,8 @@ def run(
 ) -> Built:
     """Run the stages up to `last`, in a store whose lock the caller holds, or else in memory or `scratch`."""
     logger.info("%s", prepared.plan)
+    if prepared.plan.wants_a_gpu:
+        _mention_gpus()
     in_memory = store is None and prepared.plan.fits_in_memory
     records = MemoryRecords() if in_memory else StoredRecords(store or scratch.fresh(), is_new=True)
     destination: Destination = resume.TemporaryTree(records)
@@ -69,6 +72,11 @@ def run(
     if last == "dendrogram":
         records.remove(WORK)
     return built
+
+
+@cache
+def _mention_gpus() -> None:
+    logger.info("This search can run exactly on a GPU, with device='cuda' (--device cuda).")
 
 
 def _run_stages(

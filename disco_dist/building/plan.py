@@ -20,6 +20,7 @@ from disco_dist.inputs.messages import counted
 from disco_dist.options import Options, Settings
 from disco_dist.search.all_pairs.pair_search import PairSearch
 from disco_dist.search.approximate.approximate_search import ApproximateSearch
+from disco_dist.search.gpu.gpu_search import GpuSearch
 from disco_dist.search.interface import Search
 from disco_dist.search.kd.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
 from disco_dist.search.kd.kd_search import KdTreeSearch
@@ -31,7 +32,9 @@ from disco_dist.storage.records import MemoryRecords
 from disco_dist.storage.result_store import CHUNK_ROWS
 
 AFFORDABLE_WORK = 2e13  # rows² * (columns + 32)
+LONG_WORK = 5 * AFFORDABLE_WORK
 MANHATTAN_SLOWDOWN = 12  # it has no matrix product
+FOR_A_GPU = "a GPU takes only exact Euclidean, cosine or correlation searches of dense points in many dimensions"
 
 SMOOTHING_TOLERANCE = 30  # times that of the score, since a mean hardly depends on which of the farthest are in it
 
@@ -66,14 +69,29 @@ class Plan:
     coordinator_memory: int
     scratch_bytes: int
     fits_in_memory: bool
+    asked_device: str
 
     def __str__(self) -> str:
-        blocks = counted(self.layout.regions, "block")
-        return f"{self.shape[0]:,} points, {self.shape[1]} columns: {self.search.method} method, {blocks}"
+        method = f"{self.search.method} method{self.where}, {counted(self.layout.regions, 'block')}"
+        return f"{self.shape[0]:,} points, {self.shape[1]} columns: {method}"
+
+    @property
+    def where(self) -> str:
+        """Words to follow the method, if a GPU was asked for."""
+        if isinstance(self.search, GpuSearch):
+            return f" on {self.asked_device}"
+        return "" if self.asked_device == "cpu" else f" on the CPU ({FOR_A_GPU})"
+
+    @property
+    def wants_a_gpu(self) -> bool:
+        blocks, is_by_products = self.search.blocks, type(self.search.exact) is ProductSearch
+        is_long = self.shape[0] ** 2 * (blocks.dimensions + 32) > LONG_WORK
+        return self.asked_device == "cpu" and is_long and is_by_products and blocks.metric.norm.is_squared
 
     def describe(self) -> dict[str, object]:
         return {
             "method": self.search.method,
+            "device": getattr(self.search, "device", "cpu"),
             "n_points": self.shape[0],
             "n_columns": self.shape[1],
             "blocks": self.layout.regions,
@@ -88,7 +106,7 @@ class Plan:
         }
 
 
-def choose_search(source: PointSource, space: Space, settings: Settings, threads: int) -> Search:
+def choose_search(source: PointSource, space: Space, settings: Settings, threads: int, device: str) -> Search:
     """The search for these points. Its blocks have no records yet."""
 
     def blocks(method: str) -> Blocks:
@@ -99,6 +117,8 @@ def choose_search(source: PointSource, space: Space, settings: Settings, threads
     if settings.method != "approximate":
         if suits_kd_trees(source, space):
             return KdTreeSearch(blocks("exact"))
+        if device != "cpu" and space.metric.norm.is_squared:
+            return GpuSearch(blocks("exact"), device=device)
         work = (
             source.shape[0] ** 2 * (space.dimensions + 32) * (1 if space.metric.norm.is_squared else MANHATTAN_SLOWDOWN)
         )
@@ -127,7 +147,7 @@ def make_plan(
         settings = replace(
             settings, min_points=neighbour_count(rows), tolerance=SMOOTHING_TOLERANCE * settings.tolerance
         )
-    search = choose_search(source, space, settings, resources.threads)
+    search = choose_search(source, space, settings, resources.threads, device := options["device"] or "cpu")
     row_values = space.metric.row_values(space.dimensions, lambda _lengths: np.array(source.values_per_row))
     value_bytes = space.metric.working_dtype(space.dtype_of(source), not search.proves_bounds).itemsize
     costs = search.row_costs(1 if is_borrowed else row_values, value_bytes)
@@ -177,6 +197,7 @@ def make_plan(
         coordinator + budget.passing_bytes(layout.sample_size * costs.stored, row_values),
         scratch_bytes,
         fits_in_memory=not resources.workers and working + scratch_bytes + coordinator - IDLE_PROCESS <= tasks.usable,
+        asked_device=device,
     )
 
 

@@ -1,4 +1,4 @@
-"""Find workers that cannot do the job, before any work starts."""
+"""Find workers and devices that cannot do the job, before any work starts."""
 
 import logging
 import os
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xxhash
 
-from disco_dist.errors import RunError
+from disco_dist.errors import InputError, RunError
 from disco_dist.execution.process import retried
 from disco_dist.execution.resources import active_client, holding_a_worker, measure
 from disco_dist.execution.runner import Runner
@@ -68,6 +68,27 @@ def check_versions(client: "Client") -> None:
             raise RunError(
                 f"worker {worker} has {found}, but this process runs {__version__}; install the same on all."
             )
+
+
+def check_device(device: str | None, client: "Client | None") -> None:
+    """Refuse a device that a process which runs tasks cannot use."""
+    if device not in (None, "cpu"):
+        probe = partial(_device_problem, device)
+        for worker, problem in ({"": probe()} if client is None else ask(client, probe)).items():
+            if problem:
+                raise InputError(f"device={device!r} cannot be used{worker and f' on worker {worker}'}: {problem}.")
+
+
+def _device_problem(device: str) -> str:
+    try:
+        import torch
+
+        torch.ones(1, dtype=torch.float64, device=device).item()
+    except ImportError:
+        return "PyTorch is missing; install disco-dist[gpu]"
+    except (AssertionError, RuntimeError, TypeError) as error:
+        return str(error).partition("\n")[0].rstrip(".")
+    return ""
 
 
 def check_access(client: "Client", records: StoredRecords, source: PointSource) -> None:

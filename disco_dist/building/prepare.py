@@ -43,6 +43,8 @@ def prepare(given: Input, options: Options, staging: Scratch, resources: Resourc
         resources, open_runner = measure(client, options["memory_limit"]), partial(Runner.before_plan, client)
     if client is not None:
         preflight.check_versions(client)
+    if open_runner is not None:
+        preflight.check_device(options["device"], client)
     source = retried(partial(open_source, given, options, staging, for_workers=client is not None))
     if given.held_per_row is not None:
         check_whole(source.shape[0], resources, given.held_per_row)
@@ -58,5 +60,6 @@ def prepare(given: Input, options: Options, staging: Scratch, resources: Resourc
 def prepare_working(source: PointSource, metric: Metric, options: Options) -> Prepared:
     """Plan a search among points that are in working coordinates already. Rows with NaN are left out."""
     client, space = active_client(options["client"]), Space(metric, source.shape[1], omits_rows=True)
+    preflight.check_device(options["device"], client)
     plan = make_plan(source, space, options, measure(client, options["memory_limit"]))
     return Prepared(source, space, plan, client, is_working=True)

@@ -15,7 +15,7 @@ def of_plan(plan: Plan) -> str:
     where = f"{resources.workers} workers of " if resources.workers else "this process, "
     lines = {
         "Points": f"{plan.shape[0]:,} rows, {plan.shape[1]:,} columns",
-        "Method": plan.search.description,
+        "Method": plan.search.description + plan.where,
         "Blocks": f"{plan.layout.regions:,}, of at most {plan.layout.block_size:,} points",
         "Runs on": f"{where}{resources.threads} thread{'s' * (resources.threads > 1)}",
         "Memory": f"{size(plan.process_memory)} per process for tasks, of a budget of {size(resources.memory)}",

@@ -58,7 +58,7 @@ class Neighbourhoods:
 @contextmanager
 def find_neighbourhoods(tree: Tree, n_neighbours: int, memory: MemoryOptions) -> Iterator[Neighbourhoods]:
     """Search by the tree's own method, on its cluster if it has one. Longer lists may need smaller blocks."""
-    options = asdict(tree.settings) | dict(memory, client=tree.runner().client)
+    options = asdict(tree.settings) | dict(tree.search_options(memory), client=tree.runner().client)
     with search_among(tree.blocks, tree.metric, n_neighbours, options) as search:
         yield Neighbourhoods(search, tree.rows_by_position[search.blocks.all_rows()])
 

@@ -19,7 +19,7 @@ from disco_dist.kernels.codes import NOISE, OMITTED
 from disco_dist.metrics import Metric
 from disco_dist.neighbours import search_among
 from disco_dist.options import MemoryOptions, Options, memory_options, takes_options
-from disco_dist.reading import open_new_points
+from disco_dist.reading import on_own_device, open_new_points
 from disco_dist.search.interface import ExactSearch
 from disco_dist.space.kernels.averaging import neighbour_means
 from disco_dist.space.smoothing import Smoothing, after_last_step, neighbour_count
@@ -100,6 +100,7 @@ class Model:
         if not self.space.metric.keeps_points:
             raise InputError(NO_PREDICTION)
         client = None if self.is_in_memory else active_client(options["client"])
+        options = on_own_device(X, options)
         with ExitStack() as stack:
             staging = stack.enter_context(Scratch.inside(options["scratch"]))
             stack.enter_context(holding_a_worker(client))
@@ -214,7 +215,7 @@ def assign_noise(tree: Tree, labels: Any, *, noise_label: object = -1, **memory:
     blocks, is_noise = tree.blocks, model.labels == NOISE
     asked = [(block, np.flatnonzero(is_noise[blocks.span(block)])) for block in blocks.numbers]
     if len(kept.names) and (asked := [(block, places) for block, places in asked if len(places)]):
-        with tree.runner() as runner, model.labeller(False, runner.client, memory) as labeller:
+        with tree.runner() as runner, model.labeller(False, runner.client, tree.search_options(memory)) as labeller:
             found = np.concatenate(runner.map(TITLE, _label_noise, (labeller, blocks), asked))
         codes[tree.rows_by_position[is_noise]] = np.flatnonzero(np.isin(given.names, kept.names))[found]
     return np.asarray(names[codes])

@@ -107,6 +107,9 @@ def _is_sparse(source: object) -> bool:
 def _as_array(source: Any, name: str) -> Array:
     if "astropy" in _libraries_of(source):
         source = _from_astropy(source)
+    if "torch" in _libraries_of(source) and hasattr(source, "detach"):
+        source = source.detach().cpu()  # NumPy lacks bfloat16 and the 8-bit floats
+        source = source.float() if source.is_floating_point() and source.element_size() < 4 else source
     # NumPy would go through any other object that can be indexed item by item, which can take hours.
     is_array = hasattr(source, "__array__") or hasattr(source, "__array_interface__")
     if not is_array and not isinstance(source, Sequence | Number):

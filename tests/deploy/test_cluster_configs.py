@@ -51,7 +51,16 @@ def test_pbs_job_scripts_start_workers_over_tls(pbs, tmp_path):
     assert set((tmp_path / "deleted").read_text().split()) == set((tmp_path / "submitted").read_text().split())
 
 
-@pytest.mark.parametrize("queue", ["slurm", "pbs"])
+def test_each_job_of_the_gpu_file_asks_for_a_gpu_and_runs_one_worker(tmp_path, monkeypatch):
+    jobqueue = pytest.importorskip("dask_jobqueue.slurm")
+    monkeypatch.chdir(tmp_path)
+    options = yaml.safe_load((CONFIGS / "slurm-gpu.yaml").read_text())["options"]
+    assert "#SBATCH --gres=gpu:1" in jobqueue.SLURMJob(**options).job_script()
+    expected = expected_resources(cluster=CONFIGS / "slurm-gpu.yaml")
+    assert (expected.workers, expected.threads) == (2, 8)
+
+
+@pytest.mark.parametrize("queue", ["slurm", "slurm-gpu", "pbs"])
 def test_the_warmup_script_fills_the_cache_that_workers_read(queue, tmp_path):
     (stand_in := tmp_path / "disco-dist").write_text('#!/bin/sh\necho "$1 $NUMBA_CACHE_DIR"\n')
     stand_in.chmod(0o755)

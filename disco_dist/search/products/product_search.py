@@ -113,9 +113,11 @@ class ProductSearch(GraphSearch):
         lists = Lists.empty(len(slot), 1)
         core = cell_search.hide_copies(*queries, limits[slot], 1)  # they would all find the same edge
         asked = Queries(queries.points, core, queries.component, slot, lists.distances, lists.neighbours)
-        ends = Targets(*targets, self.blocks.starts[block]), asked
-        cell_search.search(self.cells(block), *ends, limits, self.blocks.metric.norm)
+        self.search_cells(block, Targets(*targets, self.blocks.starts[block]), asked, limits)
         return lists
+
+    def search_cells(self, block: int, targets: Targets, queries: Queries, limits: Floats) -> None:
+        cell_search.search(self.cells(block), targets, queries, limits, self.blocks.metric.norm)
 
 
 def _folder(wave: int) -> str:

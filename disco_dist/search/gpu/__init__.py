@@ -1,0 +1,1 @@
+"""Exact search in many dimensions on a GPU, through PyTorch."""

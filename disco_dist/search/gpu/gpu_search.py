@@ -1,0 +1,37 @@
+"""The search on a GPU. It has the index of the search by products, and imports PyTorch only where a task runs."""
+
+from dataclasses import dataclass
+
+from disco_dist.arrays import Array, Floats
+from disco_dist.execution.resources import Resources
+from disco_dist.kernels.lists import Lists
+from disco_dist.search.graph_search import GraphSearch
+from disco_dist.search.interface import AMPLE_BLOCK
+from disco_dist.search.products.kernels.products import Queries, Targets, as_queries, as_targets
+from disco_dist.search.products.product_search import ProductSearch
+
+
+@dataclass(frozen=True)
+class GpuSearch(ProductSearch):
+    device: str = "cuda"
+
+    find_neighbours = GraphSearch.find_neighbours  # in one stage, since each block meets all the others
+
+    def useful_block_size(self, rows: int, resources: Resources) -> int:
+        # A worker's threads take turns on its GPU, and every task copies all the points there.
+        return min(AMPLE_BLOCK, int(1.1 * rows / max(1, resources.workers)) + 1)
+
+    def neighbour_lists(self, block: int) -> Lists:
+        points, lists = self.blocks.points(block), self.empty_lists(block)
+        for other in [block, *self.others_by_distance(block)]:
+            self.nearest_in_block(other, points, lists)
+        return lists
+
+    def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
+        targets = as_targets(self.blocks.points(block), self.blocks.starts[block])
+        self.search_cells(block, targets, as_queries(points, lists), lists.distances[:, -1].copy())
+
+    def search_cells(self, block: int, targets: Targets, queries: Queries, limits: Floats) -> None:
+        from disco_dist.search.gpu import tensor_search
+
+        tensor_search.search(self.cells(block), targets, queries, limits, self.device)
