@@ -14,9 +14,9 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.codes import group_by
 from disco_dist.kernels.lists import Lists
+from disco_dist.kernels.threads import Outcome
 from disco_dist.metrics import Metric
 from disco_dist.options import Settings
-from disco_dist.storage.location import Outcome
 from disco_dist.storage.records import MemoryRecords, Records
 from disco_dist.storage.tree_store import BLOCKS, NEIGHBOURS
 

@@ -1,6 +1,11 @@
-"""The errors that users see. The command line maps each to an exit status."""
+"""The errors that users see, which the command line maps to exit statuses, and the log of their runs."""
 
 import errno
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+logger = logging.getLogger("disco_dist")
 
 _LONGEST_REASON = 240
 _TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH}
@@ -36,6 +41,15 @@ class DamagedError(StoreError):
 
 class TransientError(RunError):
     """The network or the storage failed, and may work on another try."""
+
+
+@contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Put a name in front of the message of bad input."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error
 
 
 def is_transient(error: BaseException) -> bool:

@@ -1,6 +1,6 @@
-"""Values that are made on first use, and Zarr, whose import would be a sixth of a small run that has no store.
+"""Values that are made on first use, and the libraries whose imports would be most of a small run.
 
-A module that needs its submodules is itself imported on first use, and begins with `import zarr`: two threads that
+A module that needs Zarr's submodules is itself imported on first use, and begins with `import zarr`: two threads that
 began with different submodules would meet in a cycle of imports.
 """
 
@@ -16,14 +16,24 @@ Value = TypeVar("Value")
 
 
 class _OnFirstUse:
+    def __init__(self, module: str) -> None:
+        self._module = module
+
     def __getattr__(self, name: str) -> Any:
-        return getattr(import_module("zarr"), name)
+        return getattr(import_module(self._module), name)
 
 
 if TYPE_CHECKING:
+    import distributed as distributed
+    import pandas
     import zarr as zarr
+    from matplotlib import pyplot as pyplot
+    from scipy import sparse as sparse
+
+    pd = pandas
 else:
-    zarr = _OnFirstUse()
+    distributed, pd, zarr = map(_OnFirstUse, ["distributed", "pandas", "zarr"])
+    pyplot, sparse = map(_OnFirstUse, ["matplotlib.pyplot", "scipy.sparse"])
 
 
 class computed_once(cached_property[Value]):

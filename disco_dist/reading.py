@@ -1,11 +1,10 @@
 """Opening the user's points and labels as the options and the metric ask."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.execution.resources import active_client
 from disco_dist.inputs import FileOptions, Labellings, Labels, PointSource, check_pairing, open_points, read_labels
 from disco_dist.inputs.forms import is_same_input, open_input
@@ -15,8 +14,6 @@ from disco_dist.metrics import METRICS
 from disco_dist.options import Options, with_defaults
 from disco_dist.space.space import Space
 from disco_dist.storage.scratch import Scratch
-
-logger = logging.getLogger("disco_dist")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from copy import copy, deepcopy
 from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from disco_dist.errors import InputError
 from disco_dist.inputs.messages import counted
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.lazy import pd
 from disco_dist.options import plain_signatures, whole_number
 from disco_dist.report import terminal
 from disco_dist.report.shown import Projection
@@ -24,9 +25,6 @@ from disco_dist.scoring.stored_scores import Projector
 from disco_dist.storage import result_store
 from disco_dist.storage.location import Location
 from disco_dist.storage.result_store import PROJECTION, StoredResult
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 CLUSTERS_IN_NOTEBOOK = 10
 
@@ -65,7 +63,7 @@ class Result:
         self.settings: dict[str, Any] = attributes["settings"]
         self.tuning: dict[str, Any] | None = attributes.get("tuning")
         self._stored, self.location = stored, None if stored is None else stored.location
-        self._part, self._table, self._projector, self._given_index = part, table, projector, index
+        self._part, self.table, self._projector, self._given_index = part, table, projector, index
 
     @property
     def score(self) -> float:
@@ -112,12 +110,10 @@ class Result:
     def _index(self) -> Any:
         if self._given_index is not None:
             return self._given_index
-        return result_store.index_from_table(self._table(result_store.INDEX))
+        return result_store.index_from_table(self.table(result_store.INDEX))
 
     def to_numbered_frame(self, rows: slice | Array = slice(None)) -> "pd.DataFrame":
         """Like `to_frame`, but always indexed by row number."""
-        import pandas as pd
-
         numbers = pd.RangeIndex(self.samples.shape[0], name="row")[rows]
         rows = rows if isinstance(rows, slice) else numbers.to_numpy()
         cluster = self._part("cluster")[rows]
@@ -162,7 +158,7 @@ class Result:
     def numbered_doubtful(self, count: int = 20) -> "pd.DataFrame":
         """Like `doubtful`, but always indexed by row number."""
         count = whole_number("count", count, 0)
-        if table := self._table(result_store.DOUBTFUL):
+        if table := self.table(result_store.DOUBTFUL):
             frame = self.to_numbered_frame(table["row"][:count])
             suggested = self._names.take(table["suggested"][:count] % len(self._names))
             frame = frame.assign(suggested=suggested, agreement=table["agreement"][:count])
@@ -177,15 +173,13 @@ class Result:
 
         The columns are `size`, the `gap` between the groups, and the smaller one's `group_size` and first `rows`.
         """
-        import pandas as pd
-
         columns = ["label", "size", "gap", "group_size", "rows"]
         return pd.DataFrame(self.joined_records, columns=columns).set_index("label")
 
     @cached_property
     def joined_records(self) -> list[dict[str, Any]]:
         """The rows of `joined` as dictionaries, which need no pandas."""
-        if not (table := self._table(result_store.JOINED)):
+        if not (table := self.table(result_store.JOINED)):
             return []
         own = {name: self.cluster_arrays[name][table["cluster"]].tolist() for name in ("label", "size")}
         own |= {name: table[name].tolist() for name in ("gap", "group_size")}
@@ -199,8 +193,6 @@ class Result:
         from one `predict` model, from `tune(previous=...)`, or from a source of your own that keeps its labels.
         A dense group among the noise is listed as new, with its densest `rows`.
         """
-        import pandas as pd
-
         earlier = earlier if isinstance(earlier, Result) else open_result(earlier)
         return pd.DataFrame(cluster_changes(census(self), census(earlier)), columns=COLUMNS).set_index("label")
 
@@ -233,30 +225,16 @@ class Result:
     @cached_property
     def cluster_arrays(self) -> Mapping[str, Array]:
         """The columns of `clusters` as they are stored, with `main_rival` as a row position."""
-        return self._table("clusters")
-
-    @property
-    def candidate_arrays(self) -> Mapping[str, Array]:
-        """The columns of the table of candidates, which only a result of `tune` has."""
-        return self._table("candidates")
-
-    @property
-    def nesting_arrays(self) -> Mapping[str, Array]:
-        """The columns of the table of how the layers nest, which only a result of `tune` has."""
-        return self._table("nesting")
+        return self.table("clusters")
 
     @cached_property
     def _names(self) -> Any:
-        import pandas as pd
-
         labels = self.cluster_arrays["label"]
         return pd.array(labels, "Int64") if labels.dtype.kind == "i" else pd.array(labels.tolist(), "string")
 
     @cached_property
     def clusters(self) -> "pd.DataFrame":
         """A row per cluster, indexed by its own label, and a last one for noise."""
-        import pandas as pd
-
         table = dict(self.cluster_arrays)
         labels = pd.Index(table.pop("label").tolist(), name="label")
         frame = pd.DataFrame(table, index=labels)
@@ -321,7 +299,7 @@ class Result:
 
 def census(result: Result) -> Census:
     labels, sizes, scores = (result.cluster_arrays[name][:-1] for name in ("label", "size", "mean_score"))
-    groups = {name: column.tolist() for name, column in result._table(result_store.DENSE_NOISE).items()}
+    groups = {name: column.tolist() for name, column in result.table(result_store.DENSE_NOISE).items()}
     listed = [dict(zip(groups, group, strict=True)) for group in zip(*groups.values(), strict=True)]
     return Census(result.summary["n_points"], labels.tolist(), sizes.tolist(), scores.round(4).tolist(), listed)
 

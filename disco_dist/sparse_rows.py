@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.lazy import sparse
 
 FIELDS = ("points", "columns", "lengths")
 
@@ -24,9 +25,7 @@ class SparseRows:
     @classmethod
     def of(cls, matrix: Any) -> "SparseRows":
         """A copy of a dense array, or of any of SciPy's sparse ones."""
-        from scipy.sparse import csr_array
-
-        own = csr_array(matrix, dtype=np.float64, copy=True)
+        own = sparse.csr_array(matrix, dtype=np.float64, copy=True)
         own.check_format()
         own.sum_duplicates()
         own.eliminate_zeros()
@@ -88,13 +87,11 @@ class SparseRows:
 
     def on_columns(self, kept: Array | None = None) -> Any:
         """The rows as SciPy's array, with only these ascending columns."""
-        from scipy.sparse import csr_array
-
         if kept is None:
-            return csr_array((self.values, self.columns, self.starts), self.shape)
+            return sparse.csr_array((self.values, self.columns, self.starts), self.shape)
         places, is_kept = np.searchsorted(kept, self.columns), np.isin(self.columns, kept)
         entries = self.values[is_kept], (self.row_of_value[is_kept], places[is_kept])
-        return csr_array(entries, (len(self), len(kept)))
+        return sparse.csr_array(entries, (len(self), len(kept)))
 
 
 def as_fields(points: Any) -> dict[str, Array]:

@@ -1,6 +1,5 @@
 """A built tree: everything about the points that does not depend on labels."""
 
-import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -8,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import asdict
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -18,14 +17,14 @@ from disco_dist.blocks import Blocks
 from disco_dist.building.built import Built
 from disco_dist.dendrogram.kernels.merges import Dendrogram
 from disco_dist.dendrogram.pieces import Piece, Pieces, gather, gather_cores
-from disco_dist.errors import InputError, RunError
+from disco_dist.errors import InputError, RunError, logger
 from disco_dist.execution import budget
 from disco_dist.execution.resources import holding_a_worker, measure, own_threads
 from disco_dist.execution.runner import Runner, remote_session
 from disco_dist.inputs import FileOptions, Labels, RowOrder, check_pairing, read_labels
 from disco_dist.inputs.labels.labellings import is_informative
 from disco_dist.kernels import threads
-from disco_dist.lazy import Lazy, computed_once
+from disco_dist.lazy import Lazy, computed_once, distributed
 from disco_dist.metrics import Metric
 from disco_dist.options import MemoryOptions, Options, Settings, plain_signatures, with_defaults
 from disco_dist.projection import Map, lost_map, project, stored_map
@@ -42,11 +41,6 @@ from disco_dist.storage.result_store import DENSE_NOISE, DOUBTFUL, JOINED, check
 from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import REDUCTION
 from disco_dist.version import __version__
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-logger = logging.getLogger("disco_dist")
 
 Path = str | os.PathLike[str] | Location
 
@@ -65,7 +59,7 @@ class Tree:
     def __init__(
         self,
         built: Built,
-        client: "Client | None" = None,
+        client: "distributed.Client | None" = None,
         release: Callable[[], Any] | None = None,
         index: Any = None,
         options: Options | None = None,
@@ -129,9 +123,7 @@ class Tree:
 
     @property
     def _pieces(self) -> Pieces:
-        found = self._built.pieces
-        assert found is not None
-        return found
+        return cast(Pieces, self._built.pieces)
 
     @property
     def dendrogram(self) -> Dendrogram:

@@ -18,13 +18,13 @@ from disco_dist.comparison import classic
 from disco_dist.comparison.comparing import INDICES, compare
 from disco_dist.execution.resources import own_threads
 from disco_dist.inputs import limits
+from disco_dist.lazy import sparse
 from disco_dist.report.page import write_report
 from disco_dist.search.approximate import pilot
 from disco_dist.tuning.tuner import tune
 from disco_dist.workloads import islands
 
 ROWS, BLOCK_SIZE, WIDE = 900, 400, 48
-MANY_BATCHES = 10  # times the rows
 DTYPES = (np.float64, np.float32)
 
 
@@ -58,15 +58,13 @@ def _use(folder: Path, points: Any, labels: Array, **options: Any) -> None:
 
 
 def _exact(folder: Path) -> None:
-    from scipy.sparse import csr_array
-
     for dtype in DTYPES:
         _use(folder, *_data(3, dtype))
         points, labels = _data(WIDE, dtype)
         _use(folder, points.round(), labels, metric="hamming")
     _score(folder, points > points.mean(), labels, metric="hamming")
     _score(folder, *_data(3, np.float64), min_points=BLOCK_SIZE)
-    _use(folder, csr_array(points), labels)
+    _use(folder, sparse.csr_array(points), labels)
     write_report(build_tree(points[:, :2]).score(labels), folder / "report.html")
 
 
@@ -76,7 +74,6 @@ def _many_dimensions(folder: Path) -> None:
         _use(folder, *_data(WIDE, dtype), smooth=True)
         _score(folder, *_data(WIDE, dtype), metric="manhattan")
         _score(folder, *_data(WIDE, dtype), metric="cosine", method="approximate")
-        tune(points := _data(WIDE, dtype)[0], algorithms="hdbscan").predict(points.repeat(MANY_BATCHES, axis=0))
         # So few rows would by themselves take exact lists.
         with mock.patch.object(pilot, "is_exact_cheaper", return_value=False):
             _score(folder, *_data(WIDE, dtype), method="approximate")

@@ -1,13 +1,12 @@
 """A tree as far as it is built, and opening and checking a stored one."""
 
-import logging
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from disco_dist.blocks import Blocks
 from disco_dist.building.plan import Plan, stored_search
 from disco_dist.dendrogram.pieces import Piece, Pieces
-from disco_dist.errors import DamagedError
+from disco_dist.errors import DamagedError, logger
 from disco_dist.execution.runner import Runner
 from disco_dist.lazy import zarr
 from disco_dist.metrics import Euclidean
@@ -20,8 +19,6 @@ from disco_dist.storage.groups import read_attributes
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import WORK, Records
 from disco_dist.storage.stored_records import StoredRecords
-
-logger = logging.getLogger("disco_dist")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The stages of a build, in order."""
 
-import logging
 import uuid
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -14,7 +13,7 @@ from disco_dist.building.plan import Layout
 from disco_dist.building.prepare import Prepared, prepare
 from disco_dist.building.scan import Scan, scan
 from disco_dist.dendrogram import assembly, cutting, forests
-from disco_dist.errors import DamagedError, RunError
+from disco_dist.errors import DamagedError, RunError, logger
 from disco_dist.execution.resources import active_client, holding_a_worker
 from disco_dist.execution.runner import Runner, remote_session
 from disco_dist.options import Options, Settings
@@ -26,8 +25,6 @@ from disco_dist.storage.scratch import Scratch
 from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import REDUCTION, Manifest
 from disco_dist.version import __version__
-
-logger = logging.getLogger("disco_dist")
 
 LastStage = Literal["partition", "neighbours", "dendrogram"]
 Destination = resume.TemporaryTree | resume.StoredTree

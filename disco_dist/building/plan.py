@@ -193,7 +193,7 @@ def make_plan(
         resources,
         at_once,
         cache_bytes,
-        costs.idle_process + working + cache_bytes,
+        IDLE_PROCESS + working + cache_bytes,
         coordinator + budget.passing_bytes(layout.sample_size * costs.stored, row_values),
         scratch_bytes,
         fits_in_memory=not resources.workers and working + scratch_bytes + coordinator - IDLE_PROCESS <= tasks.usable,

@@ -1,39 +1,33 @@
 """Find workers and devices that cannot do the job, before any work starts."""
 
-import logging
 import os
 import tempfile
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xxhash
 
-from disco_dist.errors import InputError, RunError
+from disco_dist.errors import InputError, RunError, logger
 from disco_dist.execution.process import retried
-from disco_dist.execution.resources import active_client, holding_a_worker, measure
+from disco_dist.execution.resources import active_client, ask, holding_a_worker, measure, reachable
 from disco_dist.execution.runner import Runner
-from disco_dist.execution.workers import ask, reachable
 from disco_dist.inputs import PointSource
+from disco_dist.lazy import distributed
 from disco_dist.options import Options, with_defaults
 from disco_dist.sparse_rows import as_fields
 from disco_dist.storage.records import WORK
 from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.version import __version__
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 PREFLIGHT = f"{WORK}/preflight"
 NO_SCRATCH = (
     "the points do not fit in this process, and the workers share no folder with it; pass scratch= with a shared "
     'folder or a URL such as "s3://bucket/scratch".'
 )
-
-logger = logging.getLogger("disco_dist")
 
 
 def where_to_run(options: Options, points: object) -> Options:
@@ -51,7 +45,7 @@ def where_to_run(options: Options, points: object) -> Options:
     return with_defaults(options, client=False)
 
 
-def check_versions(client: "Client") -> None:
+def check_versions(client: "distributed.Client") -> None:
     # Nested, so that it is sent by value and runs on a worker that lacks the package.
     def installed_version() -> str:
         try:
@@ -70,7 +64,7 @@ def check_versions(client: "Client") -> None:
             )
 
 
-def check_device(device: str | None, client: "Client | None") -> None:
+def check_device(device: str | None, client: "distributed.Client | None") -> None:
     """Refuse a device that a process which runs tasks cannot use."""
     if device not in (None, "cpu"):
         probe = partial(_device_problem, device)
@@ -91,7 +85,7 @@ def _device_problem(device: str) -> str:
     return ""
 
 
-def check_access(client: "Client", records: StoredRecords, source: PointSource) -> None:
+def check_access(client: "distributed.Client", records: StoredRecords, source: PointSource) -> None:
     """Leaves a mark among the checkpoints, which goes with them."""
     mark = partial(records.write, name := f"{PREFLIGHT}/{uuid.uuid4().hex}", {"mark": np.ones(1)})
     expected = records.together(mark, partial(retried, partial(_first_rows, source)))[1]

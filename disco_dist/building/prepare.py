@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from disco_dist.building import preflight
 from disco_dist.building.plan import Plan, make_plan
@@ -12,14 +11,12 @@ from disco_dist.execution.resources import Resources, active_client, measure
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource
 from disco_dist.inputs.matrices.matrix_points import MatrixPoints
+from disco_dist.lazy import distributed
 from disco_dist.metrics import Metric
 from disco_dist.options import Options, Settings
 from disco_dist.reading import Input, open_source
 from disco_dist.space.space import Space
 from disco_dist.storage.scratch import Scratch
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Prepared:
     source: PointSource
     space: Space
     plan: Plan
-    client: "Client | None"
+    client: "distributed.Client | None"
     is_working: bool = False  # the source is in working coordinates, and has been checked
 
     def runner(self) -> Runner:

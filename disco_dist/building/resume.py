@@ -1,13 +1,12 @@
 """Where a build's records go, and whether a stored tree is reused, continued or begun anew."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 
 from disco_dist.building.built import Built, check_stored, open_stored
 from disco_dist.building.plan import Plan
-from disco_dist.errors import DamagedError, StoreError
+from disco_dist.errors import DamagedError, StoreError, logger
 from disco_dist.execution.runner import Runner
 from disco_dist.options import Settings
 from disco_dist.projection import store_map
@@ -21,8 +20,6 @@ from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import Manifest
 
 OF_THE_INPUT = "columns", "variables", "row_order", "origins"  # which the same points may have otherwise
-
-logger = logging.getLogger("disco_dist")
 
 
 @dataclass

@@ -19,8 +19,7 @@ from disco_dist.kernels import threads
 from disco_dist.metrics import Euclidean
 from disco_dist.options import Options, with_defaults
 from disco_dist.search.stages import BlockStage, run_per_block
-from disco_dist.space.kernels.averaging import neighbour_means
-from disco_dist.space.smoothing import STEPS, Components, after_last_step, neighbour_count
+from disco_dist.space.smoothing import STEPS, Components, after_last_step, neighbour_count, neighbour_means
 from disco_dist.space.space import Space
 from disco_dist.sparse_rows import as_fields
 from disco_dist.storage.records import WORK, MemoryRecords, Records

@@ -2,7 +2,7 @@
 
 import math
 from decimal import ROUND_CEILING, Context
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,10 @@ from disco_dist.clustering.clusterer import Candidate, Clusterer, Hierarchy, Swe
 from disco_dist.clustering.kernels import cuts
 from disco_dist.clustering.kernels.cuts import BorderLinks
 from disco_dist.kernels.codes import NOISE
+from disco_dist.lazy import pd, pyplot
 from disco_dist.metrics import Metric
 from disco_dist.options import Option
 from disco_dist.tree import Tree
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
 
 EPS = Option(None, "DBSCAN's radii", float, limits=(0, math.inf), grid="0.1,0.2")
 CORE_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 1.0)
@@ -51,8 +48,6 @@ def dbscan(tree: Tree, eps: float) -> Indices:
 
 def dbscan_roles(tree: Tree, eps: float) -> "pd.Categorical[str]":
     """Per input row, whether it is a "core", "border" or "noise" point at `eps`. Missing for an omitted row."""
-    import pandas as pd
-
     labels = dbscan(tree, eps)
     roles = np.full(len(labels), -1, np.int8)
     roles[labels == NOISE] = ROLES.index("noise")
@@ -91,16 +86,13 @@ def _block_links(blocks: Blocks, block: int) -> BorderLinks:
     return links._replace(eps=blocks.metric.to_distance(links.eps))
 
 
-def plot_k_distance(tree: Tree, ax: "Axes | None" = None) -> "Axes":
+def plot_k_distance(tree: Tree, ax: Any = None) -> Any:
     """Plot the sorted core distances. The curve reaches a height eps at the share of points that are core there.
 
     Draws on `ax`, or on a new figure, and returns the axes.
     """
     check_tree(tree)
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots()[1]
+    ax = ax or pyplot.subplots()[1]
     ascending = np.sort(tree.core_distances)[: tree.blocks.n_points]  # omitted rows are NaN, and sort last
     ranks = np.linspace(0, len(ascending) - 1, min(len(ascending), PLOTTED_POINTS)).round().astype(int)
     ax.plot(100 * (ranks + 1) / len(ascending), ascending[ranks])

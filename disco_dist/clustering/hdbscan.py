@@ -1,19 +1,15 @@
 """HDBSCAN for any `min_cluster_size`: the tree is its hierarchy, so only condensing and selection remain."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.clustering.clusterer import Candidate, Clusterer, Hierarchy, Sweep, call_with_metric, check_tree
 from disco_dist.clustering.kernels import condensing, cuts
 from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.lazy import pd
 from disco_dist.metrics import Metric
 from disco_dist.options import MOST, Option, plain_signatures
 from disco_dist.tree import Tree
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MIN_CLUSTER_SIZE = Option(None, "HDBSCAN's least cluster sizes", int, limits=(2, MOST), grid="10,50")
 SELECTION = Option(None, "HDBSCAN's selections", choices=("eom", "leaf"), grid="eom,leaf")
@@ -65,8 +61,6 @@ class CondensedTree:
         `stability` is the excess of mass. `persistence` is its share of `size * peak`, from 0 to 1, and 1 where
         the peak is infinite. `label` is the cluster that a selected node became, and -1 for the other nodes.
         """
-        import pandas as pd
-
         nodes, label_of_node = self._nodes, self._select(selection)[1]
         labels = np.full(len(nodes.parent), NOISE, np.int32)
         labels[: len(label_of_node)] = label_of_node
@@ -76,8 +70,6 @@ class CondensedTree:
 
     def points(self) -> "pd.DataFrame":
         """A row per input row: the last `node` that holds it, and the `density` at which it leaves that node."""
-        import pandas as pd
-
         return pd.DataFrame({"node": self._last_nodes(), "density": self._densities()})
 
     def outlier_scores(self) -> Floats:

@@ -21,8 +21,7 @@ from disco_dist.neighbours import search_among
 from disco_dist.options import MemoryOptions, Options, memory_options, takes_options
 from disco_dist.reading import on_own_device, open_new_points
 from disco_dist.search.interface import ExactSearch
-from disco_dist.space.kernels.averaging import neighbour_means
-from disco_dist.space.smoothing import Smoothing, after_last_step, neighbour_count
+from disco_dist.space.smoothing import Smoothing, after_last_step, neighbour_count, neighbour_means
 from disco_dist.space.space import Space
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.storage.records import WORK

@@ -1,6 +1,5 @@
 """Many labellings of the same points, in one ranked table."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,7 +14,7 @@ from disco_dist.blocks import Blocks
 from disco_dist.comparison import ranked_table
 from disco_dist.comparison.classic import CLASSIC_INDICES, Classic
 from disco_dist.comparison.given_labellings import GivenLabellings
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker
 from disco_dist.execution.runner import Runner, remote_session
 from disco_dist.inputs import FileOptions, Labellings, Labels, read_labels, without_rows
@@ -26,13 +25,11 @@ from disco_dist.kernels.codes import OMITTED
 from disco_dist.neighbours import blocks_of
 from disco_dist.options import TreeOptions, takes_options, whole_number, with_defaults
 from disco_dist.reading import Input, file_options
-from disco_dist.scoring.advice import next_step
+from disco_dist.report.text import next_step
 from disco_dist.scoring.agreement import adjusted_rand_index
 from disco_dist.scoring.merit import merit
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree
-
-logger = logging.getLogger("disco_dist")
 
 INDICES = ("disco", *CLASSIC_INDICES)
 LABELLINGS_PER_THREAD = 2

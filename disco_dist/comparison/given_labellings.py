@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import PurePosixPath
 from typing import Any
 
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, naming
 from disco_dist.inputs import FileOptions, Labels, read_labellings
 from disco_dist.inputs.forms import is_path
 from disco_dist.inputs.messages import quoted
@@ -27,15 +28,11 @@ class GivenLabellings:
         for number, source in enumerate(self.sources):
             origin, n_before = _shown(source) if is_path(source) else str(number), len(origins)
             found = read_labellings(source, columns=self._columns, noise_label=self._noise_label, files=self._files)
-            try:
+            with naming(origin if is_path(source) else f"labelling {origin}") if self.sources[1:] else nullcontext():
                 for name, labels in found:
                     nameless = self._is_list and not is_path(source) and name == "labels"
                     origins.append((origin, origin if nameless else name))
                     yield f"labelling {quoted(origins[-1][1])}" + f" of {origin}" * is_path(source), labels
-            except InputError as error:
-                if len(self.sources) == 1:
-                    raise
-                raise InputError(f"{origin if is_path(source) else f'labelling {origin}'}: {error}") from error
             if is_path(source) and self._columns is None and len(origins) == n_before + 1:  # a file to itself
                 origins[-1] = origin, PurePosixPath(repr(Location.of(source)).removesuffix(".gz")).stem
         if not origins:

@@ -55,8 +55,7 @@ def _assemble(blocks: Blocks, joining: Edges, n_rows: int) -> Dendrogram:
 
 
 def _between_subtrees(blocks: Blocks, joining: Edges, firsts: Array) -> Edges:
-    edges = by_weight(joined([*blocks.records.each(partial(read_edges, blocks, kind="sure"), blocks.numbers), joining]))
+    sure = blocks.records.each(partial(read_edges, blocks, kind="sure"), blocks.numbers)
+    source, target, weight = by_weight(joined([*sure, joining]))
     subtree = numbered_throughout(blocks, "subtree", firsts)
-    return Edges(
-        look_up(subtree, edges.source), look_up(subtree, edges.target), blocks.metric.to_distance(edges.weight)
-    )
+    return Edges(look_up(subtree, source), look_up(subtree, target), blocks.metric.to_distance(weight))

@@ -145,9 +145,8 @@ def _open_edges(blocks: Blocks, link: Callable[[Edges], _Links], n_fragments: in
     forest, waiting, n_waiting = link(no_edges()), [], 0
     for block, edges in enumerate(blocks.records.each(partial(read_edges, blocks, kind="open"), blocks.numbers)):
         waiting.append(edges)
-        if (n_waiting := n_waiting + len(waiting[-1].weight)) > max(n_fragments, FEW_EDGES) or block == blocks.numbers[
-            -1
-        ]:
+        n_waiting += len(edges.weight)
+        if n_waiting > max(n_fragments, FEW_EDGES) or block == blocks.numbers[-1]:
             forest, waiting, n_waiting = forest.merged(link(joined(waiting))), [], 0
             forest = forest.take(spanning(forest.one, forest.other, n_fragments))
     return forest

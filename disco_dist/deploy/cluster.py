@@ -3,19 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask.config
 from dask.utils import parse_timedelta
 
 from disco_dist.deploy.cluster_config import ClusterConfig, choose_cluster
-from disco_dist.errors import InputError, RunError
+from disco_dist.errors import InputError, RunError, logger
 from disco_dist.execution.resources import Resources, asking_for_a_worker, measure, of_workers, parse_limit
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-logger = logging.getLogger(__name__)
+from disco_dist.lazy import distributed
 
 DASK_DEFAULTS = {
     "distributed.worker.preload": ["disco_dist.deploy.tls_errors"],
@@ -31,7 +27,7 @@ DASK_DEFAULTS = {
 
 
 @contextmanager
-def connect(**choice: Any) -> "Iterator[Client | None]":
+def connect(**choice: Any) -> "Iterator[distributed.Client | None]":
     """Yield a client whose workers are up, or None for threads. The arguments are those of `choose_cluster`."""
     if (config := choose_cluster(**choice)) is None:
         yield None
@@ -100,7 +96,7 @@ def _blaming_options(config: ClusterConfig) -> Iterator[None]:
         raise InputError(f"The options of the {where} are not valid: {error}") from error
 
 
-def _wait_for_workers(client: "Client", config: ClusterConfig) -> None:
+def _wait_for_workers(client: "distributed.Client", config: ClusterConfig) -> None:
     if config.type != "local":
         logger.info("Waiting up to %s for %d worker(s)", config.wait, config.workers)
     try:

@@ -1,13 +1,12 @@
 """A job's history, with a line of JSON for each labelling of each run, and judging a run against its thresholds."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from disco_dist.deploy.job_file import Thresholds
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.report import text
 from disco_dist.scoring.changes import Census, cluster_changes, summarise
 from disco_dist.storage.atomic import replace_bytes
@@ -22,8 +21,6 @@ MEASURES = {
     "clusters": ("n_clusters", "the number of clusters", ",d"),
     "noise": ("noise_share", "the share of noise", ".4f"),
 }
-
-logger = logging.getLogger(__name__)
 
 
 class Record(BaseModel):

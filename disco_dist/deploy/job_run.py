@@ -1,9 +1,8 @@
 """Running a job: one tree, a score for each labelling, then the verdict."""
 
 import json
-import logging
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from disco_dist.api import build
 from disco_dist.deploy.cluster import connect
 from disco_dist.deploy.history import SAME_SETTINGS, Record, append_history, judge, read_history
 from disco_dist.deploy.job_file import JobFile, Labelling
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger, naming
 from disco_dist.execution.budget import tuning_bytes_per_row
 from disco_dist.execution.runner import remote_session
 from disco_dist.inputs import Labellings, Labels, read_labels
@@ -35,8 +34,6 @@ MEASURED = "score", "method", "n_points", "n_clusters", "n_noise"
 SHARED_WITH_TUNE = {"random_state", "block_size", "memory_limit"}
 
 IfPassed = Callable[[], None] | None
-
-logger = logging.getLogger(__name__)
 
 
 def run_job(job: JobFile) -> dict[str, Any]:
@@ -78,7 +75,7 @@ def check_job(job: JobFile) -> Labellings:
     written = [*map(job.result_store, job.labellings), *models]
     check_stores(written, points, job.tree_store, job.history_file, *(each.path for each in job.labellings.values()))
     for name, labelling in job.labellings.items():
-        with _naming(name):
+        with naming(f"labellings.{name}"):
             if labelling.tune is not None:
                 checked_request(labelling.tune.model_dump())
             if not labelling.keeps_labels and job.labelling(name).thresholds.max_share_change is not None:
@@ -100,20 +97,11 @@ def check_job(job: JobFile) -> Labellings:
     return labellings
 
 
-@contextmanager
-def _naming(labelling: str) -> Iterator[None]:
-    """Put a labelling's key in front of an error's message."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"labellings.{labelling}: {error}") from error
-
-
 def _read_labellings(job: JobFile) -> Iterator[tuple[str, Labels]]:
     files = file_options(job.options())
     for name in job.labellings:
         if (each := job.labelling(name)).tune is None and each.predict is None:
-            with _naming(name):
+            with naming(f"labellings.{name}"):
                 labels = read_labels(each.path, column=each.column, noise_label=each.noise_label, files=files)
             yield f"labellings.{name}", labels
 

@@ -31,7 +31,6 @@ class RowCosts(NamedTuple):
     stored: int
     task: int  # at a task's peak: its own block, another one being decoded, its lists and their copy, and its edges
     scratch: int
-    idle_process: int = IDLE_PROCESS  # in all, with the libraries that the search loads
 
 
 class TaskBudget(NamedTuple):
@@ -42,7 +41,7 @@ class TaskBudget(NamedTuple):
 
     @property
     def usable(self) -> float:
-        return USABLE_SHARE * self.resources.memory - self.costs.idle_process
+        return _usable(self.resources.memory)
 
     @property
     def least_at_once(self) -> int:
@@ -57,7 +56,7 @@ class TaskBudget(NamedTuple):
         budget, largest = size(self.resources.memory), self.largest_block
         if block_size > largest:
             working = self.least_at_once * block_size * self.costs.task / (1 - CACHE_SHARE)
-            need = size((self.costs.idle_process + working) / USABLE_SHARE)
+            need = size((IDLE_PROCESS + working) / USABLE_SHARE)
             if was_asked:
                 advice = f", or set block_size to {largest:,} or less" * (largest > 0)
             else:

@@ -1,11 +1,11 @@
 """A listener to Numba's compilations, which says why a first run is slow and lets Ctrl-C end the wait."""
 
 import gc
-import logging
 from typing import Any
 
 from numba.core import event
 
+from disco_dist.errors import logger
 from disco_dist.execution.resources import current_worker
 from disco_dist.kernels import threads
 
@@ -18,7 +18,7 @@ def tell(_event: object = None) -> None:
     global _told
     if not _told:
         _told = True
-        logging.getLogger("disco_dist").info("Compiling kernels for the first time; later runs load them from a cache.")
+        logger.info("Compiling kernels for the first time; later runs load them from a cache.")
 
 
 class Stopped(BaseException):

@@ -1,6 +1,5 @@
 """Running a task in a process: its retries, and the stop signal and BLAS limit that last as long as its run."""
 
-import logging
 import sys
 import threading
 import time
@@ -9,22 +8,19 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from cachetools import LRUCache
 from threadpoolctl import ThreadpoolController
 
-from disco_dist.errors import InputError, RunError, is_transient, reason
+from disco_dist.errors import InputError, RunError, is_transient, logger, reason
 from disco_dist.execution import cache, compile_notice  # noqa: F401  # listens in every process that runs tasks
 from disco_dist.execution.resources import current_worker
 from disco_dist.kernels import threads
+from disco_dist.kernels.threads import Outcome
 from disco_dist.version import __version__
 
-Outcome = TypeVar("Outcome")
-
 PAUSES = (0.1, 1.0, 5.0, 20.0)  # the seconds before each further try
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING
 
+from disco_dist.errors import logger
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 SECONDS_BETWEEN_LINES = 30
-
-logger = logging.getLogger("disco_dist")
 
 
 class _Counter:

@@ -1,28 +1,24 @@
-"""Where a run's tasks go, and the cores and memory that it may count on there."""
+"""Where a run's tasks go, the cores and memory that it may count on there, and which workers answer."""
 
-import logging
+import asyncio
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
-from weakref import WeakSet
+from typing import Any, Literal, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary, WeakSet
 
 import psutil
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
-from disco_dist.errors import InputError, RunError
-
-if TYPE_CHECKING:
-    from distributed import Client, Worker
-
-logger = logging.getLogger("disco_dist")
+from disco_dist.errors import InputError, RunError, logger
+from disco_dist.lazy import distributed
 
 # None is the active client, if there is one. False is threads.
-ClientOption: TypeAlias = "Client | Literal[False] | None"
+ClientOption: TypeAlias = "distributed.Client | Literal[False] | None"
 
 WAIT_FOR_WORKER_SECONDS = 300
 # Dask does not tell how large a cluster may become. Blocks for this many workers cost a single one about a tenth.
@@ -32,7 +28,9 @@ WORKER_OVERHEAD = 425 * 10**6
 # By the controller's name in /proc/self/cgroup, which version 2 of cgroups leaves empty.
 CGROUP_LIMITS = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes", "memory.soft_limit_in_bytes")}
 
-_found_empty: "WeakSet[Client]" = WeakSet()
+_found_empty: "WeakSet[distributed.Client]" = WeakSet()
+# Each further try would wait for Dask's timeout again, so only the start of a build makes one.
+_unreachable: "WeakKeyDictionary[distributed.Client, set[str]]" = WeakKeyDictionary()
 
 
 class WorkerSize(NamedTuple):
@@ -57,30 +55,26 @@ class Resources:
         return max(ADAPTIVE_WORKERS if self.may_grow else 1, self.workers) * self.threads
 
 
-def current_worker() -> "Worker | None":
+def current_worker() -> "distributed.Worker | None":
     """The Dask worker whose task this thread is running, if any."""
     if "distributed" in sys.modules:
-        from distributed import get_worker
-
         with suppress(ValueError):
-            return get_worker()
+            return distributed.get_worker()
     return None
 
 
-def active_client(client: ClientOption) -> "Client | None":
+def active_client(client: ClientOption) -> "distributed.Client | None":
     """The client to run on, or None for threads. A task never gets its own cluster, where it could wait for itself."""
     if client is False or (client is None and "distributed" not in sys.modules):
         return None
-    from distributed import Client, default_client
-
     worker = current_worker()
     if client is None:
         with suppress(ValueError):
-            active: Client = default_client()
+            active: distributed.Client = distributed.default_client()
             # Threads that a task has started do not know of their worker, but they do see its client.
             return None if worker or active.id.startswith("Client-worker-") else active
         return None
-    if not isinstance(client, Client):
+    if not isinstance(client, distributed.Client):
         raise InputError(f"client is {client!r}; give a distributed.Client, or False for threads.")
     return None if worker and worker.address in client.nthreads() else client
 
@@ -90,7 +84,7 @@ def own_threads() -> int:
     return worker.state.nthreads if (worker := current_worker()) else CPU_COUNT
 
 
-def measure(client: "Client | None", memory_limit: str | int | None = None) -> Resources:
+def measure(client: "distributed.Client | None", memory_limit: str | int | None = None) -> Resources:
     """The resources of a cluster, or of this process. An adaptive cluster without workers is asked for one."""
     limit = None if memory_limit is None else parse_limit(memory_limit)
     if client is not None:
@@ -114,13 +108,13 @@ def of_workers(workers: Sequence[WorkerSize], limit: int | None) -> Resources:
     return Resources(len(workers), threads, min(memory, limit or memory), min(machine, limit or machine))
 
 
-def worker_sizes(client: "Client") -> list[WorkerSize]:
+def worker_sizes(client: "distributed.Client") -> list[WorkerSize]:
     workers: dict[str, Any] = client.scheduler_info(n_workers=-1)["workers"]
     return [WorkerSize(worker["nthreads"], worker["memory_limit"]) for worker in workers.values()]
 
 
 @contextmanager
-def asking_for_a_worker(client: "Client") -> Iterator[None]:
+def asking_for_a_worker(client: "distributed.Client") -> Iterator[None]:
     """Hold a trivial task's result. An adaptive cluster starts a worker for it, and keeps that worker meanwhile."""
     if not client.nthreads():
         _found_empty.add(client)
@@ -132,7 +126,7 @@ def asking_for_a_worker(client: "Client") -> Iterator[None]:
 
 
 @contextmanager
-def holding_a_worker(client: "Client | None") -> Iterator[None]:
+def holding_a_worker(client: "distributed.Client | None") -> Iterator[None]:
     """Wait for a worker, and keep an adaptive cluster from dropping to none between stages."""
     if client is None:
         yield
@@ -182,3 +176,30 @@ def _cgroup_limits(root: Path) -> Iterator[int]:
                 for folder in (group, *group.parents):
                     with suppress(OSError, ValueError):  # no such file, or "max"
                         yield int((root / "sys/fs/cgroup" / controller / folder / name).read_text())
+
+
+def reachable(client: "distributed.Client") -> dict[str, int]:
+    """The threads of each worker, without those that have failed to answer while another did."""
+    threads: dict[str, int] = client.nthreads()
+    return {worker: threads[worker] for worker in sorted(threads.keys() - _unreachable.get(client, set()))} or threads
+
+
+def only_these(client: "distributed.Client") -> list[str] | None:
+    """The workers that may take tasks, or None for all. Dask would wait for ever to fetch from one out of reach."""
+    return list(reachable(client)) if _unreachable.get(client) else None
+
+
+def ask(client: "distributed.Client", call: Callable[[], Any], tries_all: bool = False) -> dict[str, Any]:
+    """The answer of each worker that can be reached, or the error that the call has raised there."""
+
+    # Nested, so that it is sent by value and runs on a worker that lacks the package.
+    async def answer() -> Any:
+        try:
+            return await asyncio.to_thread(call)  # a worker whose event loop waited would miss its heartbeats
+        except Exception as error:
+            return RuntimeError(repr(error))
+
+    answers: dict[str, Any] = client.run(answer, workers=None if tries_all else only_these(client), on_error="return")
+    lost = {worker for worker, found in answers.items() if isinstance(found, OSError)}
+    _unreachable[client] = (_unreachable.get(client, set()) - answers.keys()) | lost
+    return {worker: found for worker, found in answers.items() if worker not in lost}

@@ -10,21 +10,16 @@ from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import partial
 from types import NoneType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self
 
 import dask.threaded
 from dask.utils import parse_timedelta
 
 from disco_dist.errors import RunError
-from disco_dist.execution import cache, compile_notice, process, progress, workers
-from disco_dist.execution.resources import own_threads
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-Shared = TypeVar("Shared")
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+from disco_dist.execution import cache, compile_notice, process, progress
+from disco_dist.execution.resources import ask, only_these, own_threads, reachable
+from disco_dist.kernels.threads import Item, Outcome, Shared
+from disco_dist.lazy import distributed
 
 LIGHT_BYTES_PER_TASK = 16_000_000  # a pass over less is not much longer than the scheduling of a task
 UNPLANNED_THREADS = 4
@@ -35,7 +30,7 @@ NO_WORKERS = "the cluster has lost all its workers, and none came back."
 
 Check = Callable[[], None]  # raises RunError if the run must stop
 _required = ContextVar[tuple[Check, ...]]("required", default=())
-_session = ContextVar[tuple[str, set["Client"]] | None]("session", default=None)
+_session = ContextVar[tuple[str, set["distributed.Client"]] | None]("session", default=None)
 
 
 class Runner:
@@ -44,16 +39,18 @@ class Runner:
     On threads, `at_once` bounds the tasks in flight, and the cores are shared out among them.
     """
 
-    def __init__(self, client: "Client | None" = None, *, cache_bytes: int = 0, at_once: int | None = None) -> None:
+    def __init__(
+        self, client: "distributed.Client | None" = None, *, cache_bytes: int = 0, at_once: int | None = None
+    ) -> None:
         self.client = client
         self._id = uuid.uuid4().hex
         self._cache_bytes = cache_bytes
-        self._workers = {} if client is None else workers.reachable(client)
+        self._workers = {} if client is None else reachable(client)
         self._threads = [own_threads()] if client is None else list(self._workers.values()) or [1]
         self._at_once = at_once or sum(self._threads)
 
     @classmethod
-    def before_plan(cls, client: "Client | None") -> Self:
+    def before_plan(cls, client: "distributed.Client | None") -> Self:
         """A runner that takes few tasks at once on threads, since no plan has counted their memory yet."""
         return cls(client, at_once=None if client else min(own_threads(), UNPLANNED_THREADS))
 
@@ -72,7 +69,7 @@ class Runner:
 
     def all_agree(self, check: Callable[[], bool]) -> bool:
         """Whether a check, such as that a file is there, holds on every worker that can be reached."""
-        return self.client is None or all(answer is True for answer in workers.ask(self.client, check).values())
+        return self.client is None or all(answer is True for answer in ask(self.client, check).values())
 
     def bundles(self, items: Iterable[Item], light_bytes: int | None) -> list[list[Item]]:
         """The items dealt out to tasks: one each, unless they are mere passes over `light_bytes` of data in all."""
@@ -129,7 +126,7 @@ class Runner:
     def _run(self, graph: dict[Any, Any], homes: list[str] | None, advance: Callable[[], None]) -> Iterable[Any]:
         if (client := self.client) is not None:
             # A home is only a wish, so that an idle worker still takes a task, and a lost one holds up none.
-            if not (allowed := workers.only_these(client)) and homes:
+            if not (allowed := only_these(client)) and homes:
                 submit = partial(client.submit, allow_other_workers=True)
                 futures = [submit(*graph[key], key=key, workers=home) for key, home in zip(graph, homes, strict=True)]
             else:
@@ -174,7 +171,7 @@ def remote_session(is_remote: bool) -> Iterator[None]:
     if not is_remote or _session.get():
         yield
         return
-    before = _session.set(session := (uuid.uuid4().hex, set["Client"]()))
+    before = _session.set(session := (uuid.uuid4().hex, set["distributed.Client"]()))
     try:
         with cache.using(session[0], COORDINATOR_CACHE_BYTES):
             yield
@@ -190,37 +187,34 @@ def _home(item: Any, place: int) -> int:
     return item if isinstance(item, int) else place
 
 
-def _end(name: str, clients: Iterable["Client"]) -> None:
+def _end(name: str, clients: Iterable["distributed.Client"]) -> None:
     process.end(name)
     for client in clients:
         # It waits, since a task that still wrote would bring back scratch data after its removal.
         with suppress(Exception):  # a cluster that is gone must not hide the run's own error
-            workers.ask(client, partial(process.end, name, STOPPING_SECONDS))
+            ask(client, partial(process.end, name, STOPPING_SECONDS))
 
 
-def _collect(client: "Client", futures: list[Any], advance: Callable[[], None]) -> list[Any]:
-    from distributed import KilledWorker, as_completed
-    from distributed.scheduler import NoValidWorkerError, NoWorkerError
-
+def _collect(client: "distributed.Client", futures: list[Any], advance: Callable[[], None]) -> list[Any]:
     try:
         results = dict.fromkeys(future.key for future in futures)
         # Fetched and released as they come: Dask would run a finished task again if its result died with a worker.
-        for batch in as_completed(futures, loop=client.loop).batches():
+        for batch in distributed.as_completed(futures, loop=client.loop).batches():
             if to_fetch := [future for future in batch if future.status != "finished" or future.type is not NoneType]:
                 results.update(zip([future.key for future in to_fetch], client.gather(to_fetch), strict=True))
             for future in batch:
                 future.release()
                 advance()
         return list(results.values())
-    except KilledWorker as error:
+    except distributed.KilledWorker as error:
         raise RunError(
             "workers died repeatedly on one task, probably for lack of memory; lower block_size or give them more."
         ) from error
-    except (NoWorkerError, NoValidWorkerError) as error:
+    except (distributed.scheduler.NoWorkerError, distributed.scheduler.NoValidWorkerError) as error:
         raise RunError(NO_WORKERS) from error
 
 
-def _workers_check(client: "Client") -> Check:
+def _workers_check(client: "distributed.Client") -> Check:
     """A check that workers remain. A scheduler that we did not start would by default wait for them for ever."""
     patience = parse_timedelta(dask.config.get("distributed.scheduler.no-workers-timeout", None) or "1 hour")
     last_seen = time.monotonic()

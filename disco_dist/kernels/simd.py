@@ -144,7 +144,6 @@ def _define(symbol: Callable[[Any, Any], Any], operation: Callable[..., Any]) ->
 
 maximum = _binary(_LANES, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 less = _comparison("<")
-equal = _comparison("==")
 unequal = _comparison("!=")
 _define(operator.add, _binary(_LANES, ir.IRBuilder.fadd))
 _define(operator.sub, _binary(_LANES, ir.IRBuilder.fsub))

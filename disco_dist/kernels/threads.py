@@ -11,6 +11,7 @@ import numpy as np
 
 from disco_dist.arrays import Array
 
+Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 

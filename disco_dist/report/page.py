@@ -184,7 +184,7 @@ def _layers(nesting: pd.DataFrame, candidates: pd.DataFrame) -> list[dict[Any, A
 
 
 def _sweep(result: Result) -> dict[str, Any] | None:
-    if not (table := result.candidate_arrays):
+    if not (table := result.table("candidates")):
         return None
     candidates = pd.DataFrame({name: values.tolist() for name, values in table.items()})
     alternatives = candidates[candidates["rank"] == candidates.get("similar_to", candidates["rank"])]
@@ -197,7 +197,7 @@ def _sweep(result: Result) -> dict[str, Any] | None:
     return {
         "count": len(candidates),
         "measure": sweep_plots.measure_of(candidates),
-        "layers": _layers(pd.DataFrame(dict(result.nesting_arrays)), candidates),
+        "layers": _layers(pd.DataFrame(dict(result.table("nesting"))), candidates),
         "verdict": result.tuning or {},
         "plots": {name: _picture(draw, HALF_WIDTH, 3.3) for name, draw in drawings.items()},
         "best": alternatives[alternatives["rank"] >= 1].nsmallest(CANDIDATES_LISTED, "rank").to_dict("records"),

@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 from disco_dist.arrays import Array, Floats
 from disco_dist.kernels.codes import NOISE
+from disco_dist.lazy import pyplot  # it picks a backend, which writing a report must not do
 from disco_dist.options import whole_number
 from disco_dist.report import text, thinning
 from disco_dist.report.shown import Shown
@@ -33,8 +34,6 @@ BAND = 0.86  # of the height that a cluster has in `plot_clusters`
 
 
 def side_by_side() -> Any:
-    from matplotlib import pyplot
-
     return pyplot.subplots(1, 2, figsize=(12, 5), layout="constrained", gridspec_kw={"wspace": 0.05})[1]
 
 
@@ -165,8 +164,6 @@ def _map_axes(result: Shown, ax: Axes | None) -> tuple[Axes, Window]:
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7, 5.5)) -> Axes:
     if ax is None:
-        from matplotlib import pyplot  # picks a backend, which writing a report must not do
-
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax

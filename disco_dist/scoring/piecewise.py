@@ -1,23 +1,22 @@
 """Score one labelling on a dendrogram in pieces. This process holds a few numbers per cluster, and none per point."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, end_to_end
 from disco_dist.dendrogram.pieces import Pieces, task_bytes
-from disco_dist.errors import StoreError
+from disco_dist.errors import StoreError, logger
 from disco_dist.execution import budget
 from disco_dist.execution.resources import measure
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import Labels
 from disco_dist.inputs.labels.factors import portions_of, where_readable
-from disco_dist.lazy import computed_once
+from disco_dist.lazy import computed_once, distributed
 from disco_dist.options import Options
 from disco_dist.scoring import piece_tasks
 from disco_dist.scoring.across_pieces import RangeSummary
@@ -32,11 +31,6 @@ from disco_dist.storage.records import WORK, MemoryRecords, Records
 from disco_dist.storage.scratch import Scratch
 from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.storage.tree_store import ROUTES
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-logger = logging.getLogger("disco_dist")
 
 MARK = f"{WORK}/mark"
 
@@ -54,7 +48,9 @@ class ScoringScratch(NamedTuple):
             self.records.held.clear()
 
 
-def find_scratch(tree: Records, pieces: Pieces, client: "Client | None", options: Options) -> ScoringScratch:
+def find_scratch(
+    tree: Records, pieces: Pieces, client: "distributed.Client | None", options: Options
+) -> ScoringScratch:
     """The scratch folder, or else the tree's own store if the workers share only that."""
     here = measure(None, options["memory_limit"])
     at_once = budget.pieces_at_once(max(*pieces.sizes, 2 * pieces.span_rows), here)

@@ -45,12 +45,11 @@ class GraphSearch(ExactSearch):
         run_per_block(self.blocks, runner, lists_stage(self.blocks, self.neighbour_lists))
         return self, []  # a forest needs the core distances of other blocks
 
+    def neighbour_lists(self, block: int) -> Lists:
+        return self.nearest(self.blocks.points(block), min(self.list_width, self.blocks.n_points))
+
     def points_at(self, block: int, places: Array) -> Any:
         return self.blocks.points(block)[places]
-
-    def empty_lists(self, block: int) -> Lists:
-        span = self.blocks.span(block)
-        return Lists.empty(span.stop - span.start, min(self.list_width, self.blocks.n_points))
 
     def nearest(self, points: Array, count: int) -> Lists:
         lists = Lists.empty(len(points), count)

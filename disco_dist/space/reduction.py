@@ -14,6 +14,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource
 from disco_dist.inputs.points import spread_sample
 from disco_dist.kernels import threads
+from disco_dist.lazy import sparse
 from disco_dist.options import MOST_PCA_COLUMNS, Settings
 from disco_dist.sparse_rows import SparseRows
 
@@ -84,8 +85,6 @@ def fit_reduction(source: PointSource, settings: Settings, open_runner: Callable
 
 def _truncated_svd(source: PointSource, count: int) -> Reduction:
     """The reduction of sparse rows, which centring would make dense. It is fitted here, to a sample of many."""
-    from scipy.sparse.linalg import svds
-
     n_rows, width = source.shape
     steps = threads.slices(n_rows, max(1, SVD_VALUES // SVD_RANGES // source.values_per_row))
     sample: Any = np.concatenate(
@@ -96,7 +95,9 @@ def _truncated_svd(source: PointSource, count: int) -> Reduction:
     if count >= min(len(sample), len(used)):
         raise InputError(f"pca is {count:,}, but points has {len(sample):,} rows and {len(used):,} columns in use.")
     matrix = sample.on_columns(used) / np.abs(sample.values).max()
-    _, strengths, directions = svds(matrix, count, v0=np.random.default_rng(0).normal(size=min(matrix.shape)))
+    _, strengths, directions = sparse.linalg.svds(
+        matrix, count, v0=np.random.default_rng(0).normal(size=min(matrix.shape))
+    )
     axes[used] = signed(directions[np.argsort(-strengths)].T)
     variance = matrix.power(2).sum() / len(sample) - np.square(matrix.mean(axis=0)).sum()
     return Reduction(np.zeros(width), np.ones(width), axes, (matrix @ axes[used]).var(axis=0) / (variance or 1))

@@ -1,20 +1,41 @@
 """`smooth`: each point moves to the mean of its neighbours, several times. See docs/reference/spaces.md."""
 
 import math
+from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats
+from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.kernels import threads
+from disco_dist.lazy import sparse
 from disco_dist.metrics import Metric
 from disco_dist.sparse_rows import SparseRows
 
 NEIGHBOURS, STEPS, COMPONENTS = 30, 4, 48
+ROWS_AT_ONCE = 8192
 
 
 def neighbour_count(n_points: int) -> int:
     """The neighbours in a mean, the point included. Few points get fewer, or they would all end in one place."""
     return min(NEIGHBOURS, math.isqrt(n_points))
+
+
+def neighbour_means(neighbours: Indices, width: int, parts: Iterable[tuple[int, Floats]]) -> Floats:
+    """`parts` gives the values of all the points, a run at a time, each with the number of its first point."""
+    totals = np.zeros((len(neighbours), width))
+
+    def add(first: int, values: Floats, rows: slice) -> None:
+        is_here = ((places := neighbours[rows] - first) >= 0) & (places < len(values))
+        starts = np.append(0, is_here.sum(axis=1).cumsum())
+        totals[rows] += (
+            sparse.csr_array((np.ones(starts[-1]), places[is_here], starts), (len(places), len(values))) @ values
+        )
+
+    for part in parts:
+        threads.each(partial(add, *part), threads.slices(len(totals), ROWS_AT_ONCE))
+    return np.divide(totals, neighbours.shape[1], out=totals)
 
 
 def after_last_step(means: Floats, metric: Metric) -> Floats:

@@ -1,6 +1,5 @@
 """The one map from a user's rows to working coordinates, for the points of a tree and for new ones alike."""
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Mask
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource
 from disco_dist.inputs.messages import quoted
@@ -18,8 +17,6 @@ from disco_dist.metrics import METRICS, Metric
 from disco_dist.options import Settings
 from disco_dist.space.reduction import Reduction, fit_reduction, steps_of
 from disco_dist.sparse_rows import SparseRows
-
-logger = logging.getLogger("disco_dist")
 
 DOMINANT_SHARE = 0.95
 

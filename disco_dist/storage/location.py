@@ -10,17 +10,15 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 import fsspec
 from fsspec.asyn import sync
 
 from disco_dist.errors import InputError
 from disco_dist.execution.process import retried
+from disco_dist.kernels.threads import Item, Outcome
 from disco_dist.lazy import zarr
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 IN_FLIGHT = 64  # requests; a client cannot make more in the time that one takes
 

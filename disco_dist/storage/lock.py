@@ -6,7 +6,6 @@ at least one sees the other. This asks nothing of the storage but true listings:
 clocks that agree.
 """
 
-import logging
 import os
 import random
 import re
@@ -23,7 +22,7 @@ from typing import NamedTuple, Self
 import psutil
 import xxhash
 
-from disco_dist.errors import RunError, StoreError
+from disco_dist.errors import RunError, StoreError, logger
 from disco_dist.execution import runner
 from disco_dist.storage.location import Location
 
@@ -34,8 +33,6 @@ TRUSTED_SHARE = 0.75  # of the lease; the rest is for a write that has begun to 
 
 _CLAIM_NAME = re.compile(r"([\w.-]*)_(\d+)_([0-9a-f]+)_([0-9a-f]+)_(\d+)")
 _held: list["Lease"] = []
-
-logger = logging.getLogger(__name__)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from disco_dist.arrays import Array, end_to_end
-from disco_dist.storage.location import Item, Outcome
+from disco_dist.kernels.threads import Item, Outcome
 
 WORK = "work"  # checkpoints, which end with the build
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from disco_dist.arrays import Array
 from disco_dist.errors import DamagedError, InputError, StoreError
-from disco_dist.lazy import zarr
+from disco_dist.lazy import pd, zarr
 from disco_dist.storage.atomic import replace_bytes, write_files
 from disco_dist.storage.groups import (
     KIND,
@@ -274,8 +274,6 @@ def index_from_table(table: Columns) -> Any:
     """The pandas index in a table of `index_to_table`, or None for an empty table."""
     if not table:
         return None
-    import pandas as pd
-
     levels = pd.read_parquet(io.BytesIO(table["parquet"].data))
     return levels.set_index(list(levels)).index.set_names(levels.attrs["names"])
 

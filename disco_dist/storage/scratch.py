@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import logging
 import os
 import sys
 import tempfile
@@ -13,14 +12,12 @@ import uuid
 import weakref
 from typing import Self
 
-from disco_dist.errors import RunError
+from disco_dist.errors import RunError, logger
 from disco_dist.storage.groups import remove
 from disco_dist.storage.location import Location
 from disco_dist.storage.lock import check_held
 
 PAUSES = (0.0, 0.1, 0.4, 0.0)  # the seconds after each failed try
-
-logger = logging.getLogger(__name__)
 
 
 def discard(folder: Location, again_at_exit: bool = False) -> None:

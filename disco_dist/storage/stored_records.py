@@ -14,10 +14,11 @@ from disco_dist.arrays import Array
 from disco_dist.errors import DamagedError
 from disco_dist.execution import cache
 from disco_dist.kernels import threads
+from disco_dist.kernels.threads import Item, Outcome
 from disco_dist.storage import raw_arrays
 from disco_dist.storage.atomic import replace_bytes, write_files
 from disco_dist.storage.groups import METADATA, array_files, group_metadata
-from disco_dist.storage.location import IN_FLIGHT, Item, Location, Outcome
+from disco_dist.storage.location import IN_FLIGHT, Location
 from disco_dist.storage.lock import check_held
 from disco_dist.storage.raw_arrays import Spec
 from disco_dist.storage.records import WORK, Parts, Records

@@ -1,42 +1,36 @@
 """The outcome of `tune`: the winner scored in full, what is said about it, and its stores."""
 
 import json
-import logging
 from collections.abc import Mapping
 from html import escape
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from disco_dist.arrays import Array, Indices
 from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.clustering.prediction import Model, Prediction
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.inputs import Labels
 from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.lazy import pd
 from disco_dist.options import PredictOptions, plain_signatures, takes_options
 from disco_dist.report import terminal, text
+from disco_dist.report.text import next_step
 from disco_dist.result import Result
-from disco_dist.scoring.advice import next_step
 from disco_dist.scoring.agreement import adjusted_rand_index
 from disco_dist.scoring.scores import Scored
 from disco_dist.space.smoothing import smoothing_expression
 from disco_dist.storage.location import Location
 from disco_dist.tree import Path, Tree
-from disco_dist.tuning.layers import nesting
 from disco_dist.tuning.lineage import renumber
 from disco_dist.tuning.predicting import predict_all, read_model, stored_parts
-from disco_dist.tuning.ranking import SIMILAR, CandidateRanking, Entry, as_table
+from disco_dist.tuning.ranking import SIMILAR, CandidateRanking, Entry, as_table, nesting
 from disco_dist.tuning.request import LIMITS
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_VALUES_COPIED = 1 << 25
 SHOWN = ["rank", "support", "disco", "n_clusters", "noise_share", "call"]
 NO_STRUCTURE = "No structure: the best candidate's clusters are no better separated than chance can make them."
-
-logger = logging.getLogger("disco_dist")
 
 
 @plain_signatures
@@ -56,10 +50,8 @@ class Tuning:
     """
 
     def __init__(self, labels: Indices, result: Result, model: Model, layers: list[Array]) -> None:
-        import pandas as pd
-
         self.labels, self.result, self.model, self.summary = labels, result, model, dict(result.tuning or {})
-        self.candidates = pd.DataFrame({name: column.tolist() for name, column in result.candidate_arrays.items()})
+        self.candidates = pd.DataFrame({name: column.tolist() for name, column in result.table("candidates").items()})
         self._layers = layers  # in the smallest type that holds them
         self._tree: Tree | None = None  # for as long as the model reads it
 
@@ -83,9 +75,7 @@ class Tuning:
     @property
     def nesting(self) -> "pd.DataFrame":
         """A row per cluster of each layer, with the `parent` in the layer before that holds most of its points."""
-        import pandas as pd
-
-        return pd.DataFrame(dict(self.result.nesting_arrays))
+        return pd.DataFrame(dict(self.result.table("nesting")))
 
     @property
     def min_points(self) -> int:
@@ -192,7 +182,7 @@ def conclude(trees: list[Tree], scored: CandidateRanking, request: Mapping[str, 
 def store_model(tuning: Tuning, tree: Tree, place: Path) -> None:
     """Write the winner's result with all that `predict` needs. `tree` is the winner's."""
     arrays, tables, attributes = stored_parts(tuning.model)
-    tables |= {"candidates": tuning.result.candidate_arrays, "nesting": tuning.result.nesting_arrays}
+    tables |= {"candidates": tuning.result.table("candidates"), "nesting": tuning.result.table("nesting")}
     arrays |= _arrays(tuning.labels, tuning._layers)
     tree.result(_evaluate(tree, tuning.labels), place, arrays, tables, attributes | {"tuning": tuning.summary})
 

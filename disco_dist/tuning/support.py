@@ -10,7 +10,7 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.blocks import Blocks
 from disco_dist.clustering.density_sample import LINKS, Density, DensitySample
 from disco_dist.clustering.kernels import climbing
-from disco_dist.scoring.advice import AMPLE_DIMENSIONS
+from disco_dist.report.text import AMPLE_DIMENSIONS
 from disco_dist.scoring.merit import STANDARD_ERRORS, explained, information
 from disco_dist.sparse_rows import SparseRows
 from disco_dist.tree import Tree
@@ -91,7 +91,9 @@ def are_ends_of_one_cloud(tree: Tree, sample: DensitySample, labels: Indices, pa
 
 def _by_valleys(labels: Indices, n_clusters: int, density: Density) -> Floats:
     """Per cluster, how many standard errors its peak stands above its highest border with another."""
-    peak = climbing.highest_points(labels, n_clusters, density.densest_first)
+    peak, densest_last = np.full(n_clusters + 1, -1), density.densest_first[::-1]
+    peak[labels[densest_last]] = densest_last  # the last one stays, and NOISE takes the spare place
+    peak = peak[:-1]
     saddle = climbing.highest_saddles(labels, n_clusters, density.log, density.links)
     if (is_apart := saddle == -np.inf).any():
         saddle[is_apart] = climbing.highest_saddles(labels, n_clusters, density.log, density.long_links)[is_apart]

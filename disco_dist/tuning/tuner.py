@@ -1,6 +1,5 @@
 """`tune`: from points or a tree to the best clustering and the table of all candidates."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -13,14 +12,14 @@ from disco_dist.clustering.clusterer import Candidate, Sweep
 from disco_dist.clustering.density_sample import DensitySample
 from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.clustering.prediction import NO_PREDICTION
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.execution import budget
 from disco_dist.execution.resources import measure
 from disco_dist.execution.runner import Runner
 from disco_dist.metrics import METRICS
 from disco_dist.options import OPTIONS, MemoryOptions, Option, takes_options, with_defaults
 from disco_dist.reading import Input
-from disco_dist.scoring.advice import can_be_smoothed
+from disco_dist.report.text import can_be_smoothed
 from disco_dist.storage.location import Location
 from disco_dist.storage.result_store import check_stores
 from disco_dist.tree import Path, Tree
@@ -32,8 +31,6 @@ from disco_dist.tuning.request import TUNE_OPTIONS, checked_request
 MIN_POINTS = replace(OPTIONS["min_points"], default=None, grid="5,15,50")
 SMOOTH = Option(None, "Smooth the points. By default, if they are wide and only that shows structure.", bool)
 FIRST_LOOK = {**dict.fromkeys(TUNE_OPTIONS), "algorithms": ["hdbscan"]}
-
-logger = logging.getLogger("disco_dist")
 
 
 def tune(

@@ -55,6 +55,7 @@ def test_each_job_of_the_gpu_file_asks_for_a_gpu_and_runs_one_worker(tmp_path, m
     jobqueue = pytest.importorskip("dask_jobqueue.slurm")
     monkeypatch.chdir(tmp_path)
     options = yaml.safe_load((CONFIGS / "slurm-gpu.yaml").read_text())["options"]
+    del options["shared_temp_directory"]  # which is the cluster's, and no job's
     assert "#SBATCH --gres=gpu:1" in jobqueue.SLURMJob(**options).job_script()
     expected = expected_resources(cluster=CONFIGS / "slurm-gpu.yaml")
     assert (expected.workers, expected.threads) == (2, 8)

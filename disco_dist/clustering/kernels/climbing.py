@@ -52,16 +52,6 @@ def spread_labels(labels: Indices, densest_first: Indices, neighbours: Indices) 
 
 
 @kernel
-def highest_points(labels: Indices, n_clusters: int, densest_first: Indices) -> Indices:
-    """Per cluster; -1 if it has no point."""
-    highest = np.full(n_clusters, -1, np.int32)
-    for point in densest_first[::-1]:
-        if labels[point] != NOISE:
-            highest[labels[point]] = point
-    return highest
-
-
-@kernel
 def highest_saddles(labels: Indices, n_clusters: int, density: Floats, neighbours: Indices) -> Floats:
     """Per cluster, the highest density at which it touches another; -inf if it touches none."""
     saddle = np.full(n_clusters, -np.inf)

@@ -18,6 +18,7 @@ from disco_dist.inputs.matrices.matrix import Matrix, SparseMatrix
 from disco_dist.inputs.messages import listing, quoted, reading
 from disco_dist.inputs.tables.table import MOST_ROWS_PER_BATCH, Batch, FileOptions, Table, as_names
 from disco_dist.kernels import threads
+from disco_dist.lazy import pd
 
 ENCODING = "encoding-type"
 
@@ -142,8 +143,6 @@ def _array(address: Address, options: FileOptions, n_categories: int = 0) -> Mat
 
 
 def _frame(address: Address, options: FileOptions) -> Table:
-    import pandas as pd
-
     attributes = _Node.at(address).attributes
     names, row_names = as_names(attributes["column-order"]) or [], _Column(address, attributes["_index"], options)
 

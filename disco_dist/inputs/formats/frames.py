@@ -12,14 +12,13 @@ from disco_dist.inputs.messages import listing, quoted, reading
 from disco_dist.inputs.tables.arrow_values import geometry_positions, width_of
 from disco_dist.inputs.tables.table import ArrowArray, Batch, Table, rows_per_batch
 from disco_dist.inputs.tables.text_values import is_missing_object
+from disco_dist.lazy import pd
 
 _DATASET_ROWS = 4096
 
 
 def pandas_table(frame: Any, name: str) -> Table:
     if frame.ndim == 1:
-        import pandas as pd
-
         frame = pd.Series(frame, copy=False).to_frame(name if getattr(frame, "name", None) is None else frame.name)
 
     def batches(positions: Sequence[int]) -> Iterator[Batch]:

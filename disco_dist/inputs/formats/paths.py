@@ -1,7 +1,6 @@
 """Opening a path: a file, an array inside one, or a folder of parts. Contents tell the format, and otherwise names."""
 
 import json
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,17 +10,15 @@ from typing import Any
 import xxhash
 from dask.utils import natural_sort_key
 
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.inputs.formats.annotated import ENCODING, AnnotatedData, Hdf5Address, open_annotated, open_element
 from disco_dist.inputs.formats.npy import open_npy, open_npy_parts, open_npz, opened_zip
 from disco_dist.inputs.formats.zarr_arrays import METADATA_FILES, ZarrAddress, wrap_zarr
 from disco_dist.inputs.matrices.matrix import Bundle, Matrix, RowOrder, SparseMatrix
 from disco_dist.inputs.messages import listing, not_read, reading
 from disco_dist.inputs.tables.table import FileOptions, Table
-from disco_dist.lazy import zarr
+from disco_dist.lazy import sparse, zarr
 from disco_dist.storage.location import Location
-
-logger = logging.getLogger(__name__)
 
 # The bookkeeping of formats whose folders keep deleted and replaced rows, which only a log tells from the live ones.
 _TABLE_LOGS = {
@@ -90,10 +87,8 @@ def _open_zip(location: Location, member: str, options: FileOptions) -> Opened:
         entries = [PurePosixPath(entry) for entry in archive.namelist()]
         bundle = open_npz(location, archive) if all(entry.suffix == ".npy" for entry in entries) else None
     if bundle and {"format", "shape", "data"} <= bundle.shapes.keys():
-        from scipy.sparse import load_npz
-
         with reading(repr(location), "a sparse matrix"), location.fs.open(location.path) as file:
-            return SparseMatrix.of(repr(location), load_npz(file))
+            return SparseMatrix.of(repr(location), sparse.load_npz(file))
     if bundle:
         return bundle.member(member) if member else bundle
     nodes = {"/".join(entry.parts[:-1]) for entry in entries if entry.name in METADATA_FILES}

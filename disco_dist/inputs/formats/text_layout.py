@@ -2,18 +2,15 @@
 
 import csv
 import itertools
-import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.inputs.messages import counted, quoted
 from disco_dist.inputs.tables.table import folded
 from disco_dist.inputs.tables.text_values import is_meant_as_numbers, is_missing, is_number, resembles_number
-
-logger = logging.getLogger(__name__)
 
 Row = list[str]
 

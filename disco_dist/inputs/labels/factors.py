@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -17,9 +17,7 @@ from disco_dist.inputs.limits import check_size
 from disco_dist.inputs.tables.text_values import LARGEST_EXACT_INTEGER
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import look_up
-
-Shared = TypeVar("Shared")
-Outcome = TypeVar("Outcome")
+from disco_dist.kernels.threads import Outcome, Shared
 
 
 class Factors(NamedTuple):

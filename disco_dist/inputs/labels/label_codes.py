@@ -1,6 +1,5 @@
 """Numbering the clusters of a labelling, by what each distinct label means: a cluster, noise, or a mistake."""
 
-import logging
 import math
 import re
 import unicodedata
@@ -10,15 +9,13 @@ from numbers import Integral, Real
 import numpy as np
 
 from disco_dist.arrays import Array, Indices, Mask
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.inputs.labels.factors import PortionedCodes, factorize_by_sorting, portions_of
 from disco_dist.inputs.labels.labellings import ROWS_PER_LOOKUP, Labels, renumber
 from disco_dist.inputs.limits import check_size
 from disco_dist.inputs.messages import counted, quoted
 from disco_dist.inputs.tables.text_values import is_missing, is_missing_object, parse_number
 from disco_dist.kernels.codes import NOISE
-
-logger = logging.getLogger(__name__)
 
 _ACCOUNTING_MINUS = re.compile(r"\((\d+)\)|(\d+)-")
 _FAILED_NUMBER = re.compile(r"[+-]?(?i:inf|infinity)|#[A-Z/0]+[!?]")  # the latter as spreadsheets write it

@@ -1,12 +1,11 @@
 """Reading one labelling, or several, from any form. Each is a column of a table, or of an array taken as one."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import starmap
 
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger, naming
 from disco_dist.execution.process import retried
 from disco_dist.inputs import limits
 from disco_dist.inputs.forms import open_columns, table_if_structured
@@ -18,8 +17,6 @@ from disco_dist.inputs.messages import listing, quoted
 from disco_dist.inputs.tables.lookalikes import ID_NAME
 from disco_dist.inputs.tables.table import Batch, FileOptions, Table, TablePortion, as_names
 from disco_dist.kernels import threads
-
-logger = logging.getLogger(__name__)
 
 _FEWEST_ROW_NAMES = 5
 
@@ -81,10 +78,8 @@ def read_labellings(
         for name in columns or keys:
             if name not in keys:
                 raise InputError(f"There is no labelling {quoted(name)}; there are {listing(list(keys))}.")
-            try:
+            with naming(f"Labelling {quoted(name)}"):
                 yield name, read_labels(opened[keys[name]], noise_label=noise_label, files=files)
-            except InputError as error:
-                raise InputError(f"Labelling {quoted(name)}: {error}") from error
         return
     table = _as_table(opened := table_if_structured(opened), may_be_one_row=columns is None)
     positions = list(map(table.position, columns) if columns else range(len(table.column_names)))

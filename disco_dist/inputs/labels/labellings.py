@@ -13,6 +13,7 @@ from disco_dist.inputs.matrices.matrix import RowOrder
 from disco_dist.inputs.messages import counted, quoted
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.lazy import pd
 
 KEPT_BYTES = 256 << 20
 # Indexing widens int32 to int64 first, so whole arrays would take three times their size.
@@ -111,6 +112,4 @@ def is_informative(index: Any) -> bool:
     """Whether an index tells which rows these are. pandas' default one only counts them."""
     if index is None:
         return False
-    import pandas as pd
-
     return index.names != [None] or not index.equals(pd.RangeIndex(len(index)))

@@ -12,6 +12,7 @@ import numpy as np
 from disco_dist.arrays import Array
 from disco_dist.errors import InputError
 from disco_dist.inputs.messages import listing, quoted, reading
+from disco_dist.lazy import sparse
 from disco_dist.sparse_rows import SparseRows
 
 _VALUES_PER_BLOCK = 2**20
@@ -105,13 +106,11 @@ class SparseMatrix(Matrix):
         return cls(name, csr.shape, csr.dtype, [MemoryMatrix(name, one) for one in (csr.data, csr.indices, csr.indptr)])
 
     def read(self, start: int, stop: int) -> Any:
-        from scipy.sparse import csr_array
-
         with reading(self.name, "a sparse matrix"):
             starts = self.arrays[2].read(start, stop + 1)
             values, columns = (array.read(int(starts[0]), int(starts[-1])) for array in self.arrays[:2])
             shape = stop - start, self.shape[1]
-            return SparseRows.of(csr_array((values.astype(np.float64), columns, starts - starts[0]), shape))
+            return SparseRows.of(sparse.csr_array((values.astype(np.float64), columns, starts - starts[0]), shape))
 
 
 @dataclass(frozen=True)

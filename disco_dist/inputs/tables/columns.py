@@ -1,13 +1,12 @@
 """Which columns of a table are features, and which are labels, when the user does not say."""
 
-import logging
 import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from disco_dist.errors import InputError
+from disco_dist.errors import InputError, logger
 from disco_dist.inputs.labels.labellings import Labels
 from disco_dist.inputs.limits import check_size
 from disco_dist.inputs.messages import listing
@@ -15,8 +14,6 @@ from disco_dist.inputs.tables import lookalikes
 from disco_dist.inputs.tables.arrow_values import holds_vectors, is_numeric, is_text, numbers_or_nan, plain, texts_of
 from disco_dist.inputs.tables.table import ArrowArray, Table, folded
 from disco_dist.inputs.tables.text_values import is_meant_as_numbers, is_missing
-
-logger = logging.getLogger(__name__)
 
 _FIRST_VALUES = 200
 # What pandas, R, readr, Polars and Spark call an index that had no name, once they have read it back.

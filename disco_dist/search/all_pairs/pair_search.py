@@ -51,9 +51,6 @@ class PairSearch(GraphSearch):
         points = self.blocks.points(block)
         return points[places] if self.blocks.metric.keeps_points else _Rows(points, places)
 
-    def neighbour_lists(self, block: int) -> Lists:
-        return self.nearest(self.blocks.points(block), min(self.list_width, self.blocks.n_points))
-
     def nearest_in_block(self, block: int, points: Any, lists: Lists) -> None:
         def side(points: Any, component: int) -> Side:
             return Side(points, np.zeros(len(points)), np.full(len(points), component, np.int32))

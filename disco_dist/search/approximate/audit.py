@@ -1,7 +1,6 @@
 """Check approximate neighbour lists against exact searches from a sample that had no say in how they were made."""
 
 import itertools
-import logging
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, end_to_end
 from disco_dist.blocks import Blocks
+from disco_dist.errors import logger
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
@@ -25,7 +25,6 @@ ENDS = 2  # an edge is too heavy if the core distance at either of its ends is t
 PASS_MARK = 0.9  # of the tolerance, which leaves room for unproven edges
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
 
-logger = logging.getLogger("disco_dist")
 
 BATCH_BYTES = 8 << 20  # the queries travel with the tasks
 

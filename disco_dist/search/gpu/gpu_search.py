@@ -15,17 +15,12 @@ from disco_dist.search.products.product_search import ProductSearch
 class GpuSearch(ProductSearch):
     device: str = "cuda"
 
-    find_neighbours = GraphSearch.find_neighbours  # in one stage, since each block meets all the others
+    # Each block meets all the others by itself, with no waves.
+    find_neighbours, neighbour_lists = GraphSearch.find_neighbours, GraphSearch.neighbour_lists
 
     def useful_block_size(self, rows: int, resources: Resources) -> int:
         # A worker's threads take turns on its GPU, and every task copies all the points there.
         return min(AMPLE_BLOCK, int(1.1 * rows / max(1, resources.workers)) + 1)
-
-    def neighbour_lists(self, block: int) -> Lists:
-        points, lists = self.blocks.points(block), self.empty_lists(block)
-        for other in [block, *self.others_by_distance(block)]:
-            self.nearest_in_block(other, points, lists)
-        return lists
 
     def nearest_in_block(self, block: int, points: Array, lists: Lists) -> None:
         targets = as_targets(self.blocks.points(block), self.blocks.starts[block])

@@ -16,7 +16,7 @@ from disco_dist.errors import RunError
 from disco_dist.kernels import threads
 from disco_dist.search.gpu.screening import GROUP, Screen, largest
 from disco_dist.search.products.kernels.cell_index import CELL, SHELL_SIZE, START, STOP, Cells
-from disco_dist.search.products.kernels.cell_search import hide_copies
+from disco_dist.search.products.kernels.cell_search import hide_copies, summaries
 from disco_dist.search.products.kernels.products import Queries, Targets
 
 MOST_QUERIES, MOST_SHELLS = 16_384, 256  # in one product
@@ -73,20 +73,19 @@ def _fitting(room: int, values_each: int) -> int:
 def _search_shells(cells: Cells, shells: Indices, block: Targets, queries: Queries, limits: Tensor, room: int) -> None:
     send, span = partial(torch.tensor, device=limits.device), slice(shells[0, START], shells[-1, STOP])
     positions = block.first_id + np.arange(span.start, span.stop, dtype=np.int32)
-    targets = _Points(*(send(field[span]) for field in (block.points, block.core, block.group)), send(positions))
-    firsts = shells[:, START] - span.start
+    targets = _Points._make(map(send, (block.points[span], block.core[span], block.group[span], positions)))
     shell_of = send(np.repeat(np.arange(len(shells)), shells[:, STOP] - shells[:, START]))
     centres, radii = send(cells.centres[shells[:, CELL]]), send(cells.radius[shells[:, STOP] - 1] * (1 + 1e-9))
-    least, most = (send(end.reduceat(block.group[span], firsts)) for end in (np.minimum, np.maximum))
+    sole = send(summaries(shells, block.core[: span.stop], block.group[: span.stop])[1])
     tile_rows = _fitting(room, max(len(shells), centres.shape[1], 2 * queries.distances.shape[1]))
     for rows in threads.slices(len(queries.slot), min(MOST_QUERIES, tile_rows)):
-        *fields, distances, neighbours = (send(field[rows]) for field in queries)
-        tile = _Tile(own := _Points(*fields[:3], fields[3].long()), distances, neighbours, limits, room)
+        points, core, group, slot, distances, neighbours = (send(field[rows]) for field in queries)
+        tile = _Tile(own := _Points(points, core, group, slot.long()), distances, neighbours, limits, room)
         is_near = own.points.abs().amax(dim=1).double() < FARTHEST
         screen = Screen.of(own.points.where(is_near[:, None], centres[0]), centres, torch.float64)
         to_centres = screen.bounds(slice(None), screen.products(slice(None))[:, : len(shells)]).sqrt_()
         gaps = (to_centres - radii).clamp_(min=0).square_().maximum(own.core[:, None])
-        gaps.masked_fill_(((own.group[:, None] == least) & (least == most)) | ~is_near[:, None], torch.inf)
+        gaps.masked_fill_((own.group[:, None] == sole) | ~is_near[:, None], torch.inf)
         # The nearest shells go first, since they lower the limits most.
         nearest = to_centres.masked_fill_(gaps == torch.inf, torch.inf).argmin(dim=1)
         is_home = torch.isin(torch.arange(len(shells), device=limits.device), nearest)

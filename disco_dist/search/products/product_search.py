@@ -62,7 +62,7 @@ class ProductSearch(GraphSearch):
         return _lists_after(self.blocks, _count_waves(self.blocks) - 1, block)
 
     def _own_lists(self, block: int) -> Lists:
-        lists = self.empty_lists(block)
+        lists = Lists.empty(np.diff(self.blocks.starts)[block], min(self.list_width, self.blocks.n_points))
         cell_join.join_within(self._side(block, lists), self.blocks.metric.norm)
         return lists
 

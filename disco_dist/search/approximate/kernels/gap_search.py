@@ -15,7 +15,7 @@ from disco_dist.kernels.lists import Lists, insert
 from disco_dist.kernels.norms import Norm
 from disco_dist.search.products.kernels import products
 from disco_dist.search.products.kernels.cell_index import BATCH, CELL, SHELL_SIZE, START, STOP, Cells
-from disco_dist.search.products.kernels.cell_search import summarise
+from disco_dist.search.products.kernels.cell_search import summaries
 from disco_dist.search.products.kernels.distances import as_plain, centre_distances, plain_distance, projections
 
 ROUNDING = 1e-9
@@ -81,7 +81,7 @@ def choose_shells(
     norm: Norm,
 ) -> None:
     """Let one block's shells compete for the bunches' meetings."""
-    least_core, sole = _summaries(cells.shells, core, component)
+    least_core, sole = summaries(cells.shells, core, component)
 
     def choose(some: slice) -> None:
         apart, centre_margin, own_margin = centre_distances(cells.centres, bunches.centres[some], norm)
@@ -93,17 +93,6 @@ def choose_shells(
         )  # fmt: skip
 
     threads.each(choose, threads.slices(len(bunches.radius), BATCH // 4))
-
-
-@kernel
-def _summaries(shells: Indices, core: Floats, component: Indices) -> tuple[Floats, Indices]:
-    """Per shell, its least core distance, and the component that holds all its points or -1."""
-    least_core, sole = np.empty(len(shells)), np.empty(len(shells), np.int32)
-    for shell in range(len(shells)):
-        start, stop = shells[shell, START], shells[shell, STOP]
-        least_core[shell], lowest, highest = summarise(core[start:stop], component[start:stop])
-        sole[shell] = lowest if lowest == highest else -1
-    return least_core, sole
 
 
 @kernel

@@ -33,13 +33,13 @@ def build(points: Array, norm: Norm, rng: np.random.Generator) -> tuple[Cells, I
     sample = points[rng.choice(len(points), min(len(points), 32 * count), replace=False)]
     centres = sample[:count].astype(np.float64)
     for step in range(6):
-        cell = _nearest_centres(sample, centres)
+        cell = nearest_centres(sample, centres)
         move_to_means(centres, sample, cell)
         if step < 4:
             _reseed(centres, sample, cell)
     # Cells that follow each other then lie near each other, and a batch of their points meets few others.
     centres = centres[regions.sort_by_region(centres, regions.fit(centres, -(-count // 4), along_axes=False))[0]]
-    cell = _nearest_centres(points, centres, _main_axes(centres))
+    cell = nearest_centres(points, centres, _main_axes(centres))
     used = np.bincount(cell, minlength=count) > 0
     centres, cell = centres[used], (np.cumsum(used) - 1)[cell]
     radius = np.concatenate(
@@ -73,7 +73,7 @@ def _main_axes(centres: Floats) -> Floats | None:
     return axes[:count].T if count * (centres.shape[1] + len(centres)) < centres.size / 1.5 else None
 
 
-def _nearest_centres(points: Array, centres: Floats, axes: Floats | None = None) -> Array:
+def nearest_centres(points: Array, centres: Floats, axes: Floats | None = None) -> Array:
     """Each point's nearest centre, in the points' own precision, since rounding only makes cells looser."""
     origin = np.median(centres, axis=0)
     scale = np.median(np.abs(centres - origin).max(axis=1)) or 1.0

@@ -30,18 +30,8 @@ class JoinSide(NamedTuple):
 
 def join_side(cells: Cells, points: Array, first_id: int, lists: Lists, norm: Norm) -> JoinSide:
     limits = lists.distances[:, -1].copy()
-    return JoinSide(
-        cells,
-        products.as_targets(points, first_id),
-        products.as_queries(points, lists),
-        limits,
-        _shell_balls(cells, limits, norm),
-    )
-
-
-def _shell_balls(cells: Cells, limits: Floats, norm: Norm) -> Floats:
-    largest = np.maximum.reduceat(limits, cells.shells[:, START])
-    return np.asarray(norm.plain(largest) * (1 + ROUNDING))
+    balls = norm.plain(np.maximum.reduceat(limits, cells.shells[:, START])) * (1 + ROUNDING)
+    return JoinSide(cells, products.as_targets(points, first_id), products.as_queries(points, lists), limits, balls)
 
 
 def shell_gaps(ours: Cells, theirs: Cells, norm: Norm) -> Floats:

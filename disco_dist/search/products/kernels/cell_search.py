@@ -4,36 +4,41 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.jit import inlined, kernel
+from disco_dist.kernels.jit import kernel
 from disco_dist.kernels.norms import ABSOLUTE, Norm
 from disco_dist.search.products.kernels import products
-from disco_dist.search.products.kernels.cell_index import BATCH, CELL, START, STOP, Cells
+from disco_dist.search.products.kernels.cell_index import BATCH, CELL, START, STOP, Cells, nearest_centres
 from disco_dist.search.products.kernels.distances import as_plain, centre_distances, reduced_distance
+
+MIXED = -2  # which is no group, nor the lack of one
 
 
 def search(cells: Cells, targets: products.Targets, queries: products.Queries, limits: Floats, norm: Norm) -> None:
     """Merge into the queries' lists every allowed target that is below its list's last entry and its limit."""
     count, width = queries.distances.shape
+    if not count:
+        return
     # Every copy in a heap of duplicates ties with the limit, and would be measured for each query near it.
     targets = targets._replace(core=hide_copies(targets.points, targets.core, targets.group, cells.radius, width))
+    least_core, sole = summaries(cells.shells, targets.core, targets.group)
     batch_size = min(max(64, -(-count // threads.allowed())), BATCH)
-    # A batch encodes each shell that it meets, unless there are so many batches that they had better share the codes.
-    is_shared = norm.is_squared and count > max(2 * BATCH, len(targets.points) // 64)
-    codes = products.encode_shells(cells, cells.shells if is_shared else cells.shells[:0], targets)
+    # A batch encodes each shell that it meets, and queries of the same cells meet the same shells.
+    order = np.argsort(home := nearest_centres(queries.points, cells.centres).astype(np.int32), kind="stable")
 
     def search_share(share: slice) -> None:
         own_limits = limits.copy()  # so that the result does not depend on the other threads' timing
         buffer = np.empty(len(cells.centres) * batch_size)
         for start in range(share.start, share.stop, batch_size):
-            rows = slice(start, min(start + batch_size, share.stop))
+            rows = order[start : min(start + batch_size, share.stop)]
             batch = products.Queries._make(field[rows] for field in queries)
             to_centres = centre_distances(cells.centres, batch.points, norm, buffer)
-            home, balls = _nearest_cells(to_centres[0]), np.full(len(batch.core), np.inf)
+            homes, balls = home[rows], np.full(len(rows), np.inf)
             for at_home in (True, False):  # the nearest cell goes first, since it shrinks the ball most
                 for shells in threads.slices(len(cells.shells), 128):
                     threads.stop_if_asked()
-                    some = cells._replace(shells=cells.shells[shells])
-                    _search(some, targets, codes, batch, own_limits, *to_centres, home, at_home, balls, norm)
+                    some = cells._replace(shells=cells.shells[shells]), least_core[shells], sole[shells]
+                    _search(*some, targets, batch, own_limits, *to_centres, homes, at_home, balls, norm)
+            queries.distances[rows], queries.neighbours[rows] = batch.distances, batch.neighbours
 
     threads.each(search_share, threads.shares(count, batch_size))
 
@@ -60,21 +65,11 @@ def reaches(cells: Cells, queries: Array, limits: Floats, norm: Norm) -> bool:
 
 
 @kernel
-def _nearest_cells(to_centres: Floats) -> Indices:
-    home, distance = np.zeros(to_centres.shape[1], np.int32), np.full(to_centres.shape[1], np.inf)
-    for cell in range(len(to_centres)):
-        for query in range(len(home)):
-            nearer = to_centres[cell, query] < distance[query]
-            home[query] = cell if nearer else home[query]
-            distance[query] = to_centres[cell, query] if nearer else distance[query]
-    return home
-
-
-@kernel
 def _search(
     cells: Cells,
+    least_core: Floats,
+    sole: Indices,
     targets: products.Targets,
-    codes: products.ShellCodes,
     queries: products.Queries,
     limits: Floats,
     to_centres: Floats,
@@ -103,7 +98,6 @@ def _search(
             wanted[query] &= gap < balls[query]
         if not wanted_by_eights.any():
             continue
-        least_core, least_group, most_group = summarise(targets.core[start:stop], targets.group[start:stop])
         count = 0
         for eight in np.flatnonzero(wanted_by_eights):
             for query in range(8 * eight, 8 * eight + 8):
@@ -112,18 +106,14 @@ def _search(
                 limit, group = limits[slot[query]], query_group[query]
                 balls[query] = as_plain(limit, norm)
                 gap = max(inner - to_centre[query], to_centre[query] - outer) - query_margin[query]
-                allowed = not least_group == group == most_group
-                if allowed and gap < balls[query] and max(query_core[query], least_core) < limit:
+                if group != sole[shell] and gap < balls[query] and max(query_core[query], least_core[shell]) < limit:
                     chosen[count], count = query, count + 1
         if count:
-            loaded = products.load_shell(cells, shell, targets, codes, scratch, norm)
+            loaded = products.load_targets(cells, cell, np.arange(start, stop, dtype=np.int32), targets, scratch, norm)
             products.multiply(loaded, targets, queries, chosen[:count], limits, one_way, norm)
 
 
-@inlined
-def summarise(core: Floats, group: Indices) -> tuple[float, int, int]:
-    least_core, least_group, most_group = np.inf, group[0], group[0]
-    for point in range(len(core)):
-        least_core = min(least_core, core[point])
-        least_group, most_group = min(least_group, group[point]), max(most_group, group[point])
-    return least_core, least_group, most_group
+def summaries(shells: Indices, core: Floats, group: Indices) -> tuple[Floats, Indices]:
+    """Per shell, its least core distance, and the group that holds all its points or MIXED."""
+    least, most = (extreme.reduceat(group, shells[:, START]) for extreme in (np.minimum, np.maximum))
+    return np.minimum.reduceat(core, shells[:, START]), np.where(least == most, least, np.int32(MIXED))

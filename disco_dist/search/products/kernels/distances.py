@@ -4,7 +4,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.jit import inlined, kernel, summing
-from disco_dist.kernels.norms import ABSOLUTE, Norm
+from disco_dist.kernels.norms import Norm
 
 
 @summing
@@ -39,8 +39,9 @@ def centre_distances(
     size = len(centres) * len(queries)
     distances = (np.empty(size) if buffer is None else buffer[:size]).reshape(len(centres), len(queries))
     if not norm.is_squared:
-        _manhattan_distances(centres, queries, distances)
-        return distances, np.zeros(len(centres)), np.zeros(len(queries))
+        from scipy.spatial.distance import cdist  # slow to import
+
+        return cdist(centres, queries, "cityblock", out=distances), np.zeros(len(centres)), np.zeros(len(queries))
     origin = np.median(centres[:: -(-len(centres) // 9)], axis=0)
     centres, queries = centres - origin, queries - origin
     centre_norms, query_norms = np.einsum("ij,ij->i", centres, centres), np.einsum("ij,ij->i", queries, queries)
@@ -57,13 +58,6 @@ def _products_to_distances(products: Floats, centre_norms: Floats, query_norms: 
         for query in range(len(query_norms)):
             squared = centre_norms[centre] + query_norms[query] - 2 * products[centre, query]
             products[centre, query] = np.sqrt(max(squared, 0.0))
-
-
-@kernel
-def _manhattan_distances(centres: Floats, queries: Array, distances: Floats) -> None:
-    for centre in range(len(centres)):
-        for query in range(len(queries)):
-            distances[centre, query] = reduced_distance(queries, query, centres, centre, ABSOLUTE)
 
 
 @summing

@@ -9,28 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
-from disco_dist.kernels import threads
 from disco_dist.kernels.jit import borrowing, inlined, kernel
 from disco_dist.kernels.lists import Lists, insert, is_listed
-from disco_dist.kernels.norms import SQUARED, Norm
+from disco_dist.kernels.norms import Norm
 from disco_dist.kernels.simd import WIDTH, less, load, lowest_lane, maximum, prefetch, unequal
-from disco_dist.search.products.kernels.byte_products import (
-    ALLOWED,
-    COMMON,
-    HALF_LIMIT,
-    HALF_SQUARE,
-    PANEL,
-    QUERY_SCALE,
-    ROWS,
-    RUN,
-    SCALE,
-    SUMS,
-    TARGET_BITS,
-    aligned_words,
-    encode,
-    screen,
-)
-from disco_dist.search.products.kernels.cell_index import SHELL_SIZE, START, STOP, Cells
+from disco_dist.search.products.kernels import byte_products as product
+from disco_dist.search.products.kernels.byte_products import ALLOWED, COMMON, HALF_LIMIT, PANEL, ROWS, encode, screen
+from disco_dist.search.products.kernels.cell_index import SHELL_SIZE, Cells
 from disco_dist.search.products.kernels.distances import plain_distance, reduced_distance
 
 TILE = 128  # queries whose codes stay in the CPU's first cache, beside a panel
@@ -98,16 +83,6 @@ class LoadedTargets(NamedTuple):
     scratch: ProductScratch
 
 
-class ShellCodes(NamedTuple):
-    """Whole shells as `load_targets` leaves them, for a search that would encode each many times."""
-
-    starts: Indices  # per shell, its first point; empty if there are no codes
-    first_panel: Array
-    panels: Indices
-    terms: Array
-    code_error: Floats
-
-
 @kernel
 def no_reverse_lists() -> ReverseLists:
     return ReverseLists(np.empty((0, 0)), np.empty((0, 0), np.int32), np.empty(0), 0)
@@ -118,10 +93,10 @@ def new_scratch(dimensions: int) -> ProductScratch:
     words, n_panels = -(-dimensions // 4), SHELL_SIZE // PANEL
     return ProductScratch(
         np.zeros((TILE, words), np.int32),
-        np.zeros((TILE, SUMS + -(-dimensions // RUN)), np.float32),
-        aligned_words(SHELL_SIZE * words).reshape((n_panels, words, PANEL)),
-        aligned_words(SHELL_SIZE * 3).view(np.float32).reshape((n_panels, 3, PANEL)),
-        aligned_words(ROWS * PANEL).view(np.float32).reshape((ROWS, PANEL)),
+        np.zeros((TILE, product.SUMS + -(-dimensions // product.RUN)), np.float32),
+        product.aligned_words(SHELL_SIZE * words).reshape((n_panels, words, PANEL)),
+        product.aligned_words(SHELL_SIZE * 3).view(np.float32).reshape((n_panels, 3, PANEL)),
+        product.aligned_words(ROWS * PANEL).view(np.float32).reshape((ROWS, PANEL)),
         np.zeros((4, SHELL_SIZE)),
         np.empty(TILE),
         np.empty(dimensions),
@@ -136,67 +111,20 @@ def load_targets(
     points, centres, panels, terms = targets.points, cells.centres, scratch.panels, scratch.terms
     words, codes, offsets = scratch.query_codes, scratch.query_codes.view(np.int8), scratch.offsets
     sums = scratch.query_terms.view(np.int32)
-    unit, code_error = _load_lanes(cells.radius, members, targets, scratch.lanes), 0.0
+    lanes, radii, core, group, code_error, unit = scratch.lanes, cells.radius, targets.core, targets.group, 0.0, 0.0
+    for place, point in enumerate(members):
+        lanes[RADIUS, place], lanes[CORE, place], lanes[GROUP, place] = radii[point], core[point], group[point]
+        unit = max(unit, radii[point])
+    unit = unit or 1.0
     for place, point in enumerate(members[: len(members) if norm.is_squared else 0]):
         radius, step, error = encode(points, point, centres, cell, offsets, codes, sums, 0)
         panel, lane = np.uint64(place // PANEL), np.uint64(place % PANEL)
         for word in range(words.shape[1]):
-            panels[panel, word, lane] = words[0, word] ^ TARGET_BITS
-        terms[panel, SCALE, lane], terms[panel, HALF_SQUARE, lane] = (step / unit, (radius / unit) ** 2 / 2)
+            panels[panel, word, lane] = words[0, word] ^ product.TARGET_BITS
+        terms[panel, product.SCALE, lane] = step / unit
+        terms[panel, product.HALF_SQUARE, lane] = (radius / unit) ** 2 / 2
         code_error = max(code_error, error / unit)
     return LoadedTargets(members, centres, cell, unit, code_error, scratch)
-
-
-@borrowing
-def _load_lanes(radius: Floats, members: Indices, targets: Targets, lanes: Floats) -> float:
-    unit, core, group = 0.0, targets.core, targets.group
-    for place, point in enumerate(members):
-        lanes[RADIUS, place], lanes[CORE, place], lanes[GROUP, place] = radius[point], core[point], group[point]
-        unit = max(unit, radius[point])
-    return unit or 1.0
-
-
-def encode_shells(cells: Cells, shells: Indices, targets: Targets) -> ShellCodes:
-    first_panel = np.cumsum([0, *-((shells[:, START] - shells[:, STOP]) // PANEL)])
-    panels = aligned_words(first_panel[-1] * PANEL * (words := -(-targets.points.shape[1] // 4)))
-    terms, starts = np.empty((first_panel[-1], 3, PANEL), np.float32), shells[:, START].copy()
-    codes = ShellCodes(starts, first_panel, panels.reshape(-1, words, PANEL), terms, np.empty(len(shells)))
-    threads.each(lambda some: _encode(cells, some.start, some.stop, targets, codes), threads.shares(len(shells), 16))
-    return codes
-
-
-@kernel
-def _encode(cells: Cells, first_shell: int, stop_shell: int, targets: Targets, codes: ShellCodes) -> None:
-    scratch = new_scratch(targets.points.shape[1])
-    for shell in range(first_shell, stop_shell):
-        start, stop, cell = cells.shells[shell]
-        buffer = _in_codes(scratch, codes, shell, codes.terms[codes.first_panel[shell] :])
-        members = np.arange(start, stop, dtype=np.int32)
-        codes.code_error[shell] = load_targets(cells, cell, members, targets, buffer, SQUARED).code_error
-
-
-@kernel
-def _in_codes(scratch: ProductScratch, codes: ShellCodes, shell: int, terms: Array) -> ProductScratch:
-    query_codes, query_terms, _, _, values, lanes, query_bases, offsets = scratch
-    panels = codes.panels[codes.first_panel[shell] :]
-    return ProductScratch(query_codes, query_terms, panels, terms, values, lanes, query_bases, offsets)
-
-
-@kernel
-def load_shell(
-    cells: Cells, shell: int, targets: Targets, codes: ShellCodes, scratch: ProductScratch, norm: Norm
-) -> LoadedTargets:
-    start, stop, cell = cells.shells[shell]
-    members = np.arange(start, stop, dtype=np.int32)
-    if not len(codes.starts):
-        return load_targets(cells, cell, members, targets, scratch, norm)
-    own = np.searchsorted(codes.starts, start)
-    # A product writes its limits among the terms, and other threads may be at this shell too.
-    terms = codes.terms[codes.first_panel[own] : codes.first_panel[own + 1]].copy()
-    unit = _load_lanes(cells.radius, members, targets, scratch.lanes)
-    return LoadedTargets(
-        members, cells.centres, cell, unit, codes.code_error[own], _in_codes(scratch, codes, own, terms)
-    )
 
 
 @borrowing
@@ -292,7 +220,8 @@ def _load_queries(loaded: LoadedTargets, points: Array, tile: Indices, norm: Nor
         # By Cauchy-Schwarz, since no target's radius exceeds 1, this is the most that a product of codes is off by.
         margin = error + (radius + error) * loaded.code_error + ROUNDING_32 * (1 + radius)
         bases[place] = radius * radius * (0.5 - ROUNDING_64) - margin
-        terms[place, QUERY_SCALE], terms[place, COMMON] = (step / unit, bases[place] - ROUNDING_32 * abs(bases[place]))
+        terms[place, product.QUERY_SCALE] = step / unit
+        terms[place, COMMON] = bases[place] - ROUNDING_32 * abs(bases[place])
 
 
 @inlined
