@@ -178,11 +178,14 @@ class Cosine(_Unscaled):
 
     def to_working(self, rows: Any, may_round: bool = False) -> Any:
         unit = np.empty(rows.shape, self.working_dtype(rows.dtype, may_round))
-        for step in threads.slices(len(rows), max(1, VALUES_AT_ONCE // rows.shape[1])):
+
+        def scale(step: slice) -> None:
             some = self._directions(rows[step])
             # Dividing by the largest value first avoids overflow, and makes proportional rows identical.
             some = some / np.abs(some).max(axis=1, keepdims=True).astype(np.float64)
             unit[step] = some / np.linalg.norm(some, axis=1, keepdims=True)
+
+        threads.each(scale, threads.slices(len(rows), max(1, VALUES_AT_ONCE // rows.shape[1])))
         return unit
 
     def _directions(self, rows: Array) -> Array:

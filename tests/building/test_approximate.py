@@ -188,6 +188,28 @@ def test_leaves_keep_the_core_error_within_the_tolerance_and_the_audit_sees_it(p
     assert not pass_plans[-1].is_exact
 
 
+def test_no_leaf_gathers_the_points_in_many_dimensions(monkeypatch):
+    sizes, join = [], leaf_join.join
+
+    def counting(points, ids, leaves, *rest):
+        sizes.extend(map(len, leaves))
+        join(points, ids, leaves, *rest)
+
+    monkeypatch.setattr(leaf_join, "join", counting)
+    build_tree(cloud(20_000, 24), method="approximate", tolerance=0.01)
+    assert np.mean(np.square(sizes)) < 1.55 * np.mean(sizes) ** 2  # 1.66 without the discounts
+
+
+def test_noise_finds_its_neighbours_in_the_clusters():
+    points, labels = islands(30_000, 64, clusters=20)
+    errors = (
+        1
+        - build_tree(points, method="exact").core_distances
+        / build_tree(points, method="approximate", tolerance=0.05).core_distances
+    )
+    assert errors[labels < 0].mean() < 0.005
+
+
 def test_the_pairs_of_a_point_do_not_grow_with_the_blocks(monkeypatch):
     pairs, join = [], leaf_join.join
 

@@ -36,9 +36,19 @@ def test_a_leaf_gives_nearly_all_neighbours_at_their_true_distances(form, norm, 
 def test_a_points_leaders_are_about_the_nearest(form):
     points = FORMS[form](islands(901, 45, clusters=3)[0].astype(np.float64))
     distances = cdist(points, leaders := points[::3].copy())
-    found = np.take_along_axis(distances, leaf_join.nearest_leaders(leaders, points, 6), 1)
-    assert (found <= 1.05 * np.sort(distances)[:, :6]).all()
+    found = leaf_join.nearest_leaders(leaders, np.zeros(len(leaders)), points, 6).neighbours
+    assert (np.take_along_axis(distances, found, 1) <= 1.05 * np.sort(distances)[:, :6]).all()
+
+
+def test_a_discount_comes_off_the_squared_distance():
+    rng = np.random.default_rng(0)
+    points, leaders, discounts = rng.normal(size=(300, 40)), rng.normal(size=(500, 40)), rng.uniform(0, 30, 500)
+    squares = cdist(points, leaders, "sqeuclidean") - discounts
+    found = leaf_join.nearest_leaders(leaders, discounts, points, 6)
+    np.testing.assert_allclose(found.distances, np.sort(squares)[:, :6], atol=1.5)
+    np.testing.assert_allclose(found.distances, np.take_along_axis(squares, found.neighbours, 1), atol=1.5)
 
 
 def test_too_few_leaders_leave_gaps():
-    assert leaf_join.nearest_leaders(np.array([[0.0], [5.0]]), np.array([[4.0]]), 3).tolist() == [[1, 0, -1]]
+    found = leaf_join.nearest_leaders(np.array([[0.0], [5.0]]), np.zeros(2), np.array([[4.0]]), 3)
+    assert found.neighbours.tolist() == [[1, 0, -1]]

@@ -24,8 +24,6 @@ PILOT_SAMPLE, SAMPLES_PER_AUDIT = 2700, 3  # at most
 ENDS = 2  # an edge is too heavy if the core distance at either of its ends is too large
 PASS_MARK = 0.9  # of the tolerance, which leaves room for unproven edges
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
-
-
 BATCH_BYTES = 8 << 20  # the queries travel with the tasks
 
 

@@ -110,12 +110,9 @@ def _assign(search: ProductSearch, block: int) -> None:
         lists.distances[:, 0], lists.neighbours[:, 0] = 0, blocks.starts[block] + np.arange(len(points))
         lists.distances[copies], lists.neighbours[copies] = 0, blocks.starts[block] + copies[:, None] - np.arange(width)
     blocks.records.write(f"{_Turn(blocks, 0, -1).folder}/lists/{block}", vars(lists))
-    used, sizes = np.unique(leaves[leaves >= 0], return_counts=True)
-    blocks.records.write(
-        f"{passes.folder(blocks)}/joined/{block}",
-        {"used": used, "sizes": sizes, "leaves": leaves},
-        reported=("used", "sizes"),
-    )
+    sizes = np.bincount(leaves.ravel() + 1)[1:]
+    joined = {"used": np.flatnonzero(sizes), "sizes": sizes[sizes > 0], "leaves": leaves}
+    blocks.records.write(f"{passes.folder(blocks)}/joined/{block}", joined, reported=("used", "sizes"))
 
 
 def _form_groups(blocks: Blocks, capacity: int) -> None:

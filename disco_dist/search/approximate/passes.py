@@ -1,6 +1,5 @@
 """What the pilot decides for a pass of the neighbour search: exact lists, or leaders and how many a point joins."""
 
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from disco_dist.search.products.kernels.cell_index import BATCH
 from disco_dist.storage.records import WORK
 
 PASSES = f"{WORK}/passes"
-STEPS = 2
+STEPS, NEAR_LEADERS = 2, 12
 
 
 class PassPlan(NamedTuple):
@@ -45,23 +44,30 @@ def folder(blocks: Blocks) -> str:
 def write_leaders(blocks: Blocks, sample: Array, count: int) -> None:
     """Fit the pass's leaders to a sample by a few steps of k-means, which saves a quarter of the leaves per point."""
     leaders = sample[np.unique(sample[:count].view(f"V{sample[0].nbytes}"), return_index=True)[1]]
+    none = np.zeros(len(leaders))
     for _ in range(STEPS):
         means = leaders.astype(np.float64)
-        cell_index.move_to_means(means, sample, _nearest(leaders, sample, 1)[:, 0].clip(0).astype(np.intp))
+        cell_index.move_to_means(means, sample, _nearest(leaders, none, sample, 1)[:, 0].clip(0).astype(np.intp))
         if blocks.metric.on_sphere:  # or the shortest means would be near to everything
             means /= np.linalg.norm(means, axis=1, keepdims=True).clip(np.finfo(np.float32).tiny)
         leaders = means.astype(sample.dtype)
-    blocks.records.write(f"{folder(blocks)}/leaders-{count}", {"points": leaders})
+    # A crowded leader is near to many points, so it gets less discount, which evens out the leaves. The lonelier half
+    # all get the same, or noise would keep to leaders of its own, though its neighbours lie in the clusters.
+    spacing = leaf_join.nearest_leaders(leaders, none, leaders, min(NEAR_LEADERS, len(leaders))).distances.mean(axis=1)
+    discounts = np.minimum(spacing, np.median(spacing)) / 2
+    blocks.records.write(f"{folder(blocks)}/leaders-{count}", {"points": leaders, "discounts": discounts})
 
 
 def nearest_leaders(blocks: Blocks, n_leaders: int, points: Array, count: int, cuts: Array | None = None) -> Indices:
     """Per point, its nearest leaders or -1. Between any `cuts`, the points lie together."""
-    return _nearest(blocks.records.view(f"{folder(blocks)}/leaders-{n_leaders}", "points")[0], points, count, cuts)
+    leaders, discounts = blocks.records.view(f"{folder(blocks)}/leaders-{n_leaders}", "points", "discounts")
+    return _nearest(leaders, discounts, points, count, cuts)
 
 
-def _nearest(leaders: Array, points: Array, count: int, cuts: Array | None = None) -> Indices:
+def _nearest(leaders: Array, discounts: Floats, points: Array, count: int, cuts: Array | None = None) -> Indices:
     batches = np.split(points, np.arange(BATCH, len(points), BATCH) if cuts is None else cuts)
-    return np.concatenate(threads.each(partial(leaf_join.nearest_leaders, leaders, count=count), batches))
+    found = threads.each(lambda some: leaf_join.nearest_leaders(leaders, discounts, some, count).neighbours, batches)
+    return np.concatenate(found)
 
 
 def audited_depth(blocks: Blocks) -> int:

@@ -11,7 +11,7 @@ from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
-from disco_dist.search.approximate.audit import SAMPLES_PER_AUDIT, AuditSample, is_within, relative_errors
+from disco_dist.search.approximate.audit import AuditSample, is_within, relative_errors
 from disco_dist.search.approximate.passes import PassPlan, audited_depth, list_radii, nearest_leaders, write_leaders
 
 TITLE = "Pilot"
@@ -79,8 +79,7 @@ def _least_fanout(blocks: Blocks, count: int, sample: AuditSample, runner: Runne
         # What lies past the sample's lists is unknown, but hardly much farther than their last entry.
         last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], sample.exact.distances[rows, -1])
         errors = relative_errors(blocks, last, exact.distances[:, depth - 1])
-        grown = np.resize(errors, min(SAMPLES_PER_AUDIT * len(sample.positions), blocks.n_points))  # as an audit can
-        if is_within(grown, 0, blocks, AIM ** (blocks.audit_pass + 1)):
+        if is_within(errors, 0, blocks, AIM ** (blocks.audit_pass + 1)):
             sizes = np.bincount(leaders[:, 0, :fanout].ravel() + 1)[1:]
             return fanout, float(sizes @ (sizes - 1)) / len(leaders) ** 2
     return 0, 1.0

@@ -95,17 +95,19 @@ def _join(
                         offer(first + lane, place, distance)
 
 
-def nearest_leaders(leaders: Array, points: Array, count: int) -> Indices:
-    """Per point, about its nearest leaders by Euclidean distance, or -1. It is fastest for points that lie together."""
+def nearest_leaders(leaders: Array, discounts: Floats, points: Array, count: int) -> Lists:
+    """Per point, about the leaders of least squared distance less discount. It is fastest for points close together."""
     rows, lists = np.arange(len(points), dtype=np.int32), Lists.empty(len(points), count)
     ours = encode_rows(points, rows, centre := centre_of(points, rows))
     theirs = encode_rows(leaders, np.arange(len(leaders), dtype=np.int32), centre)
     order, unit = np.argsort(theirs.radius), max(ours.radius.max(), theirs.radius.max()) or 1.0
     for codes in (ours, theirs):
         rescale(codes, unit)
+    discounts = discounts / unit / unit / 2
+    theirs.terms[: len(leaders), COMMON] -= discounts
     targets, values = as_panels(theirs, order), np.empty((ROWS, PANEL), np.float32)
-    _nearest(points, ours, leaders, theirs, order, *targets, unit, values, lists.distances, lists.neighbours)
-    return lists.neighbours
+    _nearest(points, ours, leaders, theirs, discounts, order, *targets, unit, values, lists.distances, lists.neighbours)
+    return Lists(lists.distances * 2 * unit * unit, lists.neighbours)
 
 
 @borrowing
@@ -114,6 +116,7 @@ def _nearest(
     ours: Codes,
     leaders: Array,
     theirs: Codes,
+    discounts: Floats,
     order: Array,
     panels: Indices,
     terms: Array,
@@ -132,7 +135,8 @@ def _nearest(
             if panel % 8 == 1:
                 reach = 0.0
                 for place in range(start, stop):
-                    reach = max(reach, radius[place] + np.sqrt(2 * halves[place, -1]) * unit)
+                    last = abs(halves[place, -1] + discounts[nearest[place, -1]])
+                    reach = max(reach, radius[place] + np.sqrt(2 * last) * unit)
             if theirs.radius[order[panel * PANEL]] > reach:
                 break
             for row in range(start, stop, ROWS):
@@ -146,8 +150,9 @@ def _nearest(
                         leader = order[panel * PANEL + lane]
                         margin = ours.margin[place] + theirs.margin[leader]
                         half = values[place - row, lane] + query_terms[place, COMMON] + margin
-                        if not margin < ROUGH * half:
-                            half = reduced_distance(points, place, leaders, leader, SQUARED) / unit / unit / 2
+                        if not margin < ROUGH * (half + discounts[leader]):
+                            square = reduced_distance(points, place, leaders, leader, SQUARED)
+                            half = square / unit / unit / 2 - discounts[leader]
                         if half < halves[place, -1]:
                             last = insert(halves, nearest, place, half, leader)
                             query_terms[place, ALLOWED] = last - query_terms[place, COMMON]
