@@ -38,7 +38,7 @@ class AuditSample(NamedTuple):
 def first_sample(search: GraphSearch, runner: Runner) -> AuditSample:
     """The sample from which the pilot plans the first pass."""
     positions = np.sort(_draw(search.blocks, 0)[0][:PILOT_SAMPLE])
-    width = min(search.list_width, search.blocks.n_points)
+    width = min(2 * audited_depth(search.blocks) + 2, search.blocks.n_points)  # to see how far misses push a list
     exact = exact_lists(search, runner, "Audit", positions, np.full(len(positions), np.inf), width)
     return AuditSample(positions, exact, Lists.empty(len(positions), width))
 

@@ -77,7 +77,7 @@ def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) 
     blocks, records, folder = search.blocks, search.blocks.records, passes.folder(search.blocks)
     if not records.had(f"{folder}/groups"):
         run_per_block(blocks, runner, BlockStage(TITLE, partial(_assign, search), f"{folder}/joined"))
-        _form_groups(blocks, int(np.diff(blocks.starts).max()) // threads_per_task + 1)
+        _form_groups(blocks, threads_per_task)
     n_turns, n_groups = records.read(f"{folder}/groups", "counts")[0].tolist()
     for number in range(len(records.finished(f"{folder}/done")), n_turns):
         turn = _Turn(blocks, search.list_width, number, n_turns, n_groups)
@@ -111,24 +111,25 @@ def _assign(search: ProductSearch, block: int) -> None:
         lists.distances[copies], lists.neighbours[copies] = 0, blocks.starts[block] + copies[:, None] - np.arange(width)
     blocks.records.write(f"{_Turn(blocks, 0, -1).folder}/lists/{block}", vars(lists))
     sizes = np.bincount(leaves.ravel() + 1)[1:]
-    joined = {"used": np.flatnonzero(sizes), "sizes": sizes[sizes > 0], "leaves": leaves}
+    joined: dict[str, Array] = {"used": np.flatnonzero(sizes), "sizes": sizes[sizes > 0], "leaves": leaves}
     blocks.records.write(f"{passes.folder(blocks)}/joined/{block}", joined, reported=("used", "sizes"))
 
 
-def _form_groups(blocks: Blocks, capacity: int) -> None:
+def _form_groups(blocks: Blocks, at_once: int) -> None:
     """Group the leaves whose leaders lie close together, since a point is sent only once to each group."""
     records, folder = blocks.records, passes.folder(blocks)
     (leaders,) = records.read(f"{folder}/leaders-{PassPlan.read(blocks).leaders}", "points")
-    sizes = np.zeros(len(leaders), np.int64)
+    sizes, capacity = np.zeros(len(leaders), np.int64), int(np.diff(blocks.starts).max()) // at_once + 1
     for used, own in records.read_each(f"{folder}/joined", blocks.numbers, "used", "sizes"):
         sizes[used] += own
     stride = (-(-sizes // capacity)).clip(1)  # a leaf that no task could hold is thinned
     sizes //= stride
     cuts = regions.fit(leaders, -(-len(leaders) // LEADERS_PER_REGION), along_axes=False)
     order, group = regions.sort_by_region(leaders, cuts)[0], np.empty(len(leaders), np.int32)
-    group[order] = np.unique_inverse((np.cumsum(sizes[order]) - sizes[order]) // min(capacity, AMPLE_GROUP))[1]
-    n_groups = int(group.max()) + 1
-    counts = np.array([min(n_groups, sizes.sum() // (COPIES_PER_TURN * blocks.n_points) + 1), n_groups])
+    n_turns = (total := int(sizes.sum()) or 1) // (COPIES_PER_TURN * blocks.n_points) + 1
+    wanted = -(-total // (min(capacity, AMPLE_GROUP) * n_turns * at_once)) * n_turns * at_once  # so no thread idles
+    group[order] = np.unique_inverse((np.cumsum(sizes[order]) - sizes[order]).clip(0, total - 1) * wanted // total)[1]
+    counts = np.array([min(n_groups := int(group.max()) + 1, n_turns), n_groups])
     records.write(f"{folder}/groups", {"group": group, "stride": stride, "counts": counts})
 
 

@@ -21,7 +21,7 @@ AIM = 0.85  # of what an audit allows, and again for each pass that has failed
 LEADERS_PER_ROOT, USUAL_FANOUT = 6, 9  # times √n, so that finding a point's leaders costs about as much as its pairs
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
 SAMPLED_PER_LEADER, SAMPLE_VALUES = 8, 1 << 25
-TRIED_POINTS = 30_000
+TRIED_POINTS = 33_000
 SPARSEST, MOST_SPARSEST_SHARE, TOLERANCE = 2500, 0.1, 0.001  # fewer at a wider one
 
 
@@ -64,10 +64,8 @@ def is_exact_cheaper(exact_work: float, work: float) -> bool:
 
 def _least_fanout(blocks: Blocks, count: int, sample: AuditSample, runner: Runner) -> tuple[int, float]:
     """The fanout that would have let the sample pass an audit, or 0; and the share of all pairs that it joins."""
-    depth = audited_depth(blocks)
-    width = depth + 6 + depth // 8
-    rows = slice(None, None, -(-len(sample.positions) * width // TRIED_POINTS))
-    exact = Lists(sample.exact.distances[rows, :width], sample.exact.neighbours[rows, :width])
+    depth, rows = audited_depth(blocks), slice(None, None, -(-sample.exact.distances.size // TRIED_POINTS))
+    exact = Lists(sample.exact.distances[rows], sample.exact.neighbours[rows])
     listed = Lists(sample.listed.distances[rows, :depth], sample.listed.neighbours[rows, :depth])
     positions = np.column_stack([sample.positions[rows], exact.neighbours.clip(0)])
     (leaders,) = blocks.select(runner, TITLE, positions.ravel(), partial(_leaders_of, count))
@@ -77,9 +75,9 @@ def _least_fanout(blocks: Blocks, count: int, sample: AuditSample, runner: Runne
     for fanout in range(LEAST_FANOUT, MOST_FANOUT + 1):
         both = np.hstack([listed.distances, np.where(met_at < fanout, exact.distances, np.inf)])
         # What lies past the sample's lists is unknown, but hardly much farther than their last entry.
-        last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], sample.exact.distances[rows, -1])
+        last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], exact.distances[:, -1])
         errors = relative_errors(blocks, last, exact.distances[:, depth - 1])
-        if is_within(errors, 0, blocks, AIM ** (blocks.audit_pass + 1)):
+        if is_within(np.resize(errors, len(sample.positions)), 0, blocks, AIM ** (blocks.audit_pass + 1)):
             sizes = np.bincount(leaders[:, 0, :fanout].ravel() + 1)[1:]
             return fanout, float(sizes @ (sizes - 1)) / len(leaders) ** 2
     return 0, 1.0

@@ -33,9 +33,9 @@ class ProductSearch(GraphSearch):
     description = "exact, matrix products"
 
     def useful_list_width(self) -> int:
-        # A longer list spares most searches for the tree's edges. In many dimensions it reaches hardly farther.
-        min_points = self.blocks.settings.min_points
-        return min_points + max(min(15, self.blocks.dimensions // 3), min_points // 4)
+        # A longer list spares most searches for edges, which smoothing does not need. It reaches hardly farther.
+        min_points, is_for_tree = self.blocks.settings.min_points, not self.blocks.settings.smooth
+        return min_points + is_for_tree * max(min(15, self.blocks.dimensions // 3), min_points // 4)
 
     def row_costs(self, row_values: int, value_bytes: int) -> RowCosts:
         stored = value_bytes * row_values
