@@ -20,7 +20,7 @@ from disco_dist.storage.records import WORK
 
 LAST_SAMPLE = f"{WORK}/last-sample"
 SAMPLE_SIZE, LARGEST_SAMPLE, ROWS_PER_AUDITED = 1500, 4000, 250
-PILOT_SAMPLE, SAMPLES_PER_AUDIT = 2700, 3  # at most
+PILOT_SAMPLE, SAMPLES_PER_AUDIT = 2700, 6  # at most, since so many cost about half of a further pass
 ENDS = 2  # an edge is too heavy if the core distance at either of its ends is too large
 PASS_MARK = 0.9  # of the tolerance, which leaves room for unproven edges
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
