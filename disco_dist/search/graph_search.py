@@ -10,6 +10,7 @@ import numpy as np
 from disco_dist.arrays import Array, Floats, Indices, Mask
 from disco_dist.execution.resources import Resources
 from disco_dist.execution.runner import Runner
+from disco_dist.kernels import threads
 from disco_dist.kernels.edges import Edges, joined, lightest_per_group, no_edges, take
 from disco_dist.kernels.lists import Lists, Side
 from disco_dist.search.interface import AMPLE_BLOCK, LARGEST_BLOCK, ExactSearch, Forest, Groups, even_share
@@ -49,7 +50,7 @@ class GraphSearch(ExactSearch):
         return self.nearest(self.blocks.points(block), min(self.list_width, self.blocks.n_points))
 
     def points_at(self, block: int, places: Array) -> Any:
-        return self.blocks.points(block)[places]
+        return threads.take_rows(self.blocks.points(block), places)
 
     def nearest(self, points: Array, count: int) -> Lists:
         lists = Lists.empty(len(points), count)

@@ -12,6 +12,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.inputs import PointSource
 from disco_dist.inputs.messages import quoted
 from disco_dist.inputs.points import spread_sample, spread_spans
+from disco_dist.kernels import threads
 from disco_dist.kernels.fingerprint import digest_sparse, inspect
 from disco_dist.metrics import METRICS, Metric
 from disco_dist.options import Settings
@@ -19,6 +20,7 @@ from disco_dist.space.reduction import Reduction, fit_reduction, steps_of
 from disco_dist.sparse_rows import SparseRows
 
 DOMINANT_SHARE = 0.95
+VALUES_PER_THREAD = 1 << 22
 
 
 class CheckedRows(NamedTuple):
@@ -148,8 +150,9 @@ def _inspected(rows: Any, first_row: int) -> CheckedRows:
         return CheckedRows(rows, rows.magnitudes(), int(digest_sparse(rows.values, places)))
     rows = rows.view()
     rows.flags.writeable = False  # one compiled version then serves read-only input too
-    magnitude, digest = inspect(rows, first_row)
-    return CheckedRows(rows, magnitude, int(digest))
+    shares = threads.shares(max(1, len(rows)), VALUES_PER_THREAD // rows.shape[1] + 1)
+    magnitudes, digests = zip(*threads.each(lambda own: inspect(rows[own], first_row + own.start), shares), strict=True)
+    return CheckedRows(rows, np.concatenate(magnitudes), sum(map(int, digests)) % 2**64)
 
 
 def _warn_of_a_dominant_column(source: PointSource) -> None:

@@ -13,6 +13,7 @@ from tests.support.cases import KINDS, awkward_points, random_case
 torch = pytest.importorskip("torch")
 
 from disco_dist.search.gpu import screening, tensor_search  # noqa: E402
+from disco_dist.search.gpu.device import run_on  # noqa: E402
 
 pytestmark = pytest.mark.gpu
 
@@ -33,7 +34,6 @@ def screens(monkeypatch):
 def small_tiles(monkeypatch):
     monkeypatch.setattr(cell_index, "CELL_SIZE", 40)
     monkeypatch.setattr(tensor_search, "MOST_QUERIES", 170)
-    monkeypatch.setattr(tensor_search, "MOST_SHELLS", 7)
 
 
 @pytest.mark.parametrize("seed", range(80))
@@ -72,9 +72,8 @@ def test_no_bound_exceeds_its_distance(kind, dimensions, dtype, device):
     alike = rng.uniform(-1, 1, (100, 1)) * np.ones(dimensions)
     points = alike if kind == "one sign" else awkward_points(rng, kind, 100, dimensions)
     tensor, squares = torch.tensor(points, device=device), cdist(points, points, "sqeuclidean")
-    with tensor_search._using(tensor.device):
-        screen = screening.Screen.of(tensor, tensor, dtype)
-        bounds = screen.bounds(slice(None), screen.products(slice(None))).cpu().numpy()
+    screen = screening.Screen.of(tensor, tensor, dtype)
+    bounds = run_on(device, lambda _: screen.bounds(screen.products())).cpu().numpy()
     assert (bounds[:, :100] <= squares).all()
     assert np.isinf(bounds[:, 100:]).all()
     assert (squares - bounds[:, :100]).max() < 20 * max(torch.finfo(dtype).eps, 1e-11) * squares.max()

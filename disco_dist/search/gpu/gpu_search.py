@@ -1,6 +1,7 @@
 """The search on a GPU. It has the index of the search by products, and imports PyTorch only where a task runs."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from disco_dist.arrays import Array, Floats
 from disco_dist.execution.resources import Resources
@@ -27,6 +28,11 @@ class GpuSearch(ProductSearch):
         self.search_cells(block, targets, as_queries(points, lists), lists.distances[:, -1].copy())
 
     def search_cells(self, block: int, targets: Targets, queries: Queries, limits: Floats) -> None:
-        from disco_dist.search.gpu import tensor_search
+        from disco_dist.search.gpu import device, tensor_search
 
-        tensor_search.search(self.cells(block), targets, queries, limits, self.device)
+        device.run_on(self.device, partial(tensor_search.search, self.cells(block), targets, queries, limits))
+
+    def nearest_centres(self, points: Array, centres: Floats) -> Array:
+        from disco_dist.search.gpu import device, tensor_search
+
+        return device.run_on(self.device, partial(tensor_search.nearest_centres, points, centres))

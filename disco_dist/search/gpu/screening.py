@@ -1,7 +1,6 @@
 """Lower bounds on squared distances, from a matrix product of tensors in any precision."""
 
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -10,9 +9,8 @@ GROUP = 64  # targets whose best product stands for them all, since a top-k of e
 LONGEST = 128  # of the scaled offsets, so that float16 holds every product
 
 
-@dataclass(frozen=True)
-class Screen:
-    """Queries x and targets y as offsets from one centre, with a further coordinate that takes |y|² / 2 off x·y.
+class Screen(NamedTuple):
+    """Queries x and targets y as offsets from the queries' median. Their products are x·y - |y|² / 2.
 
     Rounding the factors, their sum and the result moves a product by at most `error` times (|x| |y| + |y|² / 2).
     So a squared distance is off by at most `error` times (|x|² + 2 |y|²), which both squares give up beforehand.
@@ -20,13 +18,13 @@ class Screen:
 
     queries: Tensor
     targets: Tensor  # padded to whole groups
-    n_targets: int
+    bias: Tensor  # per target; -inf for the padding
     squares: Tensor  # of the queries
     unit: Tensor
 
     @classmethod
     def of(cls, queries: Tensor, targets: Tensor, dtype: torch.dtype) -> Self:
-        centre, dimensions = targets.mean(dim=0, dtype=torch.float64), targets.shape[1]
+        centre, dimensions = queries[:: len(queries) // 256 + 1].double().median(dim=0).values, targets.shape[1]
         offsets = queries - centre, targets - centre
         ours, theirs = (torch.linalg.vector_norm(own, dim=1).square() for own in offsets)
         unit = torch.maximum(ours.max(), theirs.max()).clamp(min=1e-300) / LONGEST**2
@@ -34,27 +32,27 @@ class Screen:
         error = 2 * stored.eps + 2 * (dimensions + 8) * summed.eps  # tensor cores truncate their sums
         vanishing = 4 * stored.tiny * LONGEST * (dimensions**0.5 + 1)
 
-        def factor(own: Tensor, last: Tensor | float, rows: int) -> Tensor:
-            padded = own.new_zeros((rows, dimensions // 8 * 8 + 8), dtype=dtype)  # as tensor cores take them
-            padded[: len(own), :dimensions], padded[: len(own), dimensions] = own.div_(unit.sqrt()), last
+        def factor(own: Tensor, rows: int) -> Tensor:
+            padded = own.new_zeros((rows, dimensions + -dimensions % 8), dtype=dtype)  # as tensor cores take them
+            torch.mul(own, unit.rsqrt(), out=padded[: len(own), :dimensions])
             return padded
 
-        left = factor(offsets[0], 1, len(queries))
-        right = factor(offsets[1], (error - 0.5) * theirs / unit, len(targets) + -len(targets) % GROUP)
-        return cls(left, right, len(targets), (1 - error) * ours / unit - vanishing, unit)
+        left, right = factor(offsets[0], len(queries)), factor(offsets[1], len(targets) + -len(targets) % GROUP)
+        bias = right.new_full((len(right),), -torch.inf)
+        bias[: len(targets)] = (error - 0.5) * theirs / unit
+        return cls(left, right, bias, (1 - error) * ours / unit - vanishing, unit)
 
-    def products(self, rows: Tensor | slice) -> Tensor:
-        products = self.queries[rows] @ self.targets.T
-        products[:, self.n_targets :] = -torch.inf
-        return products
+    def products(self, rows: slice = slice(None)) -> Tensor:
+        return torch.addmm(self.bias, self.queries[rows], self.targets.T)
 
-    def bounds(self, rows: Tensor | slice, products: Tensor) -> Tensor:
-        return (self.squares[rows, None] - 2 * products.double()).clamp_(min=0).mul_(self.unit)
+    def bounds(self, products: Tensor) -> Tensor:
+        return torch.sub(self.squares[:, None], products, alpha=2).clamp_(min=0).mul_(self.unit)
 
 
 def largest(products: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Each row's largest products, descending, and their columns. They lie in its best `count` groups."""
+    """Each row's largest products and their columns. They lie in its best `count` groups."""
     grouped = products.view(len(products), -1, GROUP)
     groups = grouped.amax(dim=2).topk(min(count, grouped.shape[1]), sorted=False).indices
-    values, places = grouped.gather(1, groups[:, :, None].expand(-1, -1, GROUP)).flatten(1).topk(count)
+    members = grouped.gather(1, groups[:, :, None].expand(-1, -1, GROUP))
+    values, places = members.flatten(1).topk(count, sorted=False)
     return values, groups.gather(1, places // GROUP) * GROUP + places % GROUP

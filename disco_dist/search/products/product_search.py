@@ -42,8 +42,13 @@ class ProductSearch(GraphSearch):
         return RowCosts(stored, 7 * stored // 2 + 56 * self.list_width + 200, 2 * stored + 60 * self.list_width + 90)
 
     def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:
-        cells, order = cell_index.build(points, self.blocks.metric.norm, self.blocks.rng(1, block))
+        cells, order = cell_index.build(
+            points, self.blocks.metric.norm, self.blocks.rng(1, block), self.nearest_centres
+        )
         return {"points": threads.take_rows(points, order), "rows": np.take(rows, order)}, cells._asdict()
+
+    def nearest_centres(self, points: Array, centres: Floats) -> Array:
+        return cell_index.nearest_centres(points, centres)
 
     def outline(self, block: int) -> Array:
         return self.blocks.records.read(f"{self.index_folder}/{block}", "centres")[0]

@@ -3,6 +3,7 @@
 The triangle inequality rules out whole shells, and a centre keeps the dot products of its points well-conditioned.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ SHELL_SIZE = 1024  # at most
 BATCH = 2048  # rows per matrix product
 MANY_TIES = 256
 START, STOP, CELL = range(3)
+Assign = Callable[[Array, Floats], Array]  # such as `nearest_centres`
 
 
 class Cells(NamedTuple):
@@ -27,19 +29,19 @@ class Cells(NamedTuple):
     radius: Floats  # per point, ascending in each cell: the plain (not reduced) distance to its centre
 
 
-def build(points: Array, norm: Norm, rng: np.random.Generator) -> tuple[Cells, Indices]:
+def build(points: Array, norm: Norm, rng: np.random.Generator, nearest: Assign | None = None) -> tuple[Cells, Indices]:
     """Return the index, and the order of the rows that it describes."""
-    count = -(-len(points) // CELL_SIZE)
+    count, nearest = -(-len(points) // CELL_SIZE), nearest or nearest_centres
     sample = points[rng.choice(len(points), min(len(points), 32 * count), replace=False)]
     centres = sample[:count].astype(np.float64)
     for step in range(6):
-        cell = nearest_centres(sample, centres)
+        cell = nearest(sample, centres)
         move_to_means(centres, sample, cell)
         if step < 4:
             _reseed(centres, sample, cell)
     # Cells that follow each other then lie near each other, and a batch of their points meets few others.
     centres = centres[regions.sort_by_region(centres, regions.fit(centres, -(-count // 4), along_axes=False))[0]]
-    cell = nearest_centres(points, centres, _main_axes(centres))
+    cell = nearest(points, centres)
     used = np.bincount(cell, minlength=count) > 0
     centres, cell = centres[used], (np.cumsum(used) - 1)[cell]
     radius = np.concatenate(
@@ -73,9 +75,9 @@ def _main_axes(centres: Floats) -> Floats | None:
     return axes[:count].T if count * (centres.shape[1] + len(centres)) < centres.size / 1.5 else None
 
 
-def nearest_centres(points: Array, centres: Floats, axes: Floats | None = None) -> Array:
+def nearest_centres(points: Array, centres: Floats) -> Array:
     """Each point's nearest centre, in the points' own precision, since rounding only makes cells looser."""
-    origin = np.median(centres, axis=0)
+    origin, axes = np.median(centres, axis=0), _main_axes(centres) if len(points) > 256 * len(centres) else None
     scale = np.median(np.abs(centres - origin).max(axis=1)) or 1.0
     precision: type[np.floating] = np.float32 if points.dtype == np.float32 else np.float64
     with np.errstate(all="ignore"):
