@@ -47,16 +47,17 @@ class GraphSearch(ExactSearch):
         return self, []  # a forest needs the core distances of other blocks
 
     def neighbour_lists(self, block: int) -> Lists:
-        return self.nearest(self.blocks.points(block), min(self.list_width, self.blocks.n_points))
+        count = min(self.list_width, self.blocks.n_points)
+        return self.nearest(self.blocks.points(block), count, self.by_distance(block))
 
     def points_at(self, block: int, places: Array) -> Any:
         return threads.take_rows(self.blocks.points(block), places)
 
-    def nearest(self, points: Array, count: int) -> Lists:
+    def nearest(self, points: Array, count: int, numbers: list[int] | None = None) -> Lists:
         lists = Lists.empty(len(points), count)
         if points.dtype != (dtype := self.blocks.points(0).dtype):
             points = points.clip(-np.finfo(dtype).max, np.finfo(dtype).max).astype(dtype)
-        for block in self.blocks.numbers:
+        for block in numbers or self.blocks.numbers:
             self.nearest_in_block(block, points, lists)
         return lists
 
@@ -109,7 +110,7 @@ class GraphSearch(ExactSearch):
         sources = np.flatnonzero(asking).astype(np.int32) + blocks.starts[block]
         queries = Side(blocks.points(block)[asking], np.zeros(len(sources)), groups.group[sources])
         found = Edges(sources, np.full(len(sources), -1, np.int32), np.full(len(sources), limit))
-        for other in [block, *self.others_by_distance(block)]:
+        for other in self.by_distance(block):
             targets = groups.as_targets(blocks.points(other), blocks.span(other))
             slot = np.arange(len(sources), dtype=np.int32)
             lists = self.edges_to_block(other, targets, queries, slot, found.weight.copy())
@@ -120,4 +121,4 @@ class GraphSearch(ExactSearch):
 
 def _search_block(shared: tuple[GraphSearch, Round], block: int) -> Edges:
     search, round_ = shared
-    return search.lightest_from(round_, *search.askers(round_, block), [block, *search.others_by_distance(block)])
+    return search.lightest_from(round_, *search.askers(round_, block), search.by_distance(block))

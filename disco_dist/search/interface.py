@@ -163,12 +163,12 @@ class ExactSearch(Search):
         They include the shortest of every group that has one. Those with target -1 are absent.
         """
 
-    def others_by_distance(self, block: int) -> list[int]:
-        """The other blocks, nearest first, since near ones shrink the search for the rest."""
+    def by_distance(self, block: int) -> list[int]:
+        """The block and then the others, nearest first, since near ones shrink the search for the rest."""
         shapes, owner = self.blocks.records.view(OUTLINE, "shapes", "owner")
         middles = shapes.reshape(len(shapes), -1, shapes.shape[-1]).mean(axis=1)
         distances = np.abs(middles - np.median(middles[owner == block], axis=0)).sum(axis=1)
-        return [other for other in dict.fromkeys(owner[np.argsort(distances)].tolist()) if other != block]
+        return list(dict.fromkeys([block, *owner[np.argsort(distances)].tolist()]))
 
 
 def even_share(rows: int, resources: Resources, blocks_per_thread: int, smallest: int) -> int:

@@ -119,7 +119,7 @@ def _search_block(shared: tuple[ProductSearch, Round, int], block: int) -> _Repo
     limits, component, bound = round_.limits(), round_.components(block), round_.bounds(block)
     if not len(asking := np.flatnonzero(bound < limits[component])):
         return _Report(component[:0], no_edges(), np.empty(0), 0, 0)
-    points, others = blocks.points(block), [block, *search.others_by_distance(block)]
+    points, others = blocks.points(block), search.by_distance(block)
     bunches = gap_search.bunch(search.cells(block), points, asking, component, norm)
 
     n_bunches, n_shells = len(bunches.radius), FIRST_SHELLS * GROWTH**level

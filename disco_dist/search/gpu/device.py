@@ -36,9 +36,14 @@ def run_on(name: str, work: Callable[[Device], Outcome]) -> Outcome:
                 setattr(switches, switch, False)
                 stack.callback(setattr, switches, switch, True)
         stack.callback(torch.cuda.empty_cache)
-        room = torch.cuda.mem_get_info(name)[0] // ARRAYS_AT_ONCE if kind == "cuda" else HOST_ROOM
+        room = _free_bytes(torch.empty(0, device=name).device) // ARRAYS_AT_ONCE if kind == "cuda" else HOST_ROOM
         while room >= LEAST_ROOM:
             with suppress(torch.OutOfMemoryError):
                 return work(Device(name, room))
             room //= 2
     raise RunError(f"{name} has run out of memory even for small tiles; free some, or use device='cpu'.")
+
+
+def _free_bytes(gpu: torch.device) -> int:
+    free, total = torch.cuda.mem_get_info(gpu)
+    return min(free, int(total * torch.cuda.get_per_process_memory_fraction(gpu)) - torch.cuda.memory_allocated(gpu))
