@@ -1,13 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-LOWEST ?= .venv-lowest
 PEERS ?= .venv-peers
 DEVICE ?= cuda
-TORCH ?= torch==2.13.0
 PYTEST := -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test test-slow test-gpu test-peers test-lowest lint benchmark-env
+.PHONY: demo test test-slow test-gpu test-peers lint benchmark-env
 
 demo: $(VENV)/.runtime
 	$(BIN)/disco-dist demo
@@ -24,16 +22,12 @@ test-slow: $(VENV)/.dev
 
 # The search on a GPU. DEVICE=cpu:0 runs the same code without one. Only this target installs PyTorch.
 test-gpu: $(VENV)/.dev
-	$(BIN)/python -c 'import torch' 2> /dev/null || $(BIN)/pip install --quiet '$(TORCH)'
+	$(BIN)/uv pip install --quiet --python $(VENV) --editable '.[gpu]'
 	DISCO_TEST_DEVICE=$(DEVICE) $(BIN)/python -m pytest -q -m gpu tests/gpu
 
-# Against ClustPy's scores, and on files that other libraries write. anndata needs an older pandas.
+# Against ClustPy's scores, and on files that other libraries write.
 test-peers: $(PEERS)/.dev
 	$(PEERS)/bin/python $(PYTEST) tests/test_clustpy.py tests/inputs/test_annotated.py tests/inputs/test_missing_data.py
-
-# With the oldest version that pyproject.toml allows of each dependency. PYTHON must be the oldest allowed too.
-test-lowest: $(LOWEST)/.dev
-	$(LOWEST)/bin/python $(PYTEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -61,11 +55,4 @@ $(PEERS)/.dev: $(VENV)/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(PEERS)
 	$(BIN)/uv pip install --quiet --python $(PEERS) --editable '.[anndata]' anndata astropy xarray pytest pytest-xdist
 	$(BIN)/uv pip install --quiet --python $(PEERS) --no-deps clustpy==0.0.3
-	touch $@
-
-# The newest kubernetes, which an extra brings in, would lift pydantic above our bound.
-$(LOWEST)/.dev: pyproject.toml
-	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/bin/pip install --quiet uv
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[dev]' 'kubernetes>=31'
 	touch $@

@@ -9,7 +9,6 @@ import argparse
 import json
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,10 +18,8 @@ from disco_dist.workloads import blobs
 
 N_RADII, N_SIZES = 30, 10  # each size gives two candidates, eom and leaf
 
-Outcome = TypeVar("Outcome")
 
-
-def fastest(run: Callable[[], Outcome], repeats: int) -> tuple[float, Outcome]:
+def fastest[Outcome](run: Callable[[], Outcome], repeats: int) -> tuple[float, Outcome]:
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()

@@ -14,7 +14,6 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.codes import group_by
 from disco_dist.kernels.lists import Lists
-from disco_dist.kernels.threads import Outcome
 from disco_dist.metrics import Metric
 from disco_dist.options import Settings
 from disco_dist.storage.records import MemoryRecords, Records
@@ -74,7 +73,7 @@ class Blocks:
     def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.random_state, *purpose])
 
-    def each(self, load: Callable[[int], Outcome], numbers: Iterable[int] | None = None) -> Iterator[Outcome]:
+    def each[Outcome](self, load: Callable[[int], Outcome], numbers: Iterable[int] | None = None) -> Iterator[Outcome]:
         """`load` of each block in turn. On object storage it runs ahead, as far as whole blocks fit the cache."""
         block_bytes = self.records.is_remote and self.n_points // len(self.numbers) * (
             8 * self.row_values + OTHER_BYTES

@@ -8,11 +8,9 @@ import threading
 from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from disco_dist.errors import DamagedError
-
-Value = TypeVar("Value")
 
 
 class _OnFirstUse:
@@ -36,8 +34,8 @@ else:
     pyplot, sparse = map(_OnFirstUse, ["matplotlib.pyplot", "scipy.sparse"])
 
 
-class computed_once(cached_property[Value]):
-    """A `cached_property` that only one thread computes. Since Python 3.12, each that asks would."""
+class computed_once[Value](cached_property[Value]):
+    """A `cached_property` that only one thread computes, where each that asks would."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         super().__init__(compute)
@@ -48,7 +46,7 @@ class computed_once(cached_property[Value]):
             return super().__get__(instance, owner)
 
 
-class Lazy(Generic[Value]):
+class Lazy[Value]:
     """A value that is read from a tree when it is first needed, after which it lets go of the tree."""
 
     def __init__(self, read: Callable[[], Value], if_gone: Callable[[], Value]) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from numbers import Real
-from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, cast, get_args, get_type_hints
+from typing import Annotated, Any, TypedDict, cast, get_args, get_type_hints
 
 from disco_dist.errors import InputError
 
@@ -19,9 +19,6 @@ MOST = 2**31 - 1
 MAX_MIN_POINTS = 1000
 MOST_PCA_COLUMNS = 2048  # a task holds a few matrices of their square
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
-Public = TypeVar("Public")
 PathOption = str | os.PathLike[str] | Any | None  # or a Location, which imports Zarr
 
 
@@ -234,7 +231,9 @@ def memory_options(options: Mapping[str, Any]) -> MemoryOptions:
     return cast(MemoryOptions, {name: options.get(name) for name in MemoryOptions.__annotations__})
 
 
-def takes_options(function: Callable[Arguments, Returned], **more: Option) -> Callable[Arguments, Returned]:
+def takes_options[**Arguments, Returned](
+    function: Callable[Arguments, Returned], **more: Option
+) -> Callable[Arguments, Returned]:
     """Spell out a function's `**options` in its signature and docstring, and refuse others under its own name.
 
     They are those that its annotation unpacks, or else all of a tree's, and any `more`.
@@ -264,7 +263,7 @@ def takes_options(function: Callable[Arguments, Returned], **more: Option) -> Ca
     return plain_signatures(checked)
 
 
-def plain_signatures(public: Public) -> Public:
+def plain_signatures[Public](public: Public) -> Public:
     """Have `help` show a function or a class's methods without annotations, which name internal types."""
     functions: Iterable[Any] = vars(public).values() if isinstance(public, type) else [public]
     for function in list(filter(inspect.isfunction, functions)):

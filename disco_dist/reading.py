@@ -35,12 +35,9 @@ def file_options(options: Options) -> FileOptions:
 
 def on_own_device(points: Any, options: Options) -> Options:
     """The options, with the GPU of a tensor as the device unless they name one. Workers may lack that GPU."""
-    is_left_open = getattr(points, "is_cuda", None) is True and not options["device"]
-    return (
-        with_defaults(options, device=str(points.device))
-        if is_left_open and not active_client(options["client"])
-        else options
-    )
+    if getattr(points, "is_cuda", None) is not True or options["device"] or active_client(options["client"]):
+        return options
+    return with_defaults(options, device=str(points.device))
 
 
 def labelled_input(

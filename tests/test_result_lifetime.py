@@ -3,7 +3,7 @@
 import pickle
 import shutil
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 import dask.array
 import numpy as np
@@ -18,7 +18,6 @@ from disco_dist.report.exports import export_points
 from disco_dist.report.page import write_report
 from disco_dist.result import open_result
 from disco_dist.scoring.kernels import point_scores
-from disco_dist.scoring.scores import PieceScores
 from disco_dist.storage import result_store
 from tests import oracle
 from tests.support.groups import Page, groups
@@ -101,8 +100,6 @@ def test_results_keep_their_map_when_their_tree_is_closed(client, tmp_path):
 
 
 def test_writing_threads_share_one_pass_over_the_dendrogram(monkeypatch):
-    # Python 3.11 still has a lock of its own there.
-    monkeypatch.setattr(vars(PieceScores)["_far_per_merge"], "lock", nullcontext(), raising=False)
     tree, compute, passes, both = build_tree(POINTS), point_scores.far_per_merge, [], threading.Barrier(2)
     scored = tree.evaluate(read_labels(LABELS))
 

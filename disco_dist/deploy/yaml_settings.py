@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
@@ -23,9 +23,6 @@ class Section(BaseModel):
         if isinstance(given, dict):
             refuse_unknown_keys(given, cls.model_fields)
         return given
-
-
-SectionT = TypeVar("SectionT", bound=Section)
 
 
 def refuse_unknown_keys(given: Iterable[object], known: Iterable[str]) -> None:
@@ -66,7 +63,7 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_settings(path: str | os.PathLike[str], model: type[SectionT]) -> SectionT:
+def read_settings[SectionT: Section](path: str | os.PathLike[str], model: type[SectionT]) -> SectionT:
     """Read and check a file. Errors quote neither its lines nor its values, since a URL may hold credentials."""
     file = Path(path).expanduser()
     try:

@@ -17,7 +17,6 @@ from disco_dist.errors import InputError, RunError, is_transient, logger, reason
 from disco_dist.execution import cache, compile_notice  # noqa: F401  # listens in every process that runs tasks
 from disco_dist.execution.resources import current_worker
 from disco_dist.kernels import threads
-from disco_dist.kernels.threads import Outcome
 from disco_dist.version import __version__
 
 PAUSES = (0.1, 1.0, 5.0, 20.0)  # the seconds before each further try
@@ -46,7 +45,7 @@ _ended: LRUCache[str, bool] = LRUCache(1024)
 _blas_limit, _blas_users = ExitStack(), 0
 
 
-def execute(
+def execute[Outcome](
     context: TaskContext, task: Callable[[Any, Any], Outcome], shared: Any, items: list[Any]
 ) -> tuple[list[Outcome], cache.Reports] | None:
     """Run a task on each item. Returns None if there is nothing to tell, which spares the coordinator a fetch."""
@@ -115,7 +114,7 @@ def _one_blas_thread() -> Iterator[None]:
                 _blas_limit.close()
 
 
-def retried(call: Callable[[], Outcome]) -> Outcome:
+def retried[Outcome](call: Callable[[], Outcome]) -> Outcome:
     """Call a function, and again after each of PAUSES for as long as it meets a transient error."""
     pauses = iter(PAUSES)
     while True:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
 import psutil
@@ -18,7 +18,7 @@ from disco_dist.errors import InputError, RunError, logger
 from disco_dist.lazy import distributed
 
 # None is the active client, if there is one. False is threads.
-ClientOption: TypeAlias = "distributed.Client | Literal[False] | None"
+type ClientOption = distributed.Client | Literal[False] | None
 
 WAIT_FOR_WORKER_SECONDS = 300
 # Dask does not tell how large a cluster may become. Blocks for this many workers cost a single one about a tenth.

@@ -18,7 +18,6 @@ from dask.utils import parse_timedelta
 from disco_dist.errors import RunError
 from disco_dist.execution import cache, compile_notice, process, progress
 from disco_dist.execution.resources import ask, only_these, own_threads, reachable
-from disco_dist.kernels.threads import Item, Outcome, Shared
 from disco_dist.lazy import distributed
 
 LIGHT_BYTES_PER_TASK = 16_000_000  # a pass over less is not much longer than the scheduling of a task
@@ -71,7 +70,7 @@ class Runner:
         """Whether a check, such as that a file is there, holds on every worker that can be reached."""
         return self.client is None or all(answer is True for answer in ask(self.client, check).values())
 
-    def bundles(self, items: Iterable[Item], light_bytes: int | None) -> list[list[Item]]:
+    def bundles[Item](self, items: Iterable[Item], light_bytes: int | None) -> list[list[Item]]:
         """The items dealt out to tasks: one each, unless they are mere passes over `light_bytes` of data in all."""
         items = list(items)
         count = len(items)
@@ -79,13 +78,13 @@ class Runner:
             count = min(count, self._at_once * math.ceil(light_bytes / (self._at_once * LIGHT_BYTES_PER_TASK)))
         return [items[first::count] for first in range(count)]
 
-    def share_out(self, items: Iterable[Item]) -> list[list[Item]]:
+    def share_out[Item](self, items: Iterable[Item]) -> list[list[Item]]:
         """A list of items for each thread, for tasks whose shared argument is large."""
         items = list(items)
         homes = [_home(item, place) % self._at_once for place, item in enumerate(items)]
         return [[item for item, own in zip(items, homes, strict=True) if own == home] for home in sorted(set(homes))]
 
-    def map(
+    def map[Shared, Item, Outcome](
         self,
         title: str,
         task: Callable[[Shared, Item], Outcome],

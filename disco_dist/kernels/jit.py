@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numba
 from numba.extending import is_jitted
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCES = [f"{above}kernels/[!.]*.py" for above in ("", "*/", "search/*/")]
 NEWEST_TESTED = (0, 68)
@@ -16,7 +14,7 @@ NEWEST_TESTED = (0, 68)
 _TAKES_SHORTCUTS = tuple(map(int, numba.__version__.split(".")[:2])) <= NEWEST_TESTED
 
 
-def _jitted(function: Function, options: dict[str, Any], **shortcuts: bool) -> Any:
+def _jitted(function: Callable[..., Any], options: dict[str, Any], **shortcuts: bool) -> Any:
     shortcuts = {"_nrt": True, "no_cfunc_wrapper": True, **shortcuts} if _TAKES_SHORTCUTS else {}
     # No kernel uses Numba's own threads: without OpenMP or TBB, two callers at once abort the process.
     return numba.njit(nogil=True, error_model="numpy", **options, **shortcuts)(function)
@@ -45,22 +43,22 @@ def can_cache() -> bool:
     return kernel(can_cache).stats.cache_path is not None  # type: ignore[attr-defined]
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, cached on disk, releasing the GIL."""
     return cast(Function, _cached(_jitted(function, {})))
 
 
-def borrowing(function: Function) -> Function:
+def borrowing[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that makes and returns no array, and so need not count references, for which threads would contend."""
     return cast(Function, _cached(_jitted(function, {}, _nrt=False)))
 
 
-def summing(function: Function) -> Function:
+def summing[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose sums may be reordered, which lets them use SIMD."""
     return cast(Function, _cached(_jitted(function, {"fastmath": {"reassoc", "contract"}})))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A step of an inner loop, where a call would cost more than the step. It is `borrowing` too."""
     compiled = _jitted(function, {"forceinline": True}, _nrt=False, no_cpython_wrapper=True)
     if _TAKES_SHORTCUTS and is_jitted(compiled):

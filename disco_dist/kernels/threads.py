@@ -5,15 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
 
 import numpy as np
 
 from disco_dist.arrays import Array
-
-Shared = TypeVar("Shared")
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 _allowed = ContextVar("allowed_threads", default=1)
 _stop = ContextVar[threading.Event | None]("stop", default=None)
@@ -48,7 +43,7 @@ def pause(seconds: float) -> None:
     stop_if_asked()
 
 
-def each(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+def each[Item, Outcome](function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     items, stop, context = list(items), _stop.get(), copy_context()
 
     def call(item: Item) -> Outcome:

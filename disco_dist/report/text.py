@@ -183,7 +183,7 @@ def _of_clusters(result: Shown) -> str:
     most = below_zero.argmax()
     rival = table["main_rival"][most]
     sentence = f"{below_zero.sum():,} of {sizes.sum():,} clustered points score below zero"
-    if weak := (means < 0).sum():
+    if weak := int((means < 0).sum()):
         sentence += f", and so does the mean of {counted(weak, 'cluster')}"
     sentence += f". Cluster {_in_sentence(table['label'][most])} has the most such points ({below_zero[most]:,})"
     return sentence + (f"; its main rival is {_in_sentence(table['label'][rival])}." if rival >= 0 else ".")

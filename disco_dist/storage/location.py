@@ -17,7 +17,6 @@ from fsspec.asyn import sync
 
 from disco_dist.errors import InputError
 from disco_dist.execution.process import retried
-from disco_dist.kernels.threads import Item, Outcome
 from disco_dist.lazy import zarr
 
 IN_FLIGHT = 64  # requests; a client cannot make more in the time that one takes
@@ -92,7 +91,9 @@ class Location:
         call = partial(getattr(self.fs, method), self.path, *arguments, **options)
         return call() if self.is_local else retried(call)
 
-    def each(self, call: Callable[[Item], Outcome], items: Iterable[Item], ahead: int = IN_FLIGHT) -> Iterator[Outcome]:
+    def each[Item, Outcome](
+        self, call: Callable[[Item], Outcome], items: Iterable[Item], ahead: int = IN_FLIGHT
+    ) -> Iterator[Outcome]:
         """Like `map`, for calls that wait for this storage. On an object store, up to `ahead` run at once."""
         items = list(items)
         if self.is_local or min(len(items), ahead) <= 1 or not self.fs.async_impl:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from disco_dist.arrays import Array, end_to_end
-from disco_dist.kernels.threads import Item, Outcome
 
 WORK = "work"  # checkpoints, which end with the build
 
@@ -64,7 +63,9 @@ class Records:
     def remove(self, *folders: str) -> None:
         raise NotImplementedError
 
-    def each(self, load: Callable[[Item], Outcome], items: Iterable[Item], item_bytes: int = 1) -> Iterator[Outcome]:
+    def each[Item, Outcome](
+        self, load: Callable[[Item], Outcome], items: Iterable[Item], item_bytes: int = 1
+    ) -> Iterator[Outcome]:
         """Like `map`, for a function that reads records. On object storage it runs ahead, as far as there is room."""
         return map(load, items)
 

@@ -14,7 +14,6 @@ from disco_dist.arrays import Array
 from disco_dist.errors import DamagedError
 from disco_dist.execution import cache
 from disco_dist.kernels import threads
-from disco_dist.kernels.threads import Item, Outcome
 from disco_dist.storage import raw_arrays
 from disco_dist.storage.atomic import replace_bytes, write_files
 from disco_dist.storage.groups import METADATA, array_files, group_metadata
@@ -234,7 +233,9 @@ class StoredRecords(Records):
     def remove(self, *folders: str) -> None:
         list(self.root.each(discard, [self.root / folder for folder in folders]))
 
-    def each(self, load: Callable[[Item], Outcome], items: Iterable[Item], item_bytes: int = 1) -> Iterator[Outcome]:
+    def each[Item, Outcome](
+        self, load: Callable[[Item], Outcome], items: Iterable[Item], item_bytes: int = 1
+    ) -> Iterator[Outcome]:
         return self.root.each(
             load, items, IN_FLIGHT if item_bytes == 1 else min(IN_FLIGHT, cache.room() // item_bytes // 2)
         )

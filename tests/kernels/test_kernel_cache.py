@@ -71,7 +71,7 @@ def test_a_bad_entry_is_a_miss_and_is_mended(install):
     files, sound = entries(install), [file.read_bytes() for file in entries(install)]
     emptied, anothers_code = [b""] * 3, sound[1:] + sound[:1]
     for contents in (emptied, anothers_code, [entry[:-200] + bytes(100) + entry[-100:] for entry in sound]):
-        list(map(Path.write_bytes, files, contents))
+        list(map(Path.write_bytes, files, contents, strict=True))
         assert run(install) == COMPILED
     assert run(install) == LOADED
 

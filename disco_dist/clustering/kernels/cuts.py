@@ -106,7 +106,7 @@ def number_by_first_row(groups: Indices) -> Indices:
 
     Equal clusterings then have equal labels, however they were found. Negative entries stay.
     """
-    numbers = np.full(max(groups.max(), 0) + 1, NOISE, np.int32)
+    numbers = np.full(max(int(groups.max()), 0) + 1, NOISE, np.int32)
     count = 0
     for row in range(len(groups)):
         group = groups[row]

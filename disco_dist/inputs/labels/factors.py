@@ -17,7 +17,6 @@ from disco_dist.inputs.limits import check_size
 from disco_dist.inputs.tables.text_values import LARGEST_EXACT_INTEGER
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import look_up
-from disco_dist.kernels.threads import Outcome, Shared
 
 
 class Factors(NamedTuple):
@@ -128,7 +127,7 @@ def portions_of(codes: Indices | PortionedCodes, size: int) -> Sequence[Portion]
     return [Portion(rows, partial(Factors, codes[rows], codes[:0]), False) for rows in threads.slices(len(codes), size)]
 
 
-def where_readable(
+def where_readable[Shared, Outcome](
     runner: Runner,
     title: str,
     task: Callable[[Shared, tuple[int, Portion]], Outcome],

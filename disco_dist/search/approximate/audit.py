@@ -94,7 +94,8 @@ def relative_errors(blocks: Blocks, approximate: Floats, exact: Floats) -> Float
 def upper_mean(errors: Floats, n_points: int) -> float:
     """A bound on the mean error of all points, with a confidence of about 97%."""
     unsampled = 1 - len(errors) / n_points
-    return float(errors.mean() + 2 * errors.std() * math.sqrt(unsampled / len(errors)) + _unseen(len(errors), n_points))
+    unseen = 2 * UNSEEN_ERROR / len(errors) * unsampled
+    return float(errors.mean() + 2 * errors.std() * math.sqrt(unsampled / len(errors)) + unseen)
 
 
 def known_errors(blocks: Blocks, runner: Runner) -> dict[str, Any]:
@@ -116,10 +117,6 @@ def known_errors(blocks: Blocks, runner: Runner) -> dict[str, Any]:
         "exact_from": exact_from.item() if plan.exact_from < np.inf else None,  # all larger core distances are exact
         "exact_lists": plan.is_exact,
     }
-
-
-def _unseen(n_audited: int, n_points: int) -> float:
-    return 2 * UNSEEN_ERROR / n_audited * (1 - n_audited / n_points)
 
 
 def summary(blocks: Blocks) -> dict[str, Any]:
@@ -147,10 +144,8 @@ def exact_lists(search: GraphSearch, runner: Runner, title: str, positions: Arra
         found = runner.map(
             title, _nearest_in_blocks, (search, points, limits[part], count), runner.share_out(blocks.numbers)
         )
-        distances, neighbours = (
-            np.hstack([own.distances for own in found]),
-            np.hstack([own.neighbours for own in found]),
-        )
+        distances = np.hstack([own.distances for own in found])
+        neighbours = np.hstack([own.neighbours for own in found])
         least = np.lexsort((neighbours, distances), axis=1)[:, :count]
         lists.distances[part] = np.take_along_axis(distances, least, axis=1)
         lists.neighbours[part] = np.take_along_axis(neighbours, least, axis=1)

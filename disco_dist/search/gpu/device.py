@@ -9,7 +9,6 @@ import torch
 
 from disco_dist.arrays import Array
 from disco_dist.errors import RunError
-from disco_dist.kernels.threads import Outcome
 
 ARRAYS_AT_ONCE, LEAST_ROOM, HOST_ROOM = 6, 1 << 16, 1 << 26
 
@@ -28,7 +27,7 @@ class Device(NamedTuple):
         return torch.tensor(array, device=self.name)
 
 
-def run_on(name: str, work: Callable[[Device], Outcome]) -> Outcome:
+def run_on[Outcome](name: str, work: Callable[[Device], Outcome]) -> Outcome:
     """Call `work`, and again with less room each time that the device's memory runs out."""
     with _turn, ExitStack() as stack, torch.autocast(kind := torch.device(name).type, enabled=False):
         for switch in ("allow_fp16_reduced_precision_reduction", "allow_fp16_accumulation"):
@@ -46,4 +45,4 @@ def run_on(name: str, work: Callable[[Device], Outcome]) -> Outcome:
 
 def _free_bytes(gpu: torch.device) -> int:
     free, total = torch.cuda.mem_get_info(gpu)
-    return min(free, int(total * torch.cuda.get_per_process_memory_fraction(gpu)) - torch.cuda.memory_allocated(gpu))
+    return int(min(free, total * torch.cuda.get_per_process_memory_fraction(gpu) - torch.cuda.memory_allocated(gpu)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
@@ -46,8 +46,6 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 def _add_products(builder: Any, sums: Any, target: Any, query: Any) -> Any:
     """Add four products to each lane, or under AVX2 two to each half of it."""
     if _HAS_VNNI:
-        if binding.llvm_version_info[0] < 22:
-            target, query = builder.bitcast(target, _WORDS), builder.bitcast(query, _WORDS)
         return _call(builder, "llvm.x86.avx512.vpdpbusd.512", _WORDS, sums, target, query)
     if _HAS_SDOT:
         return _call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", _WORDS, sums, target, query)

@@ -107,10 +107,8 @@ def _join_shell(ours: JoinSide, shell: int, theirs: JoinSide, others: Array, gap
     their_lists = products.ReverseLists(
         theirs.queries.distances, theirs.queries.neighbours, theirs.limits, ours.targets.first_id
     )
-    scratch, spare = (
-        products.new_scratch(ours.targets.points.shape[1]),
-        products.new_scratch(ours.targets.points.shape[1]),
-    )
+    dimensions = ours.targets.points.shape[1]
+    scratch, spare = products.new_scratch(dimensions), products.new_scratch(dimensions)
     first, last, our_cell = ours.cells.shells[shell]
     members = np.arange(first, last, dtype=np.int32)
     few_members = members[:: -(-len(members) // FEW)].copy()
