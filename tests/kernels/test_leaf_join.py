@@ -52,3 +52,12 @@ def test_a_discount_comes_off_the_squared_distance():
 def test_too_few_leaders_leave_gaps():
     found = leaf_join.nearest_leaders(np.array([[0.0], [5.0]]), np.zeros(2), np.array([[4.0]]), 3)
     assert found.neighbours.tolist() == [[1, 0, -1]]
+
+
+def test_a_leaf_is_the_more_remote_the_farther_its_border():
+    leaders, points = np.array([[0.0], [10.0], [-20.0]]), np.array([[4.0], [1.0]])
+    squares, nearest = cdist(points, leaders, "sqeuclidean"), np.array([[0, 1, 2]] * 2, np.int32)
+    # The borders are at 5 and -10.
+    to_border = np.array([[0, 1 / 10, 14 / 20], [0, 4 / 10, 11 / 20]])
+    np.testing.assert_allclose(leaf_join.remoteness(leaders, squares, nearest, 1), 2 * to_border * [0, 1, 2], 1e-6)
+    assert not leaf_join.remoteness(leaders, squares, nearest, 2)[:, :2].any()

@@ -1,8 +1,8 @@
 """One pass of the neighbour search, in about n^1.5 steps however many blocks there are, after PiPNN (arXiv 2602.21247).
 
-Each point joins the leaves of its nearest leaders, and all pairs within a leaf are multiplied. A task takes a group of
-leaves, whose points reach it by a shuffle, and sends back what it finds as offers. The groups take turns, which bounds
-the scratch space, and each turn starts from the shorter lists of the last.
+Each point joins the leaves of its nearest leaders, more of them near a border, and all pairs in a leaf are multiplied.
+A task takes a group of leaves, whose points reach it by a shuffle, and sends back what it finds as offers. The groups
+take turns, which bounds the scratch space, and each turn starts from the shorter lists of the last.
 """
 
 from dataclasses import dataclass, replace
@@ -100,7 +100,8 @@ def _assign(search: ProductSearch, block: int) -> None:
     blocks = search.blocks
     points, plan, cells, width = blocks.points(block), PassPlan.read(blocks), search.cells(block), search.list_width
     cuts = cells.shells[1:, START][np.diff(cells.shells[:, CELL]) > 0]
-    leaves = passes.nearest_leaders(blocks, plan.leaders, points, plan.fanout, cuts)
+    leaves, remoteness = passes.nearest_leaders(blocks, plan.leaders, points, plan.fanout, cuts)
+    leaves[remoteness > plan.reach] = -1
     lists = replace(blocks, audit_pass=blocks.audit_pass - 1).lists(block) if blocks.audit_pass else None
     # Most of a heap of duplicates can stay at home, with the copies before them as neighbours.
     alike = np.zeros(len(points)), np.zeros(len(points), np.int32)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices
+from disco_dist.arrays import Array, Floats, end_to_end
 from disco_dist.blocks import Blocks
 from disco_dist.kernels import threads
 from disco_dist.search.approximate.kernels import leaf_join
@@ -14,13 +14,15 @@ from disco_dist.storage.records import WORK
 
 PASSES = f"{WORK}/passes"
 STEPS, NEAR_LEADERS = 2, 12
+LEAST_FANOUT = 4  # with fewer, two clusters can touch and share no leaf, which no sample shows
 
 
 class PassPlan(NamedTuple):
     """How one pass searches."""
 
     leaders: int = 0  # how many were asked for, which names their record
-    fanout: int = 0  # the leaves that a point joins; 0 for exact lists
+    fanout: int = 0  # the most leaves that a point joins; 0 for exact lists
+    reach: float = np.inf  # the largest remoteness of a leaf that it joins
     exact_from: float = np.inf  # a list radius from which a point searches exactly
 
     @property
@@ -47,7 +49,7 @@ def write_leaders(blocks: Blocks, sample: Array, count: int) -> None:
     none = np.zeros(len(leaders))
     for _ in range(STEPS):
         means = leaders.astype(np.float64)
-        cell_index.move_to_means(means, sample, _nearest(leaders, none, sample, 1)[:, 0].clip(0).astype(np.intp))
+        cell_index.move_to_means(means, sample, _nearest(leaders, none, sample, 1)[0][:, 0].clip(0).astype(np.intp))
         if blocks.metric.on_sphere:  # or the shortest means would be near to everything
             means /= np.linalg.norm(means, axis=1, keepdims=True).clip(np.finfo(np.float32).tiny)
         leaders = means.astype(sample.dtype)
@@ -58,16 +60,21 @@ def write_leaders(blocks: Blocks, sample: Array, count: int) -> None:
     blocks.records.write(f"{folder(blocks)}/leaders-{count}", {"points": leaders, "discounts": discounts})
 
 
-def nearest_leaders(blocks: Blocks, n_leaders: int, points: Array, count: int, cuts: Array | None = None) -> Indices:
-    """Per point, its nearest leaders or -1. Between any `cuts`, the points lie together."""
+def nearest_leaders(
+    blocks: Blocks, n_leaders: int, points: Array, count: int, cuts: Array | None = None
+) -> list[Array]:
+    """Per point, its nearest leaders or -1, and their remoteness. Between any `cuts`, the points lie together."""
     leaders, discounts = blocks.records.view(f"{folder(blocks)}/leaders-{n_leaders}", "points", "discounts")
     return _nearest(leaders, discounts, points, count, cuts)
 
 
-def _nearest(leaders: Array, discounts: Floats, points: Array, count: int, cuts: Array | None = None) -> Indices:
+def _nearest(leaders: Array, discounts: Floats, points: Array, count: int, cuts: Array | None = None) -> list[Array]:
+    def search(some: Array) -> tuple[Array, Array]:
+        found = leaf_join.nearest_leaders(leaders, discounts, some, count)
+        return found.neighbours, leaf_join.remoteness(leaders, found.distances, found.neighbours, LEAST_FANOUT)
+
     batches = np.split(points, np.arange(BATCH, len(points), BATCH) if cuts is None else cuts)
-    found = threads.each(lambda some: leaf_join.nearest_leaders(leaders, discounts, some, count).neighbours, batches)
-    return np.concatenate(found)
+    return end_to_end(threads.each(search, batches))
 
 
 def audited_depth(blocks: Blocks) -> int:

@@ -11,14 +11,17 @@ from disco_dist.execution.resources import own_threads
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
+from disco_dist.search.approximate import passes
 from disco_dist.search.approximate.audit import AuditSample, is_within, relative_errors
 from disco_dist.search.approximate.passes import PassPlan, audited_depth, list_radii, nearest_leaders, write_leaders
 
 TITLE = "Pilot"
 MOST_PASSES = 4
-LEAST_FANOUT, MOST_FANOUT = 4, 48  # with fewer, two clusters can touch and share no leaf, which no sample shows
+MOST_FANOUT = 48
+FANOUTS = np.arange(passes.LEAST_FANOUT, MOST_FANOUT + 0.5, 0.5)  # on average
+WIDTHS = np.minimum(2 * FANOUTS, MOST_FANOUT).astype(int)  # and at most
 AIM = 0.85  # of what an audit allows, and again for each pass that has failed
-LEADERS_PER_ROOT, USUAL_FANOUT = 6, 9  # times √n, so that finding a point's leaders costs about as much as its pairs
+LEADERS_PER_ROOT, USUAL_FANOUT = 5, 9  # times √n, so that finding a point's leaders costs about as much as its pairs
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
 SAMPLED_PER_LEADER, SAMPLE_VALUES = 8, 1 << 25
 TRIED_POINTS = 33_000
@@ -33,10 +36,10 @@ def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
         return PassPlan()
     pair = 1 if blocks.metric.norm.is_squared else MANHATTAN_PAIR
     count = _choose_leaders(blocks, LEADERS_PER_ROOT * math.isqrt(pair * n_points), runner)
-    fanout, share = _least_fanout(blocks, count, sample, runner)
+    plan, fanout, share = _least_fanout(blocks, count, sample, runner)
     if fanout > 2 * USUAL_FANOUT and share < 1:  # the best number of leaders grows in step with the fanout
-        count = _choose_leaders(blocks, count * fanout // USUAL_FANOUT, runner)
-        fanout, share = _least_fanout(blocks, count, sample, runner)
+        count = _choose_leaders(blocks, int(count * fanout / USUAL_FANOUT), runner)
+        plan, fanout, share = _least_fanout(blocks, count, sample, runner)
     if not fanout or is_exact_cheaper(pair * n_points / 2, count + fanout * MEMBERSHIP + pair * share * n_points / 2):
         return PassPlan()
     # Paths between clusters lead through the sparsest points, so one error there can move every b of a cluster. They
@@ -44,7 +47,7 @@ def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
     n_sparse = SPARSEST * TOLERANCE / max(TOLERANCE, blocks.settings.tolerance)
     radii = list_radii(blocks, sample.exact.distances)
     sparse = float(np.quantile(radii, 1 - min(n_sparse / n_points, MOST_SPARSEST_SHARE)))
-    return PassPlan(count, fanout, sparse or np.finfo(float).tiny.item())
+    return plan._replace(exact_from=sparse or np.finfo(float).tiny.item())
 
 
 def _choose_leaders(blocks: Blocks, count: int, runner: Runner) -> int:
@@ -62,33 +65,36 @@ def is_exact_cheaper(exact_work: float, work: float) -> bool:
     return exact_work <= work
 
 
-def _least_fanout(blocks: Blocks, count: int, sample: AuditSample, runner: Runner) -> tuple[int, float]:
-    """The fanout that would have let the sample pass an audit, or 0; and the share of all pairs that it joins."""
+def _least_fanout(blocks: Blocks, count: int, sample: AuditSample, runner: Runner) -> tuple[PassPlan, float, float]:
+    """The plan that would have let the sample pass an audit, its mean fanout or 0, and the share of pairs it joins."""
     depth, rows = audited_depth(blocks), slice(None, None, -(-sample.exact.distances.size // TRIED_POINTS))
     exact = Lists(sample.exact.distances[rows], sample.exact.neighbours[rows])
     listed = Lists(sample.listed.distances[rows, :depth], sample.listed.neighbours[rows, :depth])
     positions = np.column_stack([sample.positions[rows], exact.neighbours.clip(0)])
-    (leaders,) = blocks.select(runner, TITLE, positions.ravel(), partial(_leaders_of, count))
-    leaders = leaders.reshape(*positions.shape, -1)
-    met_at = np.concatenate([_first_shared(leaders[some]) for some in threads.slices(len(leaders), 64)])
-    met_at[(exact.neighbours[:, :, None] == listed.neighbours[:, None]).any(axis=2)] = MOST_FANOUT  # nothing new
-    for fanout in range(LEAST_FANOUT, MOST_FANOUT + 1):
-        both = np.hstack([listed.distances, np.where(met_at < fanout, exact.distances, np.inf)])
+    found = blocks.select(runner, TITLE, positions.ravel(), partial(_leaders_of, count))
+    leaders, remoteness = (field.reshape(*positions.shape, -1) for field in found)
+    reaches = np.quantile(remoteness[:, 0], FANOUTS / MOST_FANOUT, method="lower")
+    steps = np.maximum(reaches.searchsorted(remoteness), WIDTHS.searchsorted(np.arange(MOST_FANOUT), "right"))
+    met_at = np.concatenate([_first_shared(leaders[some], steps[some]) for some in threads.slices(len(leaders), 64)])
+    met_at[(exact.neighbours[:, :, None] == listed.neighbours[:, None]).any(axis=2)] = len(FANOUTS)  # nothing new
+    for step, fanout in enumerate(FANOUTS.tolist()):
+        both = np.hstack([listed.distances, np.where(met_at <= step, exact.distances, np.inf)])
         # What lies past the sample's lists is unknown, but hardly much farther than their last entry.
         last = np.minimum(np.partition(both, depth - 1, axis=1)[:, depth - 1], exact.distances[:, -1])
         errors = relative_errors(blocks, last, exact.distances[:, depth - 1])
         if is_within(np.resize(errors, len(sample.positions)), 0, blocks, AIM ** (blocks.audit_pass + 1)):
-            sizes = np.bincount(leaders[:, 0, :fanout].ravel() + 1)[1:]
-            return fanout, float(sizes @ (sizes - 1)) / len(leaders) ** 2
-    return 0, 1.0
+            sizes = np.bincount(leaders[:, 0][steps[:, 0] <= step] + 1)[1:]
+            plan = PassPlan(count, int(WIDTHS[step]), float(reaches[step]))
+            return plan, fanout, float(sizes @ (sizes - 1)) / len(leaders) ** 2
+    return PassPlan(), 0, 1.0
 
 
 def _leaders_of(count: int, blocks: Blocks, block: int, places: Array) -> list[Array]:
-    return [nearest_leaders(blocks, count, blocks.points(block)[places], MOST_FANOUT)]
+    return nearest_leaders(blocks, count, blocks.points(block)[places], MOST_FANOUT)
 
 
-def _first_shared(leaders: Indices) -> Array:
-    """For each row's first point and each other one, how many leaders they take before the first that they share."""
-    ranks = np.arange(MOST_FANOUT, dtype=np.int8)
-    is_shared = leaders[:, :1, :, None] == leaders[:, 1:, None, :]
-    return np.asarray(np.where(is_shared, np.maximum.outer(ranks, ranks), np.int8(MOST_FANOUT)).min(axis=(2, 3)))
+def _first_shared(leaders: Indices, steps: Array) -> Array:
+    """For each row's first point and each other one, the first step of FANOUTS at which they share a leaf."""
+    steps, is_shared = steps.astype(np.int8), leaders[:, :1, :, None] == leaders[:, 1:, None, :]
+    both = np.maximum(steps[:, :1, :, None], steps[:, 1:, None, :])
+    return np.asarray(both.min(axis=(2, 3), where=is_shared, initial=len(FANOUTS)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
-from disco_dist.kernels.jit import borrowing
+from disco_dist.kernels.jit import borrowing, kernel
 from disco_dist.kernels.lists import Lists, insert, is_listed
 from disco_dist.kernels.norms import SQUARED, Norm
 from disco_dist.kernels.simd import lowest_lane
@@ -108,6 +108,20 @@ def nearest_leaders(leaders: Array, discounts: Floats, points: Array, count: int
     targets, values = as_panels(theirs, order), np.empty((ROWS, PANEL), np.float32)
     _nearest(points, ours, leaders, theirs, discounts, order, *targets, unit, values, lists.distances, lists.neighbours)
     return Lists(lists.distances * 2 * unit * unit, lists.neighbours)
+
+
+@kernel
+def remoteness(leaders: Array, squares: Floats, nearest: Indices, first_rank: int) -> Array:
+    """How little a point needs each of its nearest leaders' leaves; 0 before `first_rank`.
+
+    It is the rank, times the point's distance from the border between that leader and its first, over theirs.
+    """
+    remote = np.zeros(nearest.shape, np.float32)
+    for row in range(len(nearest)):
+        for rank in range(first_rank, nearest.shape[1]):
+            apart = reduced_distance(leaders, nearest[row, 0], leaders, nearest[row, rank], SQUARED)
+            remote[row, rank] = rank * (squares[row, rank] - squares[row, 0]) / apart if apart else np.inf
+    return remote
 
 
 @borrowing
