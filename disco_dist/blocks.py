@@ -75,9 +75,8 @@ class Blocks:
 
     def each[Outcome](self, load: Callable[[int], Outcome], numbers: Iterable[int] | None = None) -> Iterator[Outcome]:
         """`load` of each block in turn. On object storage it runs ahead, as far as whole blocks fit the cache."""
-        block_bytes = self.records.is_remote and self.n_points // len(self.numbers) * (
-            8 * self.row_values + OTHER_BYTES
-        )
+        row_bytes = 8 * self.row_values + OTHER_BYTES if self.records.is_remote else 0
+        block_bytes = row_bytes and self.n_points // len(self.numbers) * row_bytes
         return self.records.each(load, self.numbers if numbers is None else numbers, block_bytes or 1)
 
     def points(self, block: int) -> Array:
@@ -121,13 +120,13 @@ class Blocks:
         self.records.write(f"{self.lists_folder}/{block}", vars(lists) | {"core": core}, paged=["core"])
 
     def gather(
-        self, runner: Runner, title: str, positions: Array, *fields: "Field", is_light: bool = False
+        self, runner: Runner, title: str, positions: Array, *fields: Field, is_light: bool = False
     ) -> list[Array]:
         """The entries at these positions of fields such as `Blocks.points`."""
         return self.select(runner, title, positions, partial(_entries, fields), is_light)
 
     def select(
-        self, runner: Runner, title: str, positions: Array, selector: "Selector", is_light: bool = False
+        self, runner: Runner, title: str, positions: Array, selector: Selector, is_light: bool = False
     ) -> list[Array]:
         """Arrays with an entry per position, from tasks that call `selector` for the places within a block."""
         order, sizes = group_by(self.block_of(positions).astype(np.int32), len(self.numbers))

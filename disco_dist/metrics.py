@@ -44,7 +44,7 @@ class Metric:
 
     # What it accepts
 
-    def for_sparse_rows(self) -> "Metric":
+    def for_sparse_rows(self) -> Metric:
         if self.name not in SPARSE_METRICS:
             raise InputError(f"sparse points take the metrics {', '.join(SPARSE_METRICS)}, and not {self.name!r}.")
         return SPARSE_METRICS[self.name](self.exponent)
@@ -95,7 +95,7 @@ class Metric:
         """The coordinates from which the results' maps are drawn."""
         return self.unscaled(working.astype(np.float64))
 
-    def of_working(self) -> "Metric":
+    def of_working(self) -> Metric:
         """The metric by which working coordinates have the same reduced distances, as they are."""
         return Euclidean() if self.norm.is_squared else Manhattan()
 

@@ -32,7 +32,7 @@ class WorkingPoints(PointSource):
     left_out: Mask | None
 
     @classmethod
-    def of(cls, values: Any, left_out: Mask | None) -> "WorkingPoints":
+    def of(cls, values: Any, left_out: Mask | None) -> WorkingPoints:
         first = values[: None if isinstance(values, SparseRows) else _FIRST_ROWS]
         values_per_row = len(first.values) // len(first) + 1 if isinstance(first, SparseRows) else 0
         return cls(values, left_out, shape=values.shape, dtype=first.dtype, values_per_row=values_per_row)

@@ -164,11 +164,8 @@ def _choose_view(blocks: Blocks, columns: Sequence[str] | None, runner: Runner) 
     sample: Any = np.concatenate(runner.map(TITLE, _sample, blocks, blocks.numbers, light_bytes=light_bytes))
     if isinstance(sample, SparseRows):
         return _choose_sparse_view(blocks, sample)
-    if (
-        (width := sample.shape[1]) > 2
-        and blocks.settings.smooth
-        and len(distinct := np.unique(sample, axis=0)) > PERPLEXITY
-    ):
+    width = sample.shape[1]
+    if width > 2 and blocks.settings.smooth and len(distinct := np.unique(sample, axis=0)) > PERPLEXITY:
         return _choose_layout(blocks, distinct[blocks.rng().permutation(len(distinct))[:LANDMARKS]])
     columns = columns if len(columns or ()) == width and not blocks.settings.smooth else None  # or they name vectors
     centre = np.median(sample, axis=0)

@@ -23,7 +23,7 @@ class SparseRows:
     dtype = np.dtype(np.float64)
 
     @classmethod
-    def of(cls, matrix: Any) -> "SparseRows":
+    def of(cls, matrix: Any) -> SparseRows:
         """A copy of a dense array, or of any of SciPy's sparse ones."""
         own = sparse.csr_array(matrix, dtype=np.float64, copy=True)
         own.check_format()
@@ -32,7 +32,7 @@ class SparseRows:
         return cls(own.data, own.indices.astype(np.int32), own.indptr.astype(np.int64), own.shape[1])
 
     @classmethod
-    def from_fields(cls, values: Floats, columns: Indices, lengths: Array, width: int) -> "SparseRows":
+    def from_fields(cls, values: Floats, columns: Indices, lengths: Array, width: int) -> SparseRows:
         return cls(values, columns, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), width)
 
     def fields(self) -> dict[str, Array]:
@@ -53,7 +53,7 @@ class SparseRows:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def __getitem__(self, rows: slice | Array) -> "SparseRows":
+    def __getitem__(self, rows: slice | Array) -> SparseRows:
         if isinstance(rows, slice):
             first, last, _ = rows.indices(len(self))
             starts = self.starts[first : last + 1]
@@ -70,10 +70,10 @@ class SparseRows:
         values, columns, lengths = map(np.concatenate, fields)
         return SparseRows.from_fields(values, columns, lengths, self.width)
 
-    def astype(self, _dtype: Any, copy: bool = False) -> "SparseRows":
+    def astype(self, _dtype: Any, copy: bool = False) -> SparseRows:
         return self
 
-    def with_values(self, values: Floats) -> "SparseRows":
+    def with_values(self, values: Floats) -> SparseRows:
         return replace(self, values=values)
 
     def sums(self, per_value: Floats) -> Floats:

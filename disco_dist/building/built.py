@@ -46,7 +46,7 @@ class Built:
         return Smoothing(replace(before, folder=tree_store.SMOOTHING_POINTS), values, self.blocks.metric)
 
     @classmethod
-    def begun(cls, records: Records, manifest: tree_store.Manifest, plan: Plan) -> "Built":
+    def begun(cls, records: Records, manifest: tree_store.Manifest, plan: Plan) -> Built:
         return cls(plan.search.with_blocks(**vars(_blocks(records, manifest))), manifest)
 
 

@@ -119,9 +119,8 @@ def choose_search(source: PointSource, space: Space, settings: Settings, threads
             return KdTreeSearch(blocks("exact"))
         if device != "cpu" and space.metric.norm.is_squared:
             return GpuSearch(blocks("exact"), device=device)
-        work = (
-            source.shape[0] ** 2 * (space.dimensions + 32) * (1 if space.metric.norm.is_squared else MANHATTAN_SLOWDOWN)
-        )
+        slowdown = 1 if space.metric.norm.is_squared else MANHATTAN_SLOWDOWN
+        work = source.shape[0] ** 2 * (space.dimensions + 32) * slowdown
         if settings.method == "exact" or space.dimensions <= KD_TREE_DIMENSIONS or work <= AFFORDABLE_WORK:
             return ProductSearch(blocks("exact"))
     return ApproximateSearch.around(ProductSearch(blocks("approximate")), threads)

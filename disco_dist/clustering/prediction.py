@@ -94,7 +94,7 @@ class Model:
     def is_in_memory(self) -> bool:
         return isinstance(self.points, np.ndarray | SparseRows) or getattr(self.points, "in_memory", False)
 
-    def predict(self, X: Any, allow_noise: bool, options: Options) -> Generator[Prediction, None, None]:
+    def predict(self, X: Any, allow_noise: bool, options: Options) -> Generator[Prediction]:
         """Yield the predictions for new points, some rows at a time and in order."""
         if not self.space.metric.keeps_points:
             raise InputError(NO_PREDICTION)

@@ -35,10 +35,10 @@ class _Links(NamedTuple):
     one: Indices
     other: Indices
 
-    def take(self, chosen: Array) -> "_Links":
+    def take(self, chosen: Array) -> _Links:
         return _Links._make(field[chosen] for field in self)
 
-    def merged(self, others: "_Links") -> "_Links":
+    def merged(self, others: _Links) -> _Links:
         """These links and the others, by ascending weight."""
         both = _Links._make(np.concatenate([self[field], others[field]]) for field in range(len(self)))
         return both.take(np.argsort(both.weight))

@@ -26,7 +26,7 @@ class Piece(NamedTuple):
         records.write(name, self.dendrogram._asdict() | {"core": self.core} | more)
 
     @classmethod
-    def read(cls, records: Records, name: str) -> "Piece":
+    def read(cls, records: Records, name: str) -> Piece:
         *fields, core = records.read(name, *Dendrogram._fields, "core")
         return cls(Dendrogram(*fields), core)
 

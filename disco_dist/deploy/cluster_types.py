@@ -53,7 +53,7 @@ def open_client(config: ClusterConfig, started: ExitStack) -> Client:
         client = started.enter_context(Client(cluster))
         if config.type != "kubernetes":  # the operator has created those workers already
             cluster.sync(_scale, cluster, config.workers)
-    except (TypeError, ValueError):  # bad options
+    except TypeError, ValueError:  # bad options
         raise
     except Exception as error:  # each launcher fails in its own way: no sbatch, a refused job, no kubeconfig
         raise RunError(f"The {config.type} cluster did not start: {error.__cause__ or error}") from error

@@ -113,7 +113,7 @@ def _model_read_by(labelling: Labelling) -> Location | None:
     return Location.of(place)
 
 
-def _score_labellings(job: JobFile, labellings: Labellings) -> Generator[tuple[str, Result, IfPassed], None, None]:
+def _score_labellings(job: JobFile, labellings: Labellings) -> Generator[tuple[str, Result, IfPassed]]:
     """Yield each labelling's name and result, and what is left to do if it passes."""
     with connect(**job.cluster_options) as client, remote_session(not job.tree_store.is_local):
         # The points of a recurring job change; while they do not, the tree is reused.

@@ -35,21 +35,15 @@ def using(name: str, size: int) -> Iterator[None]:
         if name not in _caches or _caches[name].maxsize < size:
             earlier, _caches[name] = _caches.get(name), LRUCache(size, _size)
             _caches[name].update(earlier or {})
-    before = _current.set(name)
-    try:
+    with _current.set(name):
         yield
-    finally:
-        _current.reset(before)
 
 
 @contextmanager
 def reporting() -> Iterator[Reports]:
     """Collect the entries that a task within the block means for the coordinator."""
-    before = _reports.set(reports := Reports())
-    try:
+    with _reports.set(reports := Reports()):
         yield reports
-    finally:
-        _reports.reset(before)
 
 
 def free(name: str) -> None:

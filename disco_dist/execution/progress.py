@@ -52,11 +52,8 @@ def stage(title: str, total: int = 0) -> Iterator[Callable[[], None]]:
     outer = _current.get()
     counter = outer if outer is not None and outer.title == title else _Counter(title)
     counter.total += total
-    before = _current.set(counter)
-    try:
+    with _current.set(counter):
         yield counter.advance
-    finally:
-        _current.reset(before)
     if counter is not outer and (total := counter.total):
         logger.info("%s: %d task%s in %.1f s", title, total, "s" * (total != 1), time.monotonic() - counter.started)
 

@@ -145,7 +145,7 @@ def parse_limit(limit: str | int) -> int:
     """A memory limit in bytes."""
     try:
         size = parse_bytes(limit)
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise InputError(f"memory_limit is {limit!r}, which is not a size; write it like 2GB.") from None
     if size < 10**6:
         raise InputError(f"memory_limit is {limit!r}, which is {size:,} bytes; give a unit, as in 2GB.")

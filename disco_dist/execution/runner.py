@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import partial
 from types import NoneType
@@ -170,12 +170,11 @@ def remote_session(is_remote: bool) -> Iterator[None]:
     if not is_remote or _session.get():
         yield
         return
-    before = _session.set(session := (uuid.uuid4().hex, set["distributed.Client"]()))
+    session = uuid.uuid4().hex, set["distributed.Client"]()
     try:
-        with cache.using(session[0], COORDINATOR_CACHE_BYTES):
+        with _session.set(session), cache.using(session[0], COORDINATOR_CACHE_BYTES):
             yield
     finally:
-        _session.reset(before)
         _end(*session)
 
 
@@ -229,14 +228,9 @@ def _workers_check(client: "distributed.Client") -> Check:
     return check
 
 
-@contextmanager
-def requiring(check: Check) -> Iterator[None]:
+def requiring(check: Check) -> AbstractContextManager[object]:
     """Make the tasks that this thread starts within the block stop if `check` fails."""
-    before = _required.set((*_required.get(), check))
-    try:
-        yield
-    finally:
-        _required.reset(before)
+    return _required.set((*_required.get(), check))
 
 
 def check_required() -> None:

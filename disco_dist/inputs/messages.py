@@ -33,7 +33,7 @@ def reading(name: str, form: str) -> Iterator[None]:
     """Report a library's failure to read an input by the input's name: as bad input, unless the network failed."""
     try:
         yield
-    except (InputError, RunError, MemoryError):
+    except InputError, RunError, MemoryError:
         raise
     except PermissionError as error:
         raise InputError(f"{name} cannot be read: permission denied.") from error

@@ -27,10 +27,10 @@ class Lists:
     neighbours: Indices
 
     @classmethod
-    def empty(cls, count: int, width: int) -> "Lists":
+    def empty(cls, count: int, width: int) -> Lists:
         return cls(np.full((count, width), np.inf), np.full((count, width), -1, np.int32))
 
-    def copy(self) -> "Lists":
+    def copy(self) -> Lists:
         return Lists(self.distances.copy(), self.neighbours.copy())
 
 
@@ -61,9 +61,6 @@ def is_listed(neighbours: Indices, row: int, neighbour: int) -> bool:
 def merge_offers(distances: Floats, neighbours: Indices, rows: Indices, offered_at: Floats, offered: Indices) -> None:
     """Insert offered neighbours into the lists of these rows, unless they are there already or are -1."""
     for place, row in enumerate(rows):
-        if (
-            offered[place] >= 0
-            and offered_at[place] < distances[row, -1]
-            and not is_listed(neighbours, row, offered[place])
-        ):
-            insert(distances, neighbours, row, offered_at[place], offered[place])
+        neighbour, distance = offered[place], offered_at[place]
+        if neighbour >= 0 and distance < distances[row, -1] and not is_listed(neighbours, row, neighbour):
+            insert(distances, neighbours, row, distance, neighbour)

@@ -16,12 +16,8 @@ _stop = ContextVar[threading.Event | None]("stop", default=None)
 
 @contextmanager
 def allow(threads: int, stop: threading.Event | None = None) -> Iterator[None]:
-    allowed_before, stop_before = _allowed.set(threads), _stop.set(stop)
-    try:
+    with _allowed.set(threads), _stop.set(stop):
         yield
-    finally:
-        _allowed.reset(allowed_before)
-        _stop.reset(stop_before)
 
 
 def allowed() -> int:

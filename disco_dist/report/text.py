@@ -69,10 +69,8 @@ def space(summary: Mapping[str, Any]) -> str | None:
         of = " of the standardized columns" * summary["standardize"]
         components = counted(summary["pca"], "principal component")
         sentences = [f"Scored on {components}{of}, with {summary['pca_variance']:.1%} of the variance."]
-    return (
-        " ".join(sentences + ["The points were smoothed: each has moved towards its neighbours."] * summary["smooth"])
-        or None
-    )
+    sentences += ["The points were smoothed: each has moved towards its neighbours."] * summary["smooth"]
+    return " ".join(sentences) or None
 
 
 def unit(settings: Mapping[str, Any]) -> str:

@@ -54,10 +54,10 @@ class Cores(NamedTuple):
     cores: Floats
 
     @classmethod
-    def none(cls) -> "Cores":
+    def none(cls) -> Cores:
         return cls(np.empty(0, np.int64), np.empty(0))
 
-    def largest(self, count: int) -> "Cores":
+    def largest(self, count: int) -> Cores:
         top = np.argpartition(-self.cores, count - 1)[:count] if count < len(self.cores) else slice(None)
         return Cores(self.rows[top], self.cores[top])
 
@@ -79,7 +79,7 @@ class Search(ABC):
 
     @property
     @abstractmethod
-    def exact(self) -> "ExactSearch":
+    def exact(self) -> ExactSearch:
         """The search that indexes the blocks, and answers queries exactly."""
 
     @abstractmethod

@@ -28,7 +28,7 @@ class Round:
         """Per component, the weight that an edge must beat. Negative for one that sits the round out."""
         return self.records.view(self.narrowed or f"{QUESTIONS}/{self.number}", "limits")[0].copy()
 
-    def with_limits(self, step: int, limits: Floats) -> "Round":
+    def with_limits(self, step: int, limits: Floats) -> Round:
         self.records.write(name := f"{QUESTIONS}/{self.number}-{step}", {"limits": limits})
         return replace(self, narrowed=name)
 

@@ -45,7 +45,7 @@ class Space:
     may_round: bool = False  # working coordinates to the precision of the input
 
     @classmethod
-    def fit(cls, source: PointSource, settings: Settings, open_runner: Callable[[], Runner] | None) -> "Space":
+    def fit(cls, source: PointSource, settings: Settings, open_runner: Callable[[], Runner] | None) -> Space:
         """The space for these points, not yet scaled. Without a runner it is fitted to a sample, for a plan."""
         metric, reduction = METRICS[settings.metric](), None
         if source.values_per_row and (settings.pca is None or metric.measure):
@@ -70,7 +70,7 @@ class Space:
     @classmethod
     def load(
         cls, settings: Settings, n_columns: int, attributes: Mapping[str, Any], read: Callable[[str], Array]
-    ) -> "Space":
+    ) -> Space:
         """The space that a store keeps. `read` gives one of its `arrays`, flattened or not."""
         metric, reduction = stored_metric(settings, attributes["exponent"], attributes["sparse"]), None
         if settings.is_reduced:
@@ -79,7 +79,7 @@ class Space:
         columns, variables, origins = map(attributes.get, ("columns", "variables", "origins"))
         return cls(metric, n_columns, settings.nan_policy == "omit", reduction, columns, variables, origins)
 
-    def for_tasks(self) -> "Space":
+    def for_tasks(self) -> Space:
         """This space without the columns' names, which for a wide table would outweigh all the rest."""
         return replace(self, columns=None)
 

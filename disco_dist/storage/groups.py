@@ -59,7 +59,7 @@ def read_attributes(location: Location) -> dict[str, Any] | None:
     """The attributes of a Zarr 3 group or array, or None where there is neither."""
     try:
         return dict(json.loads((location / METADATA).read_bytes()).get("attributes", {}))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except (AttributeError, TypeError, ValueError) as error:
         raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.") from error

@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -33,7 +32,7 @@ class Location:
     url: str
 
     @classmethod
-    def of(cls, path: "str | os.PathLike[str] | Location") -> "Location":
+    def of(cls, path: str | os.PathLike[str] | Location) -> Location:
         if isinstance(path, Location):
             return path
         text = os.fspath(path).removeprefix("file://")
@@ -74,14 +73,14 @@ class Location:
             raise InputError(f"{self} cannot be opened: {str(error).replace(self.url, repr(self))}.") from error
         return fs, path
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return Location(f"{self.url}/{name}")
 
     @property
-    def parent(self) -> "Location":
+    def parent(self) -> Location:
         return Location(os.path.dirname(self.url))
 
-    def holds(self, other: "Location") -> bool:
+    def holds(self, other: Location) -> bool:
         """Whether `other` is this place, or lies inside it."""
         flavour = Path if self.is_local else PurePosixPath  # Windows ignores case
         return self.is_local == other.is_local and flavour(other.url).is_relative_to(self.url)
@@ -99,14 +98,9 @@ class Location:
         if self.is_local or min(len(items), ahead) <= 1 or not self.fs.async_impl:
             yield from map(call, items)
             return
-        pool, running = ThreadPoolExecutor(ahead), deque[Future[Outcome]]()
-        try:
-            for item in items:
-                running.append(pool.submit(copy_context().run, call, item))
-                if len(running) >= ahead:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+        pool, context = ThreadPoolExecutor(ahead), copy_context()
+        try:  # one more call begins before a result is given
+            yield from pool.map(lambda item: context.copy().run(call, item), items, buffersize=ahead - 1)
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -125,7 +119,7 @@ class Location:
         try:
             listed = self.request("ls", detail=False) if self.is_local else (one["name"] for one in self._listed(False))
             paths = set(listed) - {f"{self.path}/"}
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return set()
         return {path.rstrip("/").rsplit("/", 1)[-1] for path in paths if not _NO_DATA.search(path.rstrip("/"))}
 
@@ -153,7 +147,7 @@ class Location:
             file.seek(start)
             return file.read(limit)
 
-    def copy_to(self, target: "Location") -> None:
+    def copy_to(self, target: Location) -> None:
         """Copy a small file within its store."""
         if self._is_on_s3:  # `cp_file` would first ask for its size
             retried(partial(sync, self.fs.loop, self.fs._copy_basic, self.path, target.path))
@@ -185,7 +179,7 @@ class Location:
         try:
             if self.is_local:
                 os.makedirs(self.url, exist_ok=True)
-        except (FileExistsError, FileNotFoundError):  # another machine has made a part that seems absent here
+        except FileExistsError, FileNotFoundError:  # another machine has made a part that seems absent here
             if self.parent == self:
                 raise
             self.parent.make_folder()
@@ -211,5 +205,5 @@ class Location:
         return re.sub(rf"(?<=://).*@|{query}", "", self.url)
 
 
-def is_remote(*places: "str | os.PathLike[str] | Location | None") -> bool:
+def is_remote(*places: str | os.PathLike[str] | Location | None) -> bool:
     return any(place is not None and not Location.of(place).is_local for place in places)

@@ -199,7 +199,7 @@ class Lease:
         try:
             self._folder.make_folder()
             (self._folder / claim.name).request("pipe_file", b"")
-        except (FileNotFoundError, FileExistsError):  # a run that ends takes the folder with it
+        except FileNotFoundError, FileExistsError:  # a run that ends takes the folder with it
             if tries == 1:
                 raise
             return self._write_claim(tries - 1)

@@ -36,7 +36,7 @@ class Spec(NamedTuple):
     def stop(self) -> int:
         return self.offset + math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
-    def rows(self, start: int, stop: int) -> "Spec":
+    def rows(self, start: int, stop: int) -> Spec:
         """Some of the rows, without a checksum."""
         return Spec(self.dtype, [stop - start, *self.shape[1:]], "", self._replace(shape=[start, *self.shape[1:]]).stop)
 

@@ -264,7 +264,7 @@ def index_to_table(index: Any) -> Columns:
     for level in levels:
         try:
             pa.array(levels[level])
-        except (pa.ArrowException, OverflowError):  # objects of mixed or unknown types
+        except pa.ArrowException, OverflowError:  # objects of mixed or unknown types
             levels[level] = levels[level].map(str)
     levels.attrs["names"] = [name if isinstance(name, str | int | None) else str(name) for name in index.names]
     return {"parquet": np.frombuffer(levels.to_parquet(index=False), np.uint8)}

@@ -104,12 +104,8 @@ class StoredRecords(Records):
                     return b""
         files: dict[str, Any] = {}
         for member, array in arrays.items():
-            layout: Any = {
-                "shape": array.shape,
-                "dtype": array.dtype,
-                "chunks": tuple(max(1, size) for size in array.shape),
-            }
-            files |= array_files(f"{name}/{member}", compressors=None, **layout)
+            path, chunks = f"{name}/{member}", tuple(max(1, size) for size in array.shape)
+            files |= array_files(path, shape=array.shape, dtype=array.dtype, chunks=chunks, compressors=None)
             files |= {_chunk(name, member, array.shape): raw_arrays.as_bytes(array)} if array.size else {}
         write_files(self.root, files)
         write_files(self.root, {f"{name}/{METADATA}": (head := group_metadata({"build": self.build, "arrays": specs}))})
@@ -181,9 +177,8 @@ class StoredRecords(Records):
 
     def _place(self, name: str, member: str, header: Any) -> tuple[Location, Spec]:
         spec = Spec(**header["arrays"][member])
-        return self.root / (
-            f"{name}{CHECKPOINT}" if self._is_checkpoint(name) else _chunk(name, member, spec.shape)
-        ), spec
+        path = f"{name}{CHECKPOINT}" if self._is_checkpoint(name) else _chunk(name, member, spec.shape)
+        return self.root / path, spec
 
     def _head(self, name: str) -> Array:
         """The first bytes of a checkpoint, or the attributes of a lasting record."""
@@ -236,9 +231,8 @@ class StoredRecords(Records):
     def each[Item, Outcome](
         self, load: Callable[[Item], Outcome], items: Iterable[Item], item_bytes: int = 1
     ) -> Iterator[Outcome]:
-        return self.root.each(
-            load, items, IN_FLIGHT if item_bytes == 1 else min(IN_FLIGHT, cache.room() // item_bytes // 2)
-        )
+        ahead = IN_FLIGHT if item_bytes == 1 else min(IN_FLIGHT, cache.room() // item_bytes // 2)
+        return self.root.each(load, items, ahead)
 
 
 def _chunk(name: str, member: str, shape: Sequence[int]) -> str:

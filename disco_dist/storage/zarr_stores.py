@@ -47,7 +47,7 @@ class PinnedStore(zarr.storage.WrapperStore[Store]):
         self._name = name
         self._identity = attributes.get("id") or attributes["summary"]  # release 0.1 wrote no id
 
-    def _with_store(self, store: Store) -> "PinnedStore":
+    def _with_store(self, store: Store) -> PinnedStore:
         return self
 
     async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer:

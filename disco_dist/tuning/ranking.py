@@ -62,7 +62,8 @@ class CandidateRanking:
     """The candidates so far and their leader. Several threads may enter candidates at once."""
 
     def __init__(self, sample: DensitySample, n_rows: int, request: Mapping[str, Any]) -> None:
-        self._sample, self._request, self._sketched = sample, request, sketched_rows(n_rows)
+        self._sample, self._request = sample, request
+        self._sketched = np.random.default_rng(0).choice(n_rows, min(n_rows, SKETCH_ROWS), replace=False)
         self.chance_prominence = chance_prominence(sample)
         self._lock = threading.Lock()
         self._evaluations: dict[tuple[int, int], Evaluation] = {}
@@ -174,10 +175,6 @@ def as_table(ranking: list[Entry]) -> dict[str, Array]:
         "similar_to": np.array(similar_ranks([each.sketch for each in evaluations]), np.int64),
         "parameters": np.array([json.dumps(candidate.parameters) for candidate in candidates], text),
     }
-
-
-def sketched_rows(n_rows: int) -> Array:
-    return np.random.default_rng(0).choice(n_rows, min(n_rows, SKETCH_ROWS), replace=False)
 
 
 def similar_ranks(best_first: Sequence[Indices]) -> list[int]:

@@ -106,7 +106,7 @@ class _Node(NamedTuple):
     array: Matrix | None = None
 
     @classmethod
-    def at(cls, address: Address) -> "_Node":
+    def at(cls, address: Address) -> _Node:
         name = str(address)
         if isinstance(address, ZarrAddress):
             with reading(name, "Zarr"):

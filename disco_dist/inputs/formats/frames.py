@@ -96,7 +96,7 @@ def _pandas_column(series: Any, name: str) -> ArrowArray:
     with reading(f"column {quoted(series.name)} of {name}", "numbers or text"):
         try:
             return pa.array(series.array.to_wkb() if str(series.dtype) == "geometry" else series, from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        except pa.ArrowInvalid, pa.ArrowTypeError, OverflowError:
             # Arrow has no type for a mixture such as 0, 1 and "noise", or for whole numbers beyond 64 bits.
             return pa.array([None if is_missing_object(value) else str(value) for value in series], pa.string())
 

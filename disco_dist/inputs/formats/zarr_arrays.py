@@ -49,8 +49,7 @@ class ZarrAddress(NodeAddress):
             # Zarr's own ZipStore opens local files only.
             archive = ZipFileSystem(self.location.fs.open(self.location.path), skip_instance_cache=True)
             wrapped = AsyncFileSystemWrapper(archive, asynchronous=True, skip_instance_cache=True)
-            absent = (FileNotFoundError, KeyError)  # fsspec before 2026.9 raises the latter
-            return zarr.open(zarr.storage.FsspecStore(wrapped, True, self.path, allowed_exceptions=absent), mode="r")
+            return zarr.open(zarr.storage.FsspecStore(wrapped, True, self.path), mode="r")
 
 
 class ZarrMatrix(Matrix):

@@ -69,7 +69,7 @@ class PortionedCodes:
             codes[portion.rows] = portion.codes()
         return codes
 
-    def renumbered(self, table: Indices) -> "PortionedCodes":
+    def renumbered(self, table: Indices) -> PortionedCodes:
         return PortionedCodes([replace(portion, numbers=table[portion.numbers]) for portion in self.portions])
 
 

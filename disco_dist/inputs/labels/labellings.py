@@ -46,7 +46,7 @@ class Labellings:
                 self._kept = None
 
     @classmethod
-    def of(cls, **named: Labels) -> "Labellings":
+    def of(cls, **named: Labels) -> Labellings:
         return cls(named.items)
 
     def items(self) -> Iterator[tuple[str, Labels]]:

@@ -177,7 +177,7 @@ def coordinates_of(column: ArrowArray, name: str) -> ArrowArray:
     try:
         cells = (column if pa.types.is_struct(column.type) else column.cast(pa.large_binary())).to_pylist()
         return pa.array([_point(cell) if cell else None for cell in cells], pa.list_(pa.float64()))
-    except (KeyError, struct.error, pa.ArrowNotImplementedError):
+    except KeyError, struct.error, pa.ArrowNotImplementedError:
         raise InputError(f"{name} holds shapes other than points; replace them, such as by their centroids.") from None
 
 

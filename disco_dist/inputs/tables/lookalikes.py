@@ -39,7 +39,7 @@ class RowSample(NamedTuple):
     n_rows: int
 
     @classmethod
-    def of(cls, blocks: Iterable[Floats]) -> "RowSample":
+    def of(cls, blocks: Iterable[Floats]) -> RowSample:
         rng, share, n_rows = np.random.default_rng(0), 1.0, 0
         lowest = highest = np.array(np.nan)
         kept: list[tuple[Array, Floats, Floats]] = []

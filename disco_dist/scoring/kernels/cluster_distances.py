@@ -28,7 +28,7 @@ class Elsewhere(NamedTuple):
     to_others: Floats  # the summed distance to those not in the hole, which is the same from any point here
 
     @classmethod
-    def nothing(cls, n_clusters: int) -> "Elsewhere":
+    def nothing(cls, n_clusters: int) -> Elsewhere:
         return cls(np.zeros(n_clusters, np.int64), np.zeros(n_clusters, np.int64), np.zeros(n_clusters))
 
 

@@ -25,7 +25,7 @@ class _Points(NamedTuple):
     group: Tensor
     number: Tensor  # a query's slot among the limits, or a target's position
 
-    def take(self, chosen: Tensor) -> "_Points":
+    def take(self, chosen: Tensor) -> _Points:
         return _Points._make(field[chosen] for field in self)
 
 

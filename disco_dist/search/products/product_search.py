@@ -87,9 +87,8 @@ class ProductSearch(GraphSearch):
                 return None
             name = f"{_folder(wave - 1)}/{(other := (block + step) % len(blocks.numbers))}"
             cells, (balls,) = records.together(partial(self.cells, other), partial(records.read, name, "balls"))
-            if not (
-                (gaps := cell_join.shell_gaps(ours.cells, cells, norm)) < np.maximum(ours.balls[:, None], balls)
-            ).any():
+            gaps = cell_join.shell_gaps(ours.cells, cells, norm)
+            if not (gaps < np.maximum(ours.balls[:, None], balls)).any():
                 return None
             theirs, points = records.together(partial(records.view, name, *vars(lists)), partial(blocks.points, other))
             return cell_join.join_side(cells, points, blocks.starts[other], Lists(*theirs).copy(), norm), gaps
