@@ -337,6 +337,11 @@ def test_rare_edges_are_found_in_one_block_and_in_several(name):
     assert (reported <= 0.001).all()
 
 
+def test_the_closest_of_many_near_approaches_is_found():
+    true, reported = rare_edges.measure("tracks", 50_000, 4, 0.001)  # cells twice as large leave an error of 0.002
+    assert true <= reported <= 0.001
+
+
 def test_tight_clusters_in_many_dimensions_pass_the_first_audit():
     assert build_tree(tilted(3000, 512, clusters=2)[0], method="approximate").audit["extra_passes"] == 0
 

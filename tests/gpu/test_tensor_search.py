@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from disco_dist import assign_noise, build_tree, disco_samples, mdcut, open_tree, predict, tune, workloads
 from disco_dist.errors import InputError, RunError
-from disco_dist.search.products import product_search
+from disco_dist.search.products.kernels import cell_index
 from tests import oracle
 from tests.support.cases import KINDS, awkward_points, random_case
 
@@ -32,7 +32,7 @@ def screens(monkeypatch):
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setitem(product_search.CELL_SIZES, "exact", 40)
+    monkeypatch.setattr(cell_index, "CELL_SIZE", 40)
     monkeypatch.setattr(tensor_search, "MOST_QUERIES", 170)
 
 

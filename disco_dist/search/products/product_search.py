@@ -26,7 +26,6 @@ from disco_dist.search.stages import BlockStage, run_per_block
 from disco_dist.storage.records import WORK
 
 FIRST_PARTNERS = 2
-CELL_SIZES = {"exact": 1024, "approximate": 2048}  # the few exact queries of the latter would not repay a finer index
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,8 @@ class ProductSearch(GraphSearch):
         return RowCosts(stored, 7 * stored // 2 + 56 * self.list_width + 200, 2 * stored + 60 * self.list_width + 90)
 
     def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:
-        size, norm = CELL_SIZES[self.blocks.settings.method], self.blocks.metric.norm
-        cells, order = cell_index.build(points, size, norm, self.blocks.rng(1, block), self.nearest_centres)
+        norm, rng = self.blocks.metric.norm, self.blocks.rng(1, block)
+        cells, order = cell_index.build(points, norm, rng, self.nearest_centres)
         return {"points": threads.take_rows(points, order), "rows": np.take(rows, order)}, cells._asdict()
 
     def nearest_centres(self, points: Array, centres: Floats) -> Array:

@@ -15,6 +15,7 @@ from disco_dist.kernels.norms import SQUARED, Norm
 from disco_dist.search.kernels import regions
 from disco_dist.search.products.kernels.distances import plain_distance
 
+CELL_SIZE = 1024  # on average
 SHELL_SIZE = 1024  # at most
 BATCH = 2048  # rows per matrix product
 MANY_TIES = 256
@@ -28,9 +29,9 @@ class Cells(NamedTuple):
     radius: Floats  # per point, ascending in each cell: the plain (not reduced) distance to its centre
 
 
-def build(points: Array, size: int, norm: Norm, rng: np.random.Generator, nearest: Assign) -> tuple[Cells, Indices]:
-    """Return an index with cells of about this size, and the order of the rows that it describes."""
-    count = -(-len(points) // size)
+def build(points: Array, norm: Norm, rng: np.random.Generator, nearest: Assign | None = None) -> tuple[Cells, Indices]:
+    """Return the index, and the order of the rows that it describes."""
+    count, nearest = -(-len(points) // CELL_SIZE), nearest or nearest_centres
     sample = points[rng.choice(len(points), min(len(points), 32 * count), replace=False)]
     centres = sample[:count].astype(np.float64)
     for step in range(6):
