@@ -6,7 +6,7 @@ take turns, which bounds the scratch space, and each turn starts from the shorte
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -150,7 +150,7 @@ def _send(turn: _Turn, block: int) -> None:
     member = (np.cumsum(is_first) - 1 - (np.cumsum(n_sent) - n_sent)[receiver]).astype(np.int32)
     n_points = n_sent * (not _takes_own_points(blocks))
     points = threads.take_rows(blocks.points(block), sent[: n_points.sum()])
-    arrays = points, sent + blocks.starts[block], lists.distances[sent, -1], np.take(lists.neighbours, sent, axis=0)
+    arrays = points, sent + blocks.starts[block], *(np.take(field, sent, axis=0) for field in vars(lists).values())
     turn.members.send(block, [*arrays, leaf, member], [n_points, n_sent, n_sent, n_sent, n_members, n_members])
 
 
@@ -167,17 +167,16 @@ def _join_group(turn: _Turn, group: int) -> None:
     blocks, parcels = turn.blocks, list(turn.members.parcels(group))
     firsts = np.cumsum([0, *(len(parcel[1]) for parcel in parcels)]).tolist()
     parcels = [(*parcel[:-1], parcel[-1] + first) for parcel, first in zip(parcels, firsts, strict=False)]
-    points, position, limit, known, leaf, member = end_to_end(parcels)
+    points, position, distances, known, leaf, member = end_to_end(parcels)
     del parcels
     if _takes_own_points(blocks):
         points = np.empty((len(position), points.shape[1]), points.dtype)
         for block, (start, stop) in enumerate(pairwise(firsts)):
             np.take(blocks.points(block), position[start:stop] - blocks.starts[block], 0, points[start:stop], "clip")
-    # The known neighbours stand at the limit, so that they are not measured again and only new ones lie below it.
-    lists = Lists(limit.repeat(known.shape[1]).reshape(known.shape), known)
+    lists = Lists(distances, known.copy())
     order, sizes = group_by(leaf, int(leaf.max(initial=0)) + 1)
     leaf_join.join(points, position, np.split(member[order], np.cumsum(sizes[sizes > 0])), lists, blocks.metric.norm)
-    is_found = lists.distances < limit[:, None]
+    is_found = reduce(np.logical_and, (lists.neighbours != column[:, None] for column in known.T))
     counts, home = is_found.sum(axis=1), blocks.block_of(position)
     offered_to = np.repeat((position - np.array(blocks.starts)[home]).astype(np.int32), counts)
     sizes = np.bincount(home, counts, len(blocks.numbers)).astype(np.int64)
