@@ -53,6 +53,8 @@ def _as_vector(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    builder.function.attributes.alignstack = 64  # or a spilled vector may lie across two pages, which costs a third
+    builder.function.attributes.add("nounwind")  # true of every kernel; llvmlite writes no attribute without a flag
     data = context.make_array(array_type)(context, builder, array).data
     vector = ir.VectorType(context.get_data_type(array_type.dtype), WIDTH)
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
