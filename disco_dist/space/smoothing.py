@@ -29,9 +29,8 @@ def neighbour_means(neighbours: Indices, width: int, parts: Iterable[tuple[int, 
     def add(first: int, values: Floats, rows: slice) -> None:
         is_here = ((places := neighbours[rows] - first) >= 0) & (places < len(values))
         starts = np.append(0, is_here.sum(axis=1).cumsum())
-        totals[rows] += (
-            sparse.csr_array((np.ones(starts[-1]), places[is_here], starts), (len(places), len(values))) @ values
-        )
+        links = sparse.csr_array((np.ones(starts[-1]), places[is_here], starts), (len(places), len(values)))
+        totals[rows] += links @ values
 
     for part in parts:
         threads.each(partial(add, *part), threads.slices(len(totals), ROWS_AT_ONCE))

@@ -91,7 +91,7 @@ def test_heaps_of_duplicates_in_many_dimensions(metric, min_points, block_size):
 
 def test_a_search_meets_only_as_many_copies_as_a_list_holds():
     points, queries = one_hot(6000), np.repeat(one_hot(100, seed=1) + 0.01, 2, axis=0)
-    cells, order = cell_index.build(points, SQUARED, np.random.default_rng(0))
+    cells, order = cell_index.build(points, SQUARED, np.random.default_rng(0), cell_index.nearest_centres)
     points, lists = points[order], Lists.empty(len(queries), 4)
     core = cell_search.hide_copies(points, np.zeros(6000), np.zeros(6000, np.int32), cells.radius, 4)
     assert np.isfinite(core).sum() == np.unique(points, axis=0, return_counts=True)[1].clip(max=4).sum()
@@ -153,7 +153,7 @@ def test_score_is_a_plain_float_and_inputs_are_unchanged():
 
 def test_a_search_with_many_batches_shares_the_codes_of_its_shells():
     points = np.random.default_rng(0).normal(size=(6000, 13)).astype(np.float32)
-    cells, order = cell_index.build(points, SQUARED, np.random.default_rng(0))
+    cells, order = cell_index.build(points, SQUARED, np.random.default_rng(0), cell_index.nearest_centres)
     points, lists = points[order], Lists.empty(len(points), 4)
     with threads.allow(2):
         search_cells(cells, points, points, lists)

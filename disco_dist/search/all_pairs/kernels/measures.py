@@ -122,10 +122,14 @@ def _sparse(queries: _Rows, first: int, targets: _Rows, postings: _Postings, nor
             column, value = _place_of(postings.columns, queries.columns[entry]), queries.values[entry]
             if column < 0:
                 continue
-            for posting in range(np.uint64(postings.starts[column]), np.uint64(postings.starts[column + 1])):
+            sharing = range(np.uint64(postings.starts[column]), np.uint64(postings.starts[column + 1]))
+            if norm.is_squared:  # outside the loop, which otherwise computes both
+                for posting in sharing:
+                    distances[np.uint32(rows[posting])] -= 2 * value * values[posting]
+                continue
+            for posting in sharing:
                 other = values[posting]
-                shared = 2 * value * other if norm.is_squared else abs(value) + abs(other) - abs(value - other)
-                distances[np.uint32(rows[posting])] -= shared
+                distances[np.uint32(rows[posting])] -= abs(value) + abs(other) - abs(value - other)
         n_cancelled = 0
         for target in range(len(lengths)):
             n_cancelled += distances[target] < CANCELLED * (own + lengths[target])

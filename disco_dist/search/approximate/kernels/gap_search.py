@@ -207,9 +207,8 @@ def _meet(
         if len(ours) and len(theirs):
             loaded = products.load_targets(cells, cells.shells[shell, CELL], theirs, targets, scratch, norm)
             products.multiply(loaded, targets, queries, ours, limits, products.no_reverse_lists(), norm)
-            work += (
-                2 * len(ours) + len(theirs) + len(ours) * len(theirs) // (PAIRS_PER_DISTANCE if norm.is_squared else 1)
-            )
+            product_work = len(ours) * len(theirs) // (PAIRS_PER_DISTANCE if norm.is_squared else 1)
+            work += 2 * len(ours) + len(theirs) + product_work
     return work
 
 

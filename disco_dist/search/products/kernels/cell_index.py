@@ -29,9 +29,9 @@ class Cells(NamedTuple):
     radius: Floats  # per point, ascending in each cell: the plain (not reduced) distance to its centre
 
 
-def build(points: Array, norm: Norm, rng: np.random.Generator, nearest: Assign | None = None) -> tuple[Cells, Indices]:
+def build(points: Array, norm: Norm, rng: np.random.Generator, nearest: Assign) -> tuple[Cells, Indices]:
     """Return the index, and the order of the rows that it describes."""
-    count, nearest = -(-len(points) // CELL_SIZE), nearest or nearest_centres
+    count = -(-len(points) // CELL_SIZE)
     sample = points[rng.choice(len(points), min(len(points), 32 * count), replace=False)]
     centres = sample[:count].astype(np.float64)
     for step in range(6):
