@@ -16,7 +16,7 @@ from disco_dist.kernels.jit import inlined, kernel
 from disco_dist.kernels.simd import prefetch
 from disco_dist.scoring.kernels.li_chao import Offers, empty_lines, inherit, keep_lower, offer_to_run, settle
 
-AHEAD, PATHS_AHEAD = 128, 3
+AHEAD, PATHS_AHEAD = 128, 5
 MOST_MERGES_TO_HALVE = 4_000_000  # a second thread needs offers of its own, which larger trees have no room for
 
 
