@@ -16,6 +16,7 @@ import torch
 
 from benchmarks import real_data
 from benchmarks.measuring import approximating, to_zarr
+from benchmarks.real_data import tenths
 from disco_dist import disco_score, workloads
 
 ALLOWED_BYTES = 8e9
@@ -30,11 +31,6 @@ def timed(call, *arguments, **options):
 def bare_products(points, device):
     half = torch.tensor(points, device=device).half()
     return timed(lambda: sum((rows @ half.T)[0, 0] for rows in half.split(ROWS_PER_PRODUCT)).item())[1]
-
-
-def tenths(points):
-    """Labels by the first column. The lowest tenth is noise."""
-    return np.argsort(np.argsort(points[:, 0])) * 10 // len(points) - 1
 
 
 def show(*cells):

@@ -63,3 +63,8 @@ def passages(n: int = 1_000_000, words: int = 8, seed: int = 0) -> np.ndarray:
     for offset in range(words):
         points += vectors[word_ids[starts + offset]]
     return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+def tenths(points: np.ndarray) -> np.ndarray:
+    """Labels by the first column. The lowest tenth is noise."""
+    return np.argsort(np.argsort(points[:, 0])) * 10 // len(points) - 1

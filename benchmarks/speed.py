@@ -171,9 +171,8 @@ def fashion_mnist(scale):
 
 
 def unlabelled(make, rows, scale):
-    """Cut into tenths by the first column. The lowest is noise."""
     points = make(int(rows * scale))
-    return points, np.argsort(np.argsort(points[:, 0])) * 10 // len(points) - 1
+    return points, real_data.tenths(points)
 
 
 def gaussian_9d(rows):
