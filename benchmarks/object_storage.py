@@ -161,7 +161,7 @@ def critical_path(proxy, root, n_workers, delay=DELAY):
     """
     resources, stages, start_runner = Resources(n_workers, 1, 4 * 10**9, 16 * 10**9), [], Runner.__init__
 
-    def run(runner, graph, _homes, _advance):
+    def run(runner, graph, *_others):
         stages.append(windows := [])
         for worker, (task,) in enumerate(graph.values()):
             context = replace(task.args[0], cache=f"worker {worker % n_workers}", threads=1)

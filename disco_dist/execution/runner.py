@@ -13,6 +13,7 @@ from types import NoneType
 from typing import Any, Self
 
 import dask.threaded
+from dask.local import synchronous_executor
 from dask.utils import parse_timedelta
 
 from disco_dist.errors import RunError
@@ -112,8 +113,9 @@ class Runner:
             session[1].add(self.client)
             slots = [worker for worker, count in self._workers.items() for _ in range(count)]
             homes = [slots[_home(bundle, place) % len(slots)] for place, bundle in enumerate(bundles) if slots]
+        is_brief = len(graph) == 1 and (light_bytes or math.inf) < LIGHT_BYTES_PER_TASK  # not worth starting a thread
         with progress.stage(title, len(graph)) as advance:
-            done = self._run(graph, homes, advance)
+            done = self._run(graph, homes, advance, is_brief)
         results: list[Any] = [None] * sum(map(len, bundles))
         for first, outcome in enumerate(done):
             if outcome is not None:
@@ -122,7 +124,7 @@ class Runner:
                     cache.remember(key, entry)
         return results
 
-    def _run(self, graph: dict[Any, Any], homes: list[str] | None, advance: Callable[[], None]) -> Iterable[Any]:
+    def _run(self, graph: dict[Any, Any], homes: list[str] | None, advance: Callable[[], None], is_brief: bool) -> Any:
         if (client := self.client) is not None:
             # A home is only a wish, so that an idle worker still takes a task, and a lost one holds up none.
             if not (allowed := only_these(client)) and homes:
@@ -134,7 +136,8 @@ class Runner:
                 return _collect(client, futures, advance)
         callbacks = [(None, None, None, lambda *_: advance(), None)]  # Dask calls the fourth after each task
         # The tasks are stopped inside the pool's block, whose end would wait for them.
-        with ThreadPoolExecutor(self._at_once) as pool, self._supervised(partial(process.end, self._id)):
+        executor = nullcontext(synchronous_executor) if is_brief else ThreadPoolExecutor(self._at_once)
+        with executor as pool, self._supervised(partial(process.end, self._id)):
             return list(dask.threaded.get(graph, list(graph), pool=pool, callbacks=callbacks))
 
     @contextmanager
