@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 REQUEST_LINE = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) (/\S*) HTTP/1\.1\r\n")
+ASKS_LEAVE = re.compile(rb"\r\nExpect: 100-continue\r\n")  # and so waits for a further round trip
 UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
@@ -53,7 +54,7 @@ class _Connection(socketserver.BaseRequestHandler):
                     self.client_address[0], line[1].decode(), line[2].decode(), now, now + proxy.delay
                 )
                 proxy.requests.append(self.current)
-                time.sleep(proxy.delay)
+                time.sleep(proxy.delay * (2 if ASKS_LEAVE.search(buffer[:size]) else 1))
                 if (draw := proxy.random.random()) < proxy.failing:  # half get an error, and half no answer
                     return self.request.sendall(UNAVAILABLE if draw < proxy.failing / 2 else b"")
             self.current.sent += size

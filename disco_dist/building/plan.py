@@ -212,5 +212,5 @@ def _layout(source: PointSource, block_size: int, row_bytes: int, fitting: int, 
         regions += -regions % side_by_side
     # Each block reads from every span, so many small ones would mean very many reads.
     n_spans = max(16, min(side_by_side, rows * row_bytes // LIGHT_BYTES_PER_TASK))
-    span = min(fitting, max(block_size, rows // n_spans, 1000))
-    return Layout(block_size, regions, sample_size, max(1, span // source.chunk_rows) * source.chunk_rows)
+    chunks = min(fitting // source.chunk_rows, round(max(block_size, rows // n_spans, 1000) / source.chunk_rows))
+    return Layout(block_size, regions, sample_size, max(1, chunks) * source.chunk_rows)

@@ -29,7 +29,7 @@ def replace_bytes(target: Location, *parts: bytes | memoryview, durable: bool = 
             file.writelines(parts)
     else:
         check_held(target)
-        target.request("pipe_file", b"".join(parts))  # an object appears whole or not at all
+        target.upload(b"".join(parts))  # an object appears whole or not at all
 
 
 def write_files(folder: Location, files: Mapping[str, bytes | memoryview]) -> None:

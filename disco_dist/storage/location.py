@@ -19,6 +19,7 @@ from disco_dist.execution.process import retried
 from disco_dist.lazy import zarr
 
 IN_FLIGHT = 64  # requests; a client cannot make more in the time that one takes
+SMALL_UPLOAD = 1 << 20  # aiohttp warns of a larger bytearray
 
 # The attributes that macOS keeps beside each file on some volumes, its Finder's settings, and the empty object by which
 # an object store's console shows a folder.
@@ -146,6 +147,10 @@ class Location:
         with open(self.url, "rb") as file:  # tasks read thousands of headers, and fsspec would triple their cost
             file.seek(start)
             return file.read(limit)
+
+    def upload(self, data: bytes) -> None:
+        # S3's client asks leave before it sends bytes, which takes a round trip. A bytearray goes at once.
+        self.request("pipe_file", bytearray(data) if self._is_on_s3 and len(data) <= SMALL_UPLOAD else data)
 
     def copy_to(self, target: Location) -> None:
         """Copy a small file within its store."""
