@@ -83,7 +83,7 @@ def _search(
     """Search some shells. `balls` has a plain distance for each query that is never below its limit."""
     query_core, query_group, slot = queries.core, queries.group, queries.slot
     wanted, chosen = np.zeros(-(-len(home) // 8) * 8, np.bool_), np.empty(len(home), np.int32)
-    wanted_by_eights = wanted.view(np.uint64)
+    wanted_by_eights, shortfall = wanted.view(np.uint64), np.empty(len(home))
     scratch = products.new_scratch(queries.points.shape[1])
     one_way = products.no_reverse_lists()
     for shell in range(len(cells.shells)):
@@ -107,10 +107,12 @@ def _search(
                 balls[query] = as_plain(limit, norm)
                 gap = max(inner - to_centre[query], to_centre[query] - outer) - query_margin[query]
                 if group != sole[shell] and gap < balls[query] and max(query_core[query], least_core[shell]) < limit:
-                    chosen[count], count = query, count + 1
+                    chosen[count], shortfall[count], count = query, to_centre[query] - balls[query], count + 1
         if count:
             loaded = products.load_targets(cells, cell, np.arange(start, stop, dtype=np.int32), targets, scratch, norm)
-            products.multiply(loaded, targets, queries, chosen[:count], limits, one_way, norm)
+            # Queries that reach equally deep into the shell go together, so that they skip the same panels.
+            by_depth = np.argsort(shortfall[:count], kind="mergesort")  # far quicker to compile than the default
+            products.multiply(loaded, targets, queries, chosen[by_depth], limits, one_way, norm)
 
 
 def summaries(shells: Indices, core: Floats, group: Indices) -> tuple[Floats, Indices]:

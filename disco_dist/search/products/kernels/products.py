@@ -16,7 +16,7 @@ from disco_dist.kernels.simd import WIDTH, less, load, lowest_lane, maximum, pre
 from disco_dist.search.products.kernels import byte_products as product
 from disco_dist.search.products.kernels.byte_products import ALLOWED, COMMON, HALF_LIMIT, PANEL, ROWS, encode, screen
 from disco_dist.search.products.kernels.cell_index import SHELL_SIZE, Cells
-from disco_dist.search.products.kernels.distances import plain_distance, reduced_distance
+from disco_dist.search.products.kernels.distances import as_plain, plain_distance, reduced_distance
 
 TILE = 128  # queries whose codes stay in the CPU's first cache, beside a panel
 PAIRS_PER_ENCODING = 128  # that a product gets through in the time that one point is encoded
@@ -70,7 +70,9 @@ class ProductScratch(NamedTuple):
     terms: Array
     values: Array
     lanes: Floats  # per target: RADIUS, CORE, GROUP and LIMIT
-    query_bases: Floats  # per query: COMMON before rounding, or for Manhattan the distance to the centre
+    query_bases: Floats  # per query: COMMON before rounding
+    query_radii: Floats  # from the cell's centre
+    least_radii: Floats  # per ROWS queries: that of a target within their limits
     offsets: Floats
 
 
@@ -98,7 +100,9 @@ def new_scratch(dimensions: int) -> ProductScratch:
         product.aligned_words(SHELL_SIZE * 3).view(np.float32).reshape((n_panels, 3, PANEL)),
         product.aligned_words(ROWS * PANEL).view(np.float32).reshape((ROWS, PANEL)),
         np.zeros((4, SHELL_SIZE)),
-        np.empty(TILE),
+        np.zeros(TILE),
+        np.zeros(TILE),
+        np.zeros(TILE // ROWS),
         np.empty(dimensions),
     )
 
@@ -139,7 +143,7 @@ def multiply(
 ) -> None:
     """Merge the targets into the lists of the chosen queries."""
     members, unit, points, first_id = loaded.members, loaded.unit, targets.points, targets.first_id
-    query_codes, query_terms, panels, terms, values, lanes, bases, _ = loaded.scratch
+    query_codes, query_terms, panels, terms, values, lanes, bases, radii, least_radii, _ = loaded.scratch
     query_points, query_core, query_group, slot, distances, neighbours = queries
     their_distances, their_neighbours, their_limits, first_query_id = reverse_lists
     mutual = len(their_limits) > 0
@@ -190,8 +194,15 @@ def multiply(
         _load_queries(loaded, query_points, tile, norm)
         for place in range(len(tile)):
             set_query_limit(place, limits[slot[tile[place]]])
+            least = 0.0 if mutual else radii[place] * (1 - ROUNDING_64) - as_plain(limits[slot[tile[place]]], norm)
+            least_radii[place // ROWS] = min(least, least_radii[place // ROWS]) if place % ROWS else least
         for panel in range(-(-len(members) // PANEL)):
+            outer = 0.0
+            for place in range(panel * PANEL, min((panel + 1) * PANEL, len(members))):
+                outer = max(outer, lanes[RADIUS, place])
             for row in range(0, len(tile), ROWS):
+                if least_radii[row // ROWS] > outer:
+                    continue
                 masks = screen(
                     query_codes, query_terms, row, panels, terms, panel, panels.shape[1] * norm.is_squared, values
                 )
@@ -200,7 +211,7 @@ def multiply(
                 for place in range(row, min(row + ROWS, len(tile))):
                     hits = masks[place - row]
                     if not norm.is_squared:
-                        hits = _alike_in_radius(lanes, panel * PANEL, bases[place], limits[slot[tile[place]]])
+                        hits = _alike_in_radius(lanes, panel * PANEL, radii[place], limits[slot[tile[place]]])
                     if hits:
                         measure(place, tile[place], panel, hits)
 
@@ -209,14 +220,14 @@ def multiply(
 def _load_queries(loaded: LoadedTargets, points: Array, tile: Indices, norm: Norm) -> None:
     centres, cell, unit, scratch = loaded.centres, loaded.cell, loaded.unit, loaded.scratch
     codes, terms, sums = scratch.query_codes.view(np.int8), scratch.query_terms, scratch.query_terms.view(np.int32)
-    bases, offsets = scratch.query_bases, scratch.offsets
+    bases, radii, offsets = scratch.query_bases, scratch.query_radii, scratch.offsets
     for place, query in enumerate(tile):
         if not norm.is_squared:
-            bases[place] = plain_distance(points, query, centres, cell, norm)
+            radii[place] = plain_distance(points, query, centres, cell, norm)
             continue
         fetch_row(points, tile[min(place + 2, len(tile) - 1)])
-        radius, step, error = encode(points, query, centres, cell, offsets, codes, sums, place)
-        radius, error = radius / unit, error / unit
+        radii[place], step, error = encode(points, query, centres, cell, offsets, codes, sums, place)
+        radius, error = radii[place] / unit, error / unit
         # By Cauchy-Schwarz, since no target's radius exceeds 1, this is the most that a product of codes is off by.
         margin = error + (radius + error) * loaded.code_error + ROUNDING_32 * (1 + radius)
         bases[place] = radius * radius * (0.5 - ROUNDING_64) - margin
