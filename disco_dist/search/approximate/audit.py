@@ -13,7 +13,7 @@ from disco_dist.errors import logger
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
-from disco_dist.search.approximate.passes import PassPlan, audited_depth
+from disco_dist.search.approximate.passes import EXACT_FROM, PassPlan, audited_depth
 from disco_dist.search.graph_search import GraphSearch
 from disco_dist.search.rounds import DOUBTS
 from disco_dist.storage.records import WORK
@@ -103,19 +103,19 @@ def known_errors(blocks: Blocks, runner: Runner) -> dict[str, Any]:
     positions, approximate, exact, missed = blocks.records.read(
         LAST_SAMPLE, "positions", "approximate", "exact", "missed"
     )
-    plan = PassPlan.read(blocks)
+    is_exact = PassPlan.read(blocks).is_exact
     wrong = (errors := relative_errors(blocks, approximate[:, -1], exact[:, -1])) > 0
     (rows,) = blocks.gather(runner, "Audit", positions[wrong], Blocks.rows) if wrong.any() else (np.empty(0),)
     names = itertools.takewhile(blocks.records.has, (f"{DOUBTS}/{number}" for number in itertools.count()))
     doubts = [blocks.records.read(name, "effect")[0] for name in names]
-    exact_from = blocks.metric.to_distance(blocks.metric.norm.terms(np.array([plan.exact_from])) * (1 + 1e-9))
+    radius = None if is_exact else blocks.records.read(f"{EXACT_FROM}/{blocks.audit_pass}", "radius")[0]
     return {
         "audited": len(wrong),
         "rows": rows.tolist(),
         "core": errors[wrong].tolist(),
         "edges": float(np.sum(doubts) + missed.mean()),
-        "exact_from": exact_from.item() if plan.exact_from < np.inf else None,  # all larger core distances are exact
-        "exact_lists": plan.is_exact,
+        "exact_from": None if radius is None else blocks.metric.to_distance(radius * (1 + 1e-9)).item(),
+        "exact_lists": is_exact,
     }
 
 

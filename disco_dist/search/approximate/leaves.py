@@ -31,6 +31,7 @@ from disco_dist.storage.records import Shuffle
 TITLE = "Neighbours"
 COPIES_PER_TURN = 2  # of a point, at most, on average
 AMPLE_GROUP, LEADERS_PER_REGION = 250_000, 16
+SPARSEST, MOST_SPARSEST_SHARE, TOLERANCE = 2500, 0.1, 0.001  # fewer at a wider one
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,7 @@ def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) 
         records.remove(turn.members.folder, replace(turn, number=number - 1).folder)
     last = _Turn(blocks, search.list_width, n_turns - 1, n_turns, n_groups)
     if not records.had(f"{folder}/mended"):
-        positions, limits = end_to_end(runner.map(TITLE, _sparsest, last, blocks.numbers))
-        found = exact_lists(search, runner, TITLE, positions, limits * (1 + 1e-9), search.list_width)
-        records.write(f"{folder}/mended", {"positions": positions, **vars(found)})
+        _search_sparsest(search, last, runner)
     run_per_block(blocks, runner, lists_stage(blocks, partial(_mended, last)))
 
 
@@ -183,12 +182,29 @@ def _join_group(turn: _Turn, group: int) -> None:
     turn.offers.send(group, [offered_to, lists.distances[is_found], lists.neighbours[is_found]], sizes)
 
 
-def _sparsest(turn: _Turn, block: int) -> tuple[Array, Array]:
-    """The positions that must search exactly, and their limits."""
-    blocks, lists = turn.blocks, turn.lists_after(block)
-    is_sparse = passes.list_radii(blocks, lists.distances) >= PassPlan.read(blocks).exact_from
-    places = np.flatnonzero(is_sparse | (lists.neighbours[:, -1] < 0))
-    return blocks.starts[block] + places, lists.distances[places, -1]
+def _search_sparsest(search: ProductSearch, last: _Turn, runner: Runner) -> None:
+    """Search exactly from the points whose lists are short, and from the sparsest, which are too few for an audit.
+
+    Paths between clusters lead through those, so one error there can move every b of a cluster.
+    """
+    blocks = search.blocks
+    count = int(min(SPARSEST * min(1, TOLERANCE / blocks.settings.tolerance), MOST_SPARSEST_SHARE * blocks.n_points))
+    positions, limits, radii = end_to_end(runner.map(TITLE, _sparsest, (last, count + 1), blocks.numbers))
+    exact_from = np.sort(np.where(limits < np.inf, radii, 0))[-count - 1 :][:1]
+    positions, limits = (field[(radii > exact_from) | (limits == np.inf)] for field in (positions, limits))
+    found = exact_lists(search, runner, TITLE, positions, limits * (1 + 1e-9), search.list_width)
+    blocks.records.write(f"{passes.EXACT_FROM}/{blocks.audit_pass}", {"radius": exact_from})
+    blocks.records.write(f"{passes.folder(blocks)}/mended", {"positions": positions, **vars(found)})
+
+
+def _sparsest(shared: tuple[_Turn, int], block: int) -> tuple[Array, Array, Array]:
+    """The positions of a block's short lists and of its sparsest others, their limits, and their reduced radii."""
+    turn, count = shared
+    distances = turn.lists_after(block).distances
+    radii, is_short = distances[:, passes.audited_depth(turn.blocks) - 1], distances[:, -1] == np.inf
+    count = min(len(radii), count + int(is_short.sum()))
+    places = np.sort(np.argpartition(np.where(is_short, np.inf, radii), -count)[-count:])
+    return turn.blocks.starts[block] + places, distances[places, -1], radii[places]
 
 
 def _mended(turn: _Turn, block: int) -> Lists:

@@ -13,7 +13,7 @@ from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
 from disco_dist.search.approximate import passes
 from disco_dist.search.approximate.audit import AuditSample, is_within, relative_errors
-from disco_dist.search.approximate.passes import PassPlan, audited_depth, list_radii, nearest_leaders, write_leaders
+from disco_dist.search.approximate.passes import PassPlan, audited_depth, nearest_leaders, write_leaders
 
 TITLE = "Pilot"
 MOST_PASSES = 4
@@ -25,7 +25,6 @@ LEADERS_PER_ROOT, USUAL_FANOUT = 5, 9  # times √n, so that finding a point's l
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
 SAMPLED_PER_LEADER, SAMPLE_VALUES = 8, 1 << 25
 TRIED_POINTS = 33_000
-SPARSEST, MOST_SPARSEST_SHARE, TOLERANCE = 2500, 0.1, 0.001  # fewer at a wider one
 
 
 def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
@@ -42,12 +41,7 @@ def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
         plan, fanout, share = _least_fanout(blocks, count, sample, runner)
     if not fanout or is_exact_cheaper(pair * n_points / 2, count + fanout * MEMBERSHIP + pair * share * n_points / 2):
         return PassPlan()
-    # Paths between clusters lead through the sparsest points, so one error there can move every b of a cluster. They
-    # are too few for an audit to see.
-    n_sparse = SPARSEST * TOLERANCE / max(TOLERANCE, blocks.settings.tolerance)
-    radii = list_radii(blocks, sample.exact.distances)
-    sparse = float(np.quantile(radii, 1 - min(n_sparse / n_points, MOST_SPARSEST_SHARE)))
-    return plan._replace(exact_from=sparse or np.finfo(float).tiny.item())
+    return plan
 
 
 def _choose_leaders(blocks: Blocks, count: int, runner: Runner) -> int:

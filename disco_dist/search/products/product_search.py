@@ -30,6 +30,8 @@ FIRST_PARTNERS = 2
 
 @dataclass(frozen=True)
 class ProductSearch(GraphSearch):
+    assign: cell_index.Assign = cell_index.nearest_centres
+
     description = "exact, matrix products"
 
     def useful_list_width(self) -> int:
@@ -47,7 +49,7 @@ class ProductSearch(GraphSearch):
         return {"points": threads.take_rows(points, order), "rows": np.take(rows, order)}, cells._asdict()
 
     def nearest_centres(self, points: Array, centres: Floats) -> Array:
-        return cell_index.nearest_centres(points, centres)
+        return self.assign(points, centres)
 
     def outline(self, block: int) -> Array:
         return self.blocks.records.read(f"{self.index_folder}/{block}", "centres")[0]

@@ -63,33 +63,18 @@ def _by_radius(points: Array, radius: Floats) -> Array:
     return np.lexsort((_radii(points, anywhere, np.zeros(len(points), np.intp), SQUARED), radius))
 
 
-def _main_axes(centres: Floats) -> Floats | None:
-    """The axes that hold nearly all the centres' spread, if they are few enough to speed up the assignment."""
-    if len(centres) < 256 or centres.shape[1] < 64:
-        return None
-    # Of the steps between neighbours, so that distant clusters do not hide the directions within each.
-    steps = np.diff(centres, axis=0)
-    steps /= np.abs(steps).max(axis=1, keepdims=True).clip(1e-300)
-    _, spreads, axes = np.linalg.svd(steps, full_matrices=False)
-    count = 1 + int(np.searchsorted(np.cumsum(spreads**2), 0.98 * np.sum(spreads**2)))
-    return axes[:count].T if count * (centres.shape[1] + len(centres)) < centres.size / 1.5 else None
-
-
 def nearest_centres(points: Array, centres: Floats) -> Array:
     """Each point's nearest centre, in the points' own precision, since rounding only makes cells looser."""
-    origin, axes = np.median(centres, axis=0), _main_axes(centres) if len(points) > 256 * len(centres) else None
+    origin = np.median(centres, axis=0)
     scale = np.median(np.abs(centres - origin).max(axis=1)) or 1.0
     precision: type[np.floating] = np.float32 if points.dtype == np.float32 else np.float64
     with np.errstate(all="ignore"):
         origin, moved = origin.astype(precision), ((centres - origin) / scale).astype(precision)
-        if axes is not None:
-            moved = moved @ (turn := axes.astype(precision))
         half_norms = np.einsum("ij,ij->i", moved, moved) / 2
 
     def nearest(rows: slice) -> Array:
         with np.errstate(all="ignore"):
-            some = (points[rows] - origin) / precision(scale)
-            closeness = (some if axes is None else some @ turn) @ moved.T
+            closeness = (points[rows] - origin) / precision(scale) @ moved.T
             closeness -= half_norms
         return np.asarray(closeness.argmax(axis=1))
 

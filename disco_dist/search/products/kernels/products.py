@@ -18,7 +18,7 @@ from disco_dist.search.products.kernels.byte_products import ALLOWED, COMMON, HA
 from disco_dist.search.products.kernels.cell_index import SHELL_SIZE, Cells
 from disco_dist.search.products.kernels.distances import as_plain, plain_distance, reduced_distance
 
-TILE = 128  # queries whose codes stay in the CPU's first cache, beside a panel
+TILE = 64  # queries whose codes stay in the CPU's first cache, beside a panel
 PAIRS_PER_ENCODING = 128  # that a product gets through in the time that one point is encoded
 NO_GROUP = -1
 ROUNDING_32, ROUNDING_64 = 1e-6, 1e-11  # relative, and ample for the few steps in float32 and the sums in float64
