@@ -9,6 +9,7 @@ from disco_dist.arrays import Floats, Indices
 from disco_dist.kernels.jit import inlined, kernel
 
 IDLE = -1.0  # a limit that no distance is below
+SHORT = 24
 
 
 class Side(NamedTuple):
@@ -39,12 +40,18 @@ def insert(distances: Floats, neighbours: Indices, row: int, distance: float, ne
     """Put a neighbour into an ascending list, in place of the last. Return the new last distance."""
     one, last = np.uint64(1), np.uint64(distances.shape[1] - 1)
     rank = np.uint64(0)
-    for place in range(last):  # counted and moved without branches, so that long lists use SIMD
-        rank += np.uint64(distances[row, place] <= distance)
-    for step in range(last - rank):
-        distances[row, last - np.uint64(step)] = distances[row, last - np.uint64(step) - one]
-    for step in range(last - rank):
-        neighbours[row, last - np.uint64(step)] = neighbours[row, last - np.uint64(step) - one]
+    for earlier in range(last):  # counted and moved without branches, so that long lists use SIMD
+        rank += np.uint64(distances[row, earlier] <= distance)
+    if last < SHORT:  # a loop of one length, whose end the CPU can foresee
+        for step in range(last):
+            place = last - np.uint64(step)
+            source = place - np.uint64(place > rank)
+            distances[row, place], neighbours[row, place] = distances[row, source], neighbours[row, source]
+    else:
+        for step in range(last - rank):
+            distances[row, last - np.uint64(step)] = distances[row, last - np.uint64(step) - one]
+        for step in range(last - rank):
+            neighbours[row, last - np.uint64(step)] = neighbours[row, last - np.uint64(step) - one]
     distances[row, rank], neighbours[row, rank] = distance, neighbour
     return float(distances[row, last])
 
