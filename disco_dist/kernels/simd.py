@@ -52,9 +52,13 @@ def _as_vector(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+def align_stack(builder: Any) -> None:
     builder.function.attributes.alignstack = 64  # or a spilled vector may lie across two pages, which costs a third
     builder.function.attributes.add("nounwind")  # true of every kernel; llvmlite writes no attribute without a flag
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    align_stack(builder)
     data = context.make_array(array_type)(context, builder, array).data
     vector = ir.VectorType(context.get_data_type(array_type.dtype), WIDTH)
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())

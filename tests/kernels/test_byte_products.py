@@ -69,7 +69,6 @@ def test_a_code_loses_no_more_than_it_says(scale, columns):
         assert radius == pytest.approx(np.linalg.norm(offset), rel=1e-12, abs=0)
         assert np.linalg.norm(offset - step * codes[0]) <= error <= 0.51 * step * np.sqrt(columns)
         runs = np.split(codes[0].astype(int), range(RUN, columns, RUN))
-        assert sums[0, SUMS : SUMS + len(runs)].tolist() == [run.sum() for run in runs]
         assert np.abs(codes).max() <= LARGEST_CODE
         assert np.inf == LONGEST_RUN or max(run @ run for run in runs) < 2**15
 

@@ -65,10 +65,8 @@ class _Turn:
         lists = Lists(*self.blocks.records.read(f"{self.folder}/lists/{block}", "distances", "neighbours"))
         for offers in self.offers.parcels(block):
             # They ascend by row, so threads can share them out.
-            cuts = np.searchsorted(
-                offers[0], np.linspace(0, len(lists.distances), threads.allowed() + 1).astype(np.int32)
-            )
-            shares = zip(*(np.split(field, cuts[1:-1]) for field in offers), strict=True)
+            cuts = np.searchsorted(offers[0], offers[0][:: len(offers[0]) // threads.allowed() + 1])
+            shares = zip(*(np.split(field, cuts[1:]) for field in offers), strict=True)
             threads.each(lambda share: merge_offers(lists.distances, lists.neighbours, *share), shares)
         return lists
 

@@ -10,7 +10,7 @@ from disco_dist.search.products.kernels import byte_products as product
 from disco_dist.search.products.kernels.byte_products import PANEL, ROWS, aligned_words, encode
 from disco_dist.search.products.kernels.products import ROUNDING_32, fetch_row
 
-CENTRE_ROWS = 64
+CENTRE_ROWS = 32
 # Rounding errors point in no particular direction, so a product is off by about 1 / √d of the most that it could be.
 LIKELY_ERRORS = 3
 

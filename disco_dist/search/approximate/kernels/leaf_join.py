@@ -105,8 +105,8 @@ def nearest_leaders(leaders: Array, discounts: Floats, points: Array, count: int
         rescale(codes, unit)
     discounts = discounts / unit / unit / 2
     theirs.terms[: len(leaders), COMMON] -= discounts
-    targets, values = as_panels(theirs, order), np.empty((ROWS, PANEL), np.float32)
-    _nearest(points, ours, leaders, theirs, discounts, order, *targets, unit, values, lists.distances, lists.neighbours)
+    own: Any = *as_panels(theirs, order), unit, np.empty((ROWS, PANEL), np.float32), np.empty(len(points))
+    _nearest(points, ours, leaders, theirs, discounts, order, *own, lists.distances, lists.neighbours)
     return Lists(lists.distances * 2 * unit * unit, lists.neighbours)
 
 
@@ -136,24 +136,29 @@ def _nearest(
     terms: Array,
     unit: float,
     values: Array,
+    reach: Floats,
     halves: Floats,
     nearest: Indices,
 ) -> None:
     """`order` has the leaders by their distance from the centre, and `halves` are of squares in the codes' unit."""
     words, query_terms, radius = ours.words, ours.terms, ours.radius
     for start in range(0, len(points), TILE):
-        stop, reach = min(start + TILE, len(points)), np.inf
+        stop, farthest = min(start + TILE, len(points)), np.inf
         for place in range(start, stop):
-            query_terms[place, ALLOWED] = np.inf
+            query_terms[place, ALLOWED] = reach[place // ROWS] = np.inf
         for panel in range(len(panels)):
             if panel % 8 == 1:
-                reach = 0.0
+                farthest = 0.0
                 for place in range(start, stop):
-                    last = abs(halves[place, -1] + discounts[nearest[place, -1]])
-                    reach = max(reach, radius[place] + np.sqrt(2 * last) * unit)
-            if theirs.radius[order[panel * PANEL]] > reach:
+                    own = radius[place] + np.sqrt(2 * abs(halves[place, -1] + discounts[nearest[place, -1]])) * unit
+                    reach[place // ROWS] = max(own, reach[place // ROWS]) if place % ROWS else own
+                    farthest = max(farthest, own)
+            inner = theirs.radius[order[panel * PANEL]]
+            if inner > farthest:
                 break
             for row in range(start, stop, ROWS):
+                if inner > reach[row // ROWS]:
+                    continue
                 masks = screen(words, query_terms, row, panels, terms, panel, words.shape[1], values)
                 if not (masks[0] | masks[1] | masks[2] | masks[3]):
                     continue

@@ -14,7 +14,7 @@ from numba.core.codegen import get_host_cpu_features
 
 from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels.jit import kernel, summing
-from disco_dist.kernels.simd import as_intrinsic
+from disco_dist.kernels.simd import align_stack, as_intrinsic
 
 _FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 _HAS_VNNI, _HAS_SDOT = (feature in _FEATURES.split(",") for feature in ("+avx512vnni", "+dotprod"))
@@ -25,13 +25,14 @@ ROWS = 4  # of the queries, that `screen` takes at once
 _LANES = 16 if _HAS_VNNI else 4 if _HAS_SDOT else 8
 PANEL = 64 if _HAS_VNNI else 16  # targets that `screen` takes at once: as many as fill the registers
 SCALE, HALF_SQUARE, HALF_LIMIT = range(3)  # the targets' terms
-QUERY_SCALE, ALLOWED, COMMON, SUMS = range(4)  # the queries' terms; from the last on, an int32 sum per run of codes
+QUERY_SCALE, ALLOWED, COMMON, SUMS = range(4)  # the queries' terms; from the last on, where each run's sums begin
 
 # AVX2 is twice as fast if it sums in 16 bits. Such a sum may wrap round on its way, and is right if the end fits. By
 # Cauchy-Schwarz it does for runs of codes no longer than the root of 2**15, less what rounding can add to them.
 RUN, LARGEST_CODE, LONGEST_RUN = (128, 63, 175.0) if _SUMS_HALVES else (1 << 30, 127, np.inf)
 # On x86 the targets' codes have no sign, so 128 is added to each, and 128 times the query's sum is taken off.
 TARGET_BITS = np.int32(-0x7F7F7F80 if _HAS_VNNI or _SUMS_HALVES else 0)
+_SUM_FACTOR, _SUM_BITS = -128 * bool(TARGET_BITS), 0xFFFF if _SUMS_HALVES else -1
 
 _WORD, _FLOAT = ir.IntType(32), ir.FloatType()
 _WORDS, _FLOATS = ir.VectorType(_WORD, _LANES), ir.VectorType(_FLOAT, _LANES)
@@ -55,12 +56,6 @@ def _add_products(builder: Any, sums: Any, target: Any, query: Any) -> Any:
     (left_low, left_high), (right_low, right_high) = (_split(builder, value, _HALVES) for value in (target, query))
     pairs = builder.add(builder.mul(left_low, right_low), builder.mul(left_high, right_high))  # at most 2 * 127**2
     return builder.add(sums, builder.add(*_split(builder, pairs, _WORDS)))
-
-
-def _run_start(builder: Any, query_sum: Any) -> Any:
-    """Where the sums of a run begin, so that what TARGET_BITS adds to them cancels."""
-    start = builder.mul(query_sum, _WORD(-128 * bool(TARGET_BITS)))
-    return _spread(builder, builder.and_(start, _WORD(0xFFFF)) if _SUMS_HALVES else start)
 
 
 def _run_total(builder: Any, sums: Any) -> Any:
@@ -108,6 +103,7 @@ def screen(
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         queries, query_terms, row, panels, terms, panel, words, out = _opened(context, builder, signature, values)
         whole, firsts = row.type, range(0, PANEL, _LANES)
+        align_stack(builder)
 
         def place(index: Any, stride: Any, offset: int = 0) -> Any:
             return builder.add(builder.mul(index, whole(stride) if isinstance(stride, int) else stride), whole(offset))
@@ -126,7 +122,7 @@ def screen(
         sums = begun([_WORDS(None)] * ROWS)
         with cgutils.for_range_slice(builder, whole(0), words, whole(RUN // 4)) as (start, run):
             stop, field = builder.add(start, whole(RUN // 4)), builder.add(run, whole(SUMS))
-            run_sums = begun([_run_start(builder, query_term(own, field, _WORD)) for own in rows])
+            run_sums = begun([_spread(builder, query_term(own, field, _WORD)) for own in rows])
             stop = builder.select(builder.icmp_signed("<", stop, words), stop, words)
             with cgutils.for_range(builder, stop, start) as loop:
                 line = builder.add(place(panel, words), loop.index)
@@ -191,6 +187,6 @@ def encode(
             code = np.rint(value)
             codes[place, axis], lost = np.int32(code), lost + (value - code) * (value - code)
             total = np.int32(total + np.int32(code))
-        sums[place, SUMS + start // RUN] = total
+        sums[place, SUMS + start // RUN] = total * _SUM_FACTOR & _SUM_BITS
     # The spare covers the rounding to float32, of the values and of their sum.
     return np.sqrt(square), 1 / scale, (1.01 * np.sqrt(lost) + 1e-5 * np.sqrt(len(offsets))) / scale
