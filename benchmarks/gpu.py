@@ -8,24 +8,18 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from benchmarks import real_data
-from benchmarks.measuring import approximating, to_zarr
+from benchmarks.measuring import approximating, timed, to_zarr
 from benchmarks.real_data import tenths
 from disco_dist import disco_score, workloads
 
 ALLOWED_BYTES = 8e9
 ROWS_PER_PRODUCT, WARM_UP_ROWS = 2048, 20_000
-
-
-def timed(call, *arguments, **options):
-    started = time.perf_counter()
-    return call(*arguments, **options), time.perf_counter() - started
 
 
 def bare_products(points, device):

@@ -1,6 +1,7 @@
-"""What the benchmarks share: data in Zarr, peak memory, and a description of the machine."""
+"""What the benchmarks share: timing, data in Zarr, peak memory, and a description of the machine."""
 
 import platform
+import time
 from contextlib import nullcontext
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -8,6 +9,11 @@ from unittest import mock
 
 import psutil
 import zarr
+
+
+def timed(call, *arguments, **options):
+    started = time.perf_counter()
+    return call(*arguments, **options), time.perf_counter() - started
 
 
 def to_zarr(path, array):

@@ -8,7 +8,6 @@ The first needs umap-learn, hdbscan and evoc. Agreement is adjusted mutual infor
 
 import argparse
 import logging
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from sklearn.metrics import adjusted_mutual_info_score, roc_auc_score
 from sklearn.preprocessing import normalize
 
 import disco_dist
+from benchmarks.measuring import timed
 
 
 def flipped(truth, share, rng):
@@ -34,11 +34,6 @@ def labellings(points, truth, reduced):
     for k in (max(2, count // 4), count, 2 * count, 5 * count):
         found[f"k-means {k}"] = KMeans(k, random_state=0, max_iter=30).fit_predict(points)
     return found | {f"HDBSCAN {size}": HDBSCAN(size).fit_predict(reduced) for size in (5, 15, 50, 150)}
-
-
-def timed(work, points):
-    started = time.perf_counter()
-    return work(points), time.perf_counter() - started
 
 
 def on_embeddings(folder):

@@ -2,13 +2,13 @@
 
 import time
 from dataclasses import replace
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 import numpy as np
 
 from disco_dist.api import build
 from disco_dist.arrays import Array
-from disco_dist.inputs import Labels, PointSource, without_rows
+from disco_dist.inputs import Labels, without_rows
 from disco_dist.kernels import threads
 from disco_dist.options import Options, TreeOptions, takes_options, with_defaults
 from disco_dist.reading import Input, labelled_input, open_source
@@ -71,9 +71,5 @@ def _sampled(given: Input, rows: Array, options: Options) -> Any:
     with Scratch.inside(options["scratch"]) as scratch:
         source = open_source(given, options, scratch)
         spans = threads.slices(source.shape[0], max(source.chunk_rows, 1024 // source.chunk_rows * source.chunk_rows))
-        return np.concatenate([_rows_within(source, rows, span) for span in spans])
-
-
-def _rows_within(source: PointSource, rows: Array, span: slice) -> Array:
-    wanted = rows[np.searchsorted(rows, span.start) : np.searchsorted(rows, span.stop)]
-    return cast(Array, source.read(span.start, span.stop)[wanted - span.start])
+        wanted = zip(spans, np.split(rows, np.searchsorted(rows, [span.stop for span in spans])), strict=False)
+        return np.concatenate([source.read(span.start, span.stop)[own - span.start] for span, own in wanted])

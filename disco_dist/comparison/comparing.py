@@ -15,7 +15,7 @@ from disco_dist.comparison import ranked_table
 from disco_dist.comparison.classic import CLASSIC_INDICES, Classic
 from disco_dist.comparison.given_labellings import GivenLabellings
 from disco_dist.errors import InputError, logger
-from disco_dist.execution.resources import ClientOption, active_client, holding_a_worker
+from disco_dist.execution.resources import active_client, holding_a_worker
 from disco_dist.execution.runner import Runner, remote_session
 from disco_dist.inputs import FileOptions, Labellings, Labels, read_labels, without_rows
 from disco_dist.inputs.forms import is_same_input, open_input
@@ -134,7 +134,9 @@ def compare(
         if tree is None:
             blocks, runner = stack.enter_context(blocks_of(given, settled))
         else:
-            blocks, runner = tree.blocks, stack.enter_context(_runner_for(tree, settled["client"]))
+            blocks, client = tree.blocks, settled["client"]
+            keeps_runner = client is None or blocks.in_memory  # workers cannot see this process's memory
+            runner = stack.enter_context(tree.runner() if keeps_runner else Runner(active_client(client)))
         stack.enter_context(remote_session(blocks.records.is_remote))
         scoring_tree = tree if "disco" in indices else None
         local, at_once = stack.enter_context(Runner(at_once=1)), 1
@@ -185,11 +187,6 @@ def _label_columns_in(
                 raise InputError("labels and points are in one table; name the labels' columns (--label-column).")
             names += columns or []
     return list(dict.fromkeys(names))
-
-
-def _runner_for(tree: Tree, client: ClientOption) -> Runner:
-    """A runner for the classic indices. Workers cannot see a tree that is held in this process's memory."""
-    return tree.runner() if client is None or tree.blocks.in_memory else Runner(active_client(client))
 
 
 def _gathered(candidates: Iterable[Labels], blocks: Blocks) -> Iterator[Labels]:

@@ -28,8 +28,8 @@ class Lists:
     neighbours: Indices
 
     @classmethod
-    def empty(cls, count: int, width: int) -> Lists:
-        return cls(np.full((count, width), np.inf), np.full((count, width), -1, np.int32))
+    def empty(cls, count: int, width: int, limits: Floats | float = np.inf) -> Lists:
+        return cls(np.full((count, width), limits, np.float64), np.full((count, width), -1, np.int32))
 
     def copy(self) -> Lists:
         return Lists(self.distances.copy(), self.neighbours.copy())

@@ -40,18 +40,21 @@ def pause(seconds: float) -> None:
 
 
 def each[Item, Outcome](function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    items, stop, context = list(items), _stop.get(), copy_context()
+    items, stop = list(items), _stop.get()
 
     def call(item: Item) -> Outcome:
         with allow(1, stop):
             stop_if_asked()
             return function(item)
 
-    if allowed() == 1 or len(items) <= 1:
-        return [call(item) for item in items]
-    pool = ThreadPoolExecutor(allowed())
+    return list(map(call, items) if min(allowed(), len(items)) <= 1 else pooled(call, items, allowed()))
+
+
+def pooled[Item, Out](call: Callable[[Item], Out], items: list[Item], size: int, ahead: int = 0) -> Iterator[Out]:
+    """Like `map`, on new threads in this context. With `ahead`, so many calls begin before a result is given."""
+    pool, context = ThreadPoolExecutor(size), copy_context()
     try:
-        return list(pool.map(lambda item: context.copy().run(call, item), items))
+        yield from pool.map(lambda item: context.copy().run(call, item), items, buffersize=ahead - 1 if ahead else None)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -27,6 +27,7 @@ PALETTE = colormaps["tab20"](np.delete(np.r_[0:20:2, 1:20:2], [7, 17]))
 # Without this, Matplotlib reads what stands between dollar signs as a formula.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 NAMES_ON_MAP = 16
+SIDES = np.array([[0, 1], [0, -1], [1, 0], [-1, 0], [1, 1], [-1, 1], [1, -1], [-1, -1]])
 LETTER_WIDTH, LETTER_HEIGHT = 0.7, 1.5  # with room for a box, in the size of the font
 FRAME_SHARE = 0.85  # that is left after the margins and a later layout
 TICKS = (-1, -0.5, 0, 0.5, 1)
@@ -62,8 +63,8 @@ def _name_clusters(result: Shown, ax: Axes, drawn: Floats, clusters: Array, wind
             continue
         name = text.printable(result.cluster_arrays["label"][cluster], 16)
         size = np.array([LETTER_WIDTH * (cell_len(name) + 1), LETTER_HEIGHT])
-        if np.ptp(places, axis=0).max() < 2 * LETTER_HEIGHT:  # a name would hide it, so it goes above or below
-            places = places.mean(axis=0) + np.outer([1, -1], [0, (np.ptp(places[:, 1]) + LETTER_HEIGHT) / 2])
+        if np.ptp(places, axis=0).max() < 2 * LETTER_HEIGHT:  # a name would hide it, so it goes beside it
+            places = places.mean(axis=0) + SIDES * (np.ptp(places, axis=0) + size) / 2
         else:  # on the cluster itself, since the middle of a ring is not
             places = places[np.argsort(np.abs(places - np.median(places, axis=0)).sum(axis=1))]
         for other, other_size in taken:

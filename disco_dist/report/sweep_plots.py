@@ -84,7 +84,8 @@ def _label_axes(ax: Axes, tried: pd.DataFrame, measure: str) -> Axes:
     ax.set_ylabel(measure)
     values = tried["value"]
     if values.max() > LOG_SCALE_RATIO * values.min() > 0:
-        ax.set_xscale("log")
+        # Linear near 0, since rounding among duplicates can put a value at 1e-19.
+        ax.set_xscale("symlog", linthresh=max(values.min(), values.median() / LOG_SCALE_RATIO**2), linscale=0.3)
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     elif (values % 1 == 0).all():

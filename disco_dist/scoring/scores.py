@@ -135,8 +135,9 @@ class Scored(ABC):
         n_points = n_clustered + n_noise
         noise_bar = None
         if self.n_clusters:
+            label = self.labels.names[self._bar_cluster]
             noise_bar = {
-                "cluster": _plain(self.labels.names[self._bar_cluster]),
+                "cluster": int(label) if isinstance(label, int | np.integer) else str(label),
                 "row": int(self._sparsest[self._bar_cluster]),
                 "core_distance": self.bar,
             }
@@ -198,10 +199,6 @@ def score_whole(
             core = core.copy()
             core[corrected.rows] = corrected.cores
     return ScoredWhole(Piece(dendrogram, core), labels)
-
-
-def _plain(label: Any) -> int | str:
-    return int(label) if isinstance(label, int | np.integer) else str(label)
 
 
 def _with_noise_name(labels: Labels) -> Array:

@@ -3,9 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -16,6 +14,7 @@ from fsspec.asyn import sync
 
 from disco_dist.errors import InputError
 from disco_dist.execution.process import retried
+from disco_dist.kernels.threads import pooled
 from disco_dist.lazy import zarr
 
 IN_FLIGHT = 64  # requests; a client cannot make more in the time that one takes
@@ -97,13 +96,8 @@ class Location:
         """Like `map`, for calls that wait for this storage. On an object store, up to `ahead` run at once."""
         items = list(items)
         if self.is_local or min(len(items), ahead) <= 1 or not self.fs.async_impl:
-            yield from map(call, items)
-            return
-        pool, context = ThreadPoolExecutor(ahead), copy_context()
-        try:  # one more call begins before a result is given
-            yield from pool.map(lambda item: context.copy().run(call, item), items, buffersize=ahead - 1)
-        finally:
-            pool.shutdown(cancel_futures=True)
+            return map(call, items)
+        return pooled(call, items, ahead, ahead)
 
     def together(self, *calls: Callable[[], Any]) -> list[Any]:
         return list(self.each(lambda call: call(), calls))

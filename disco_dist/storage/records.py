@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,10 +14,10 @@ WORK = "work"  # checkpoints, which end with the build
 Parts = Sequence[tuple[Array, ...]]  # each has arrays of the same types
 
 
-class Records:
+class Records(Protocol):
     """What the stages may ask of their records. The arrays are shared, so none may change once it is written."""
 
-    is_remote = False
+    is_remote: bool = False
 
     def write(
         self,
@@ -33,24 +33,20 @@ class Records:
         The rest matters on object storage: the coordinator will read the fields that are `reported`, and other tasks
         some pages of those that are `paged`.
         """
-        raise NotImplementedError
 
-    def read(self, name: str, *fields: str) -> tuple[Array, ...]:
-        raise NotImplementedError
+    def read(self, name: str, *fields: str) -> tuple[Array, ...]: ...
 
     def view(self, name: str, *fields: str) -> tuple[Array, ...]:
         """Like `read`, but cheap to repeat. Do not keep many."""
         return self.read(name, *fields)
 
-    def read_part(self, name: str, part: int) -> tuple[Array, ...]:
-        raise NotImplementedError
+    def read_part(self, name: str, part: int) -> tuple[Array, ...]: ...
 
     def read_pages(self, name: str, field: str, pages: Array) -> Array:
         """These ascending pages of an array, end to end."""
-        raise NotImplementedError
+        raise TypeError("only object storage has pages")
 
-    def has(self, name: str) -> bool:
-        raise NotImplementedError
+    def has(self, name: str) -> bool: ...
 
     def finished(self, folder: str) -> set[str]:
         """The names, within the folder, of the whole records that an earlier run has left. Ours may be among them."""
@@ -60,8 +56,7 @@ class Records:
         """Like `finished`, for one record."""
         return False
 
-    def remove(self, *folders: str) -> None:
-        raise NotImplementedError
+    def remove(self, *folders: str) -> None: ...
 
     def each[Item, Outcome](
         self, load: Callable[[Item], Outcome], items: Iterable[Item], item_bytes: int = 1

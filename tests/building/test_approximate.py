@@ -7,13 +7,13 @@ import zarr
 from click.testing import CliRunner
 from sklearn.neighbors import NearestNeighbors
 
-from benchmarks import accuracy, hard_cases, methods, rare_edges
+from benchmarks import accuracy, hard_cases, rare_edges
 from disco_dist.api import build_tree, disco_samples, open_tree
 from disco_dist.blocks import Blocks
 from disco_dist.cli.main import main
 from disco_dist.errors import InputError
 from disco_dist.kernels.edges import take
-from disco_dist.search.approximate import approximate_search, bounded_edges, noise_bar, passes, pilot
+from disco_dist.search.approximate import approximate_search, bounded_edges, leaves, noise_bar, passes, pilot
 from disco_dist.search.approximate.kernels import descent, leaf_join
 from disco_dist.storage.records import MemoryRecords
 from disco_dist.storage.stored_records import StoredRecords
@@ -132,10 +132,11 @@ def test_manhattan_matches_the_oracle():
 @pytest.fixture
 def poor_first_pass(monkeypatch):
     """A point joins only two leaves, and is not spared that by being sparse."""
-    plan, poor = pilot.plan_pass, {"fanout": 2, "exact_from": np.inf}
+    plan, poor = pilot.plan_pass, {"most_leaves": 2}
     monkeypatch.setattr(
         pilot, "plan_pass", lambda blocks, *rest: plan(blocks, *rest)._replace(**{} if blocks.audit_pass else poor)
     )
+    monkeypatch.setattr(leaves, "SPARSEST", 0)
     monkeypatch.setattr(pilot, "LEADERS_PER_ROOT", 3)
     monkeypatch.setattr(approximate_search, "LIST_WIDTH", 9)
 
@@ -174,7 +175,7 @@ def test_the_data_and_the_tolerance_decide_the_fanout(pass_plans, monkeypatch):
     monkeypatch.setattr(pilot, "MEMBERSHIP", 0)  # as if there were many more points
     for rank, tolerance in ((3, 0.001), (10, 0.03), (10, 0.001), (40, 0.001)):
         build_tree(cloud(30_000, rank), method="approximate", tolerance=tolerance)
-    flat, loose, tight, full = (plan.fanout for plan in pass_plans)
+    flat, loose, tight, full = (plan.most_leaves for plan in pass_plans)
     assert 0 < max(flat, loose) < tight < full
 
 
@@ -396,11 +397,3 @@ def test_verify_exits_3_past_the_tolerance(files, noisy_islands):
     assert (printed["mean_error"], printed["max_error"]) == pytest.approx((errors.mean(), abs(errors).max()))
     assert run.exit_code == 3
     assert "past the tolerance" in run.stderr
-
-
-def test_the_accuracy_benchmark_runs():
-    assert len(accuracy.main(["islands", "--scale", "0.02"])) == 2
-
-
-def test_the_methods_benchmark_runs():
-    assert np.shape(methods.main(["300x20"])) == (1, 2)

@@ -55,7 +55,8 @@ class ApproximateSearch(Search):
     def row_costs(self, row_values: int, value_bytes: int) -> RowCosts:
         costs = self.exact.row_costs(row_values, value_bytes)
         # A task's copies of the points take the place of those that it makes for the index.
-        joined, copies = 4 * pilot.MOST_FANOUT, leaves.COPIES_PER_TURN * costs.stored
+        joined = 4 * pilot.MOST_FANOUT  # its leaves; their remoteness is freed before its lists are made
+        copies = leaves.COPIES_PER_TURN * (costs.stored + 12 * self.exact.list_width)
         return costs._replace(task=costs.task + joined, scratch=costs.scratch + joined + copies)
 
     def find_neighbours(self, runner: Runner) -> tuple[Self, list[BlockStage]]:

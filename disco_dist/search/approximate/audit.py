@@ -138,7 +138,7 @@ def summary(blocks: Blocks) -> dict[str, Any]:
 
 def exact_lists(search: GraphSearch, runner: Runner, title: str, positions: Array, limits: Floats, count: int) -> Lists:
     """Each point's `count` nearest. Where fewer lie below its reduced limit, the rest have that distance and -1."""
-    blocks, lists = search.blocks, _filled(limits, count)
+    blocks, lists = search.blocks, Lists.empty(len(limits), count)
     for part in threads.slices(len(positions), max(16, BATCH_BYTES // (4 * blocks.row_values))):
         (points,) = blocks.gather(runner, title, positions[part], Blocks.points)
         found = runner.map(
@@ -152,15 +152,9 @@ def exact_lists(search: GraphSearch, runner: Runner, title: str, positions: Arra
     return lists
 
 
-def _filled(limits: Floats, count: int) -> Lists:
-    lists = Lists.empty(len(limits), count)
-    lists.distances[:] = limits[:, None]
-    return lists
-
-
 def _nearest_in_blocks(shared: tuple[GraphSearch, Array, Floats, int], numbers: list[int]) -> Lists:
     search, points, limits, count = shared
-    lists = _filled(limits, count)
+    lists = Lists.empty(len(limits), count, limits[:, None])
     for block in numbers:
         search.nearest_in_block(block, points, lists)
     return lists

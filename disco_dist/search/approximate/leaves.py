@@ -97,8 +97,9 @@ def _assign(search: ProductSearch, block: int) -> None:
     blocks = search.blocks
     points, plan, cells, width = blocks.points(block), PassPlan.read(blocks), search.cells(block), search.list_width
     cuts = cells.shells[1:, START][np.diff(cells.shells[:, CELL]) > 0]
-    leaves, remoteness = passes.nearest_leaders(blocks, plan.leaders, points, plan.fanout, cuts)
+    leaves, remoteness = passes.nearest_leaders(blocks, points, plan.most_leaves, cuts)
     leaves[remoteness > plan.reach] = -1
+    del remoteness
     lists = replace(blocks, audit_pass=blocks.audit_pass - 1).lists(block) if blocks.audit_pass else None
     # Most of a heap of duplicates can stay at home, with the copies before them as neighbours.
     alike = np.zeros(len(points)), np.zeros(len(points), np.int32)
@@ -116,7 +117,7 @@ def _assign(search: ProductSearch, block: int) -> None:
 def _form_groups(blocks: Blocks, at_once: int) -> None:
     """Group the leaves whose leaders lie close together, since a point is sent only once to each group."""
     records, folder = blocks.records, passes.folder(blocks)
-    (leaders,) = records.read(f"{folder}/leaders-{PassPlan.read(blocks).leaders}", "points")
+    (leaders,) = records.read(f"{folder}/leaders", "points")
     sizes, capacity = np.zeros(len(leaders), np.int64), int(np.diff(blocks.starts).max()) // at_once + 1
     for used, own in records.read_each(f"{folder}/joined", blocks.numbers, "used", "sizes"):
         sizes[used] += own

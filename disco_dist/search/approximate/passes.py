@@ -1,4 +1,4 @@
-"""What the pilot decides for a pass of the neighbour search: exact lists, or leaders and how many a point joins."""
+"""What the pilot decides for a pass of the neighbour search: exact lists, or leaders and which a point joins."""
 
 from functools import partial
 from typing import NamedTuple, Self
@@ -22,13 +22,12 @@ LEAST_FANOUT = 4  # with fewer, two clusters can touch and share no leaf, which 
 class PassPlan(NamedTuple):
     """How one pass searches."""
 
-    leaders: int = 0  # how many were asked for, which names their record
-    fanout: int = 0  # the most leaves that a point joins; 0 for exact lists
+    most_leaves: int = 0  # that a point joins; 0 for exact lists
     reach: float = np.inf  # the largest remoteness of a leaf that it joins
 
     @property
     def is_exact(self) -> bool:
-        return not self.fanout
+        return not self.most_leaves
 
     def write(self, blocks: Blocks) -> None:
         arrays = {name: np.array([value]) for name, value in self._asdict().items()}
@@ -57,7 +56,7 @@ def write_leaders(blocks: Blocks, sample: Array, count: int) -> None:
     # all get the same, or noise would keep to leaders of its own, though its neighbours lie in the clusters.
     near = leaf_join.nearest_leaders(leaders, np.zeros(len(leaders)), leaders, min(NEAR_LEADERS, len(leaders)))
     discounts = np.minimum(spacing := near.distances.mean(axis=1), np.median(spacing)) / 2
-    blocks.records.write(f"{folder(blocks)}/leaders-{count}", {"points": leaders, "discounts": discounts})
+    blocks.records.write(f"{folder(blocks)}/leaders", {"points": leaders, "discounts": discounts})
 
 
 def nearest_centres(points: Array, centres: Array) -> Array:
@@ -67,11 +66,9 @@ def nearest_centres(points: Array, centres: Array) -> Array:
     return np.concatenate([own.neighbours[:, 0] for own in found], dtype=np.intp).clip(0)
 
 
-def nearest_leaders(
-    blocks: Blocks, n_leaders: int, points: Array, count: int, cuts: Array | None = None
-) -> list[Array]:
+def nearest_leaders(blocks: Blocks, points: Array, count: int, cuts: Array | None = None) -> list[Array]:
     """Per point, its nearest leaders or -1, and their remoteness. Between any `cuts`, the points lie together."""
-    leaders, discounts = blocks.records.view(f"{folder(blocks)}/leaders-{n_leaders}", "points", "discounts")
+    leaders, discounts = blocks.records.view(f"{folder(blocks)}/leaders", "points", "discounts")
 
     def search(some: Array) -> tuple[Array, Array]:
         found = leaf_join.nearest_leaders(leaders, discounts, some, count)

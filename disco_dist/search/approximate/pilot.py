@@ -1,7 +1,6 @@
 """Plan a pass from an audited sample: the fewest leaves per point that would make its lists good enough."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -21,7 +20,7 @@ MOST_FANOUT = 48
 FANOUTS = np.arange(passes.LEAST_FANOUT, MOST_FANOUT + 0.5, 0.5)  # on average
 WIDTHS = np.minimum(2 * FANOUTS, MOST_FANOUT).astype(int)  # and at most
 AIM = 0.85  # of what an audit allows, and again for each pass that has failed
-LEADERS_PER_ROOT, USUAL_FANOUT = 7, 12  # times √n, so that finding a point's leaders costs about as much as its pairs
+LEADERS_PER_ROOT = 7  # times √n, so that finding a point's leaders costs about as much as its pairs
 MANHATTAN_PAIR, MEMBERSHIP = 30, 1500  # the costs of a pair without a product and of joining a leaf, in pairs
 SAMPLED_PER_LEADER, SAMPLE_VALUES = 8, 1 << 25
 TRIED_POINTS = 33_000
@@ -35,13 +34,9 @@ def plan_pass(blocks: Blocks, sample: AuditSample, runner: Runner) -> PassPlan:
         return PassPlan()
     pair = 1 if blocks.metric.norm.is_squared else MANHATTAN_PAIR
     count = _choose_leaders(blocks, LEADERS_PER_ROOT * math.isqrt(pair * n_points), runner)
-    plan, fanout, share = _least_fanout(blocks, count, sample, runner)
-    if fanout > 2 * USUAL_FANOUT and share < 1:  # the best number of leaders grows in step with the fanout
-        count = _choose_leaders(blocks, int(count * fanout / USUAL_FANOUT), runner)
-        plan, fanout, share = _least_fanout(blocks, count, sample, runner)
-    if not fanout or is_exact_cheaper(pair * n_points / 2, count + fanout * MEMBERSHIP + pair * share * n_points / 2):
-        return PassPlan()
-    return plan
+    plan, fanout, share = _least_fanout(blocks, sample, runner)
+    work = count + fanout * MEMBERSHIP + pair * share * n_points / 2
+    return PassPlan() if is_exact_cheaper(pair * n_points / 2, work) else plan
 
 
 def _choose_leaders(blocks: Blocks, count: int, runner: Runner) -> int:
@@ -59,13 +54,13 @@ def is_exact_cheaper(exact_work: float, work: float) -> bool:
     return exact_work <= work
 
 
-def _least_fanout(blocks: Blocks, count: int, sample: AuditSample, runner: Runner) -> tuple[PassPlan, float, float]:
+def _least_fanout(blocks: Blocks, sample: AuditSample, runner: Runner) -> tuple[PassPlan, float, float]:
     """The plan that would have let the sample pass an audit, its mean fanout or 0, and the share of pairs it joins."""
     depth, rows = audited_depth(blocks), slice(None, None, -(-sample.exact.distances.size // TRIED_POINTS))
     exact = Lists(sample.exact.distances[rows], sample.exact.neighbours[rows])
     listed = Lists(sample.listed.distances[rows, :depth], sample.listed.neighbours[rows, :depth])
     positions = np.column_stack([sample.positions[rows], exact.neighbours.clip(0)])
-    found = blocks.select(runner, TITLE, positions.ravel(), partial(_leaders_of, count))
+    found = blocks.select(runner, TITLE, positions.ravel(), _leaders_of)
     leaders, remoteness = (field.reshape(*positions.shape, -1) for field in found)
     reaches = np.quantile(remoteness[:, 0], FANOUTS / MOST_FANOUT, method="lower")
     steps = np.maximum(reaches.searchsorted(remoteness), WIDTHS.searchsorted(np.arange(MOST_FANOUT), "right"))
@@ -78,13 +73,13 @@ def _least_fanout(blocks: Blocks, count: int, sample: AuditSample, runner: Runne
         errors = relative_errors(blocks, last, exact.distances[:, depth - 1])
         if is_within(np.resize(errors, len(sample.positions)), 0, blocks, AIM ** (blocks.audit_pass + 1)):
             sizes = np.bincount(leaders[:, 0][steps[:, 0] <= step] + 1)[1:]
-            plan = PassPlan(count, int(WIDTHS[step]), float(reaches[step]))
+            plan = PassPlan(int(WIDTHS[step]), float(reaches[step]))
             return plan, fanout, float(sizes @ (sizes - 1)) / len(leaders) ** 2
     return PassPlan(), 0, 1.0
 
 
-def _leaders_of(count: int, blocks: Blocks, block: int, places: Array) -> list[Array]:
-    return nearest_leaders(blocks, count, blocks.points(block)[places], MOST_FANOUT)
+def _leaders_of(blocks: Blocks, block: int, places: Array) -> list[Array]:
+    return nearest_leaders(blocks, blocks.points(block)[places], MOST_FANOUT)
 
 
 def _first_shared(leaders: Indices, steps: Array) -> Array:

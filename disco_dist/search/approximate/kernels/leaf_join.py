@@ -105,7 +105,7 @@ def nearest_leaders(leaders: Array, discounts: Floats, points: Array, count: int
         rescale(codes, unit)
     discounts = discounts / unit / unit / 2
     theirs.terms[: len(leaders), COMMON] -= discounts
-    own: Any = *as_panels(theirs, order), unit, np.empty((ROWS, PANEL), np.float32), np.empty(len(points))
+    own = *as_panels(theirs, order), unit, np.empty((ROWS, PANEL), np.float32), np.empty(len(points))
     _nearest(points, ours, leaders, theirs, discounts, order, *own, lists.distances, lists.neighbours)
     return Lists(lists.distances * 2 * unit * unit, lists.neighbours)
 
@@ -114,7 +114,7 @@ def nearest_leaders(leaders: Array, discounts: Floats, points: Array, count: int
 def remoteness(leaders: Array, squares: Floats, nearest: Indices, first_rank: int) -> Array:
     """How little a point needs each of its nearest leaders' leaves; 0 before `first_rank`.
 
-    It is the rank, times the point's distance from the border between that leader and its first, over theirs.
+    It is the rank, times the point's distance from the border between that leader and its first, over their own.
     """
     remote = np.zeros(nearest.shape, np.float32)
     for row in range(len(nearest)):
