@@ -20,6 +20,7 @@ from disco_dist.inputs.messages import counted
 from disco_dist.options import Options, Settings
 from disco_dist.search.all_pairs.pair_search import PairSearch
 from disco_dist.search.approximate.approximate_search import ApproximateSearch
+from disco_dist.search.approximate.passes import nearest_centres
 from disco_dist.search.gpu.gpu_search import GpuSearch
 from disco_dist.search.interface import Search
 from disco_dist.search.kd.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
@@ -123,7 +124,7 @@ def choose_search(source: PointSource, space: Space, settings: Settings, threads
         work = source.shape[0] ** 2 * (space.dimensions + 32) * slowdown
         if settings.method == "exact" or space.dimensions <= KD_TREE_DIMENSIONS or work <= AFFORDABLE_WORK:
             return ProductSearch(blocks("exact"))
-    return ApproximateSearch.around(ProductSearch(blocks("approximate")), threads)
+    return ApproximateSearch.around(ProductSearch(blocks("approximate"), assign=nearest_centres), threads)
 
 
 def stored_search(blocks: Blocks) -> Search:

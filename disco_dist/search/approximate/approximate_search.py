@@ -39,7 +39,7 @@ class ApproximateSearch(Search):
         min_points = exact.blocks.settings.min_points
         width = max(LIST_WIDTH, min_points + max(4, min_points // 4))
         # The index is kept with the tree, for the exact queries that a labelling may need.
-        return cls(replace(exact, list_width=width, index_folder=CELLS, assign=passes.nearest_centres), threads)
+        return cls(replace(exact, list_width=width, index_folder=CELLS), threads)
 
     @property
     def exact(self) -> ProductSearch:
