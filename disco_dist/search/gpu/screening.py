@@ -37,7 +37,7 @@ class Screen(NamedTuple):
             torch.mul(own, unit.rsqrt(), out=padded[: len(own), :dimensions])
             return padded
 
-        left, right = factor(offsets[0], len(queries)), factor(offsets[1], len(targets) + -len(targets) % GROUP)
+        left, right = factor(offsets[0], len(queries)), factor(offsets[1], len(targets) + -len(targets) % (8 * GROUP))
         bias = right.new_full((len(right),), -torch.inf)
         bias[: len(targets)] = (error - 0.5) * theirs / unit
         return cls(left, right, bias, (1 - error) * ours / unit - vanishing, unit)
@@ -51,8 +51,8 @@ class Screen(NamedTuple):
 
 def largest(products: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Each row's largest products and their columns. They lie in its best `count` groups."""
-    grouped = products.view(len(products), -1, GROUP)
-    groups = grouped.amax(dim=2).topk(min(count, grouped.shape[1]), sorted=False).indices
-    members = grouped.gather(1, groups[:, :, None].expand(-1, -1, GROUP))
+    grouped = products.view(len(products), GROUP, -1)  # members lie far apart, which makes `amax` six times as fast
+    groups = grouped.amax(dim=1).topk(min(count, grouped.shape[2]), sorted=False).indices
+    members = grouped.gather(2, groups[:, None].expand(-1, GROUP, -1))
     values, places = members.flatten(1).topk(count, sorted=False)
-    return values, groups.gather(1, places // GROUP) * GROUP + places % GROUP
+    return values, places // groups.shape[1] * grouped.shape[2] + groups.gather(1, places % groups.shape[1])

@@ -108,7 +108,7 @@ class _Tile(NamedTuple):
             products[:, : len(kin)].masked_fill_(own.group[rows, None] == targets.group[kin], -torch.inf)
             return largest(products, count)
 
-        at_once = self.device.fitting((len(due) + GROUP * count) * dtype.itemsize // 8)
+        at_once = self.device.fitting((len(screen.bias) + GROUP * count) * dtype.itemsize // 8)
         products, chosen = map(torch.cat, zip(*map(best, threads.slices(len(asking), at_once)), strict=True))
         bounds = screen.bounds(products).maximum(own.core[:, None])
         self._merge(asking, own, targets, due[chosen.clamp_(max=len(due) - 1)], bounds)
