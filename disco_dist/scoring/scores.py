@@ -175,7 +175,7 @@ class ScoredWhole(Scored):
             return piece.far(rows)
         if name == "sparse":
             return np.where(is_judged(self._codes[rows], self.bar), piece.scores[rows], np.nan)
-        held: dict[str, Array] = {"cluster": self._codes, "core_distance": self._core} | vars(piece)
+        held: dict[str, Array] = {**vars(piece), "cluster": self._codes, "core_distance": self._core}
         return held[name][rows]
 
     def main_rivals(self) -> Array:
