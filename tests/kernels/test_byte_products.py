@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from llvmlite.binding import get_host_cpu_features
 
-from disco_dist.search.products.kernels.byte_products import LARGEST_CODE, LONGEST_RUN, RUN, SUMS, encode
+from disco_dist.search.products.kernels.byte_products import LARGEST_CODE, LONGEST_RUN, RUN, SUMS, TARGET_BITS, encode
 
 SCREEN = """
 import numba, numpy as np
@@ -69,6 +69,8 @@ def test_a_code_loses_no_more_than_it_says(scale, columns):
         assert radius == pytest.approx(np.linalg.norm(offset), rel=1e-12, abs=0)
         assert np.linalg.norm(offset - step * codes[0]) <= error <= 0.51 * step * np.sqrt(columns)
         runs = np.split(codes[0].astype(int), range(RUN, columns, RUN))
+        starts = [-128 * int(run.sum()) if TARGET_BITS else 0 for run in runs]
+        assert sums[0, SUMS : SUMS + len(runs)].tolist() == [own % 2**16 if RUN == 128 else own for own in starts]
         assert np.abs(codes).max() <= LARGEST_CODE
         assert np.inf == LONGEST_RUN or max(run @ run for run in runs) < 2**15
 

@@ -114,7 +114,7 @@ def nearest_leaders(leaders: Array, discounts: Floats, points: Array, count: int
 def remoteness(leaders: Array, squares: Floats, nearest: Indices, first_rank: int) -> Array:
     """How little a point needs each of its nearest leaders' leaves; 0 before `first_rank`.
 
-    It is the rank, times the point's distance from the border between that leader and its first, over their own.
+    It is the rank, times the point's distance from the border between that leader and its first, over the leader's.
     """
     remote = np.zeros(nearest.shape, np.float32)
     for row in range(len(nearest)):
