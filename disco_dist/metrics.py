@@ -20,7 +20,7 @@ EARTH_RADIUS = 6_371_008.8  # the mean radius, in metres
 LARGEST_VALUE = 1e290  # a sum of a billion distances must stay finite
 # float64 data is scaled, exactly, to this power of two: squares stay finite, and as few as possible vanish.
 WORKING_EXPONENT = 300
-VALUES_AT_ONCE = 2**16
+VALUES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ class Cosine(_Unscaled):
             some = self._directions(rows[step])
             # Dividing by the largest value first avoids overflow, and makes proportional rows identical.
             some = some / np.abs(some).max(axis=1, keepdims=True).astype(np.float64)
-            unit[step] = some / np.linalg.norm(some, axis=1, keepdims=True)
+            np.divide(some, np.linalg.norm(some, axis=1, keepdims=True), out=unit[step])
 
         threads.each(scale, threads.slices(len(rows), max(1, VALUES_AT_ONCE // rows.shape[1])))
         return unit
@@ -319,7 +319,7 @@ class Precomputed(_Measured):
 
         def sums(share: slice) -> Floats:
             by_row, by_column, diagonal = found = np.zeros((3, len(weights)))
-            for step in threads.slices(share.stop - share.start, max(1, 64 * VALUES_AT_ONCE // len(weights))):
+            for step in threads.slices(share.stop - share.start, max(1, 16 * VALUES_AT_ONCE // len(weights))):
                 some, start = rows[share][step], first_row + share.start + step.start
                 if (is_bad := ~((some >= 0) & (some < np.inf)).all(axis=1)).any():
                     raise InputError(

@@ -9,8 +9,9 @@ import torch
 
 from disco_dist.arrays import Array
 from disco_dist.errors import RunError
+from disco_dist.kernels import threads
 
-ARRAYS_AT_ONCE, LEAST_ROOM, HOST_ROOM = 6, 1 << 16, 1 << 26
+ARRAYS_AT_ONCE, LEAST_ROOM, HOST_ROOM, STAGED_BYTES = 4, 1 << 16, 1 << 26, 1 << 24
 
 _turn = threading.Lock()
 
@@ -24,7 +25,16 @@ class Device(NamedTuple):
         return max(1, self.room // (8 * values_each))
 
     def send(self, array: Array) -> torch.Tensor:
-        return torch.tensor(array, device=self.name)
+        """A copy on the device. Threads stage it in pinned memory, from which it travels several times as fast."""
+        sent = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), device=self.name)
+
+        def copy(rows: slice) -> None:
+            staged = torch.empty_like(sent[rows], device="cpu", pin_memory=sent.is_cuda)
+            staged.numpy()[:] = array[rows]
+            sent[rows].copy_(staged, non_blocking=True)
+
+        threads.each(copy, threads.slices(len(array), max(1, STAGED_BYTES // max(1, array[:1].nbytes))))
+        return sent
 
 
 def run_on[Outcome](name: str, work: Callable[[Device], Outcome]) -> Outcome:

@@ -23,9 +23,9 @@ class Screen(NamedTuple):
     unit: Tensor
 
     @classmethod
-    def of(cls, queries: Tensor, targets: Tensor, dtype: torch.dtype) -> Self:
+    def of(cls, queries: Tensor, targets: Tensor, dtype: torch.dtype, chosen: Tensor | None = None) -> Self:
         centre, dimensions = queries[:: len(queries) // 256 + 1].double().median(dim=0).values, targets.shape[1]
-        offsets = queries - centre, targets - centre
+        offsets = queries - centre, targets - centre if chosen is None else targets[chosen].double().sub_(centre)
         ours, theirs = (torch.linalg.vector_norm(own, dim=1).square() for own in offsets)
         unit = torch.maximum(ours.max(), theirs.max()).clamp(min=1e-300) / LONGEST**2
         stored, summed = torch.finfo(dtype), torch.finfo(torch.promote_types(dtype, torch.float32))
@@ -37,9 +37,9 @@ class Screen(NamedTuple):
             torch.mul(own, unit.rsqrt(), out=padded[: len(own), :dimensions])
             return padded
 
-        left, right = factor(offsets[0], len(queries)), factor(offsets[1], len(targets) + -len(targets) % (8 * GROUP))
+        left, right = factor(offsets[0], len(queries)), factor(offsets[1], len(theirs) + -len(theirs) % (8 * GROUP))
         bias = right.new_full((len(right),), -torch.inf)
-        bias[: len(targets)] = (error - 0.5) * theirs / unit
+        bias[: len(theirs)] = (error - 0.5) * theirs / unit
         return cls(left, right, bias, (1 - error) * ours / unit - vanishing, unit)
 
     def products(self, rows: slice = slice(None)) -> Tensor:

@@ -10,11 +10,12 @@ from disco_dist.arrays import Array, Floats, Indices
 from disco_dist.kernels import threads
 from disco_dist.search.gpu.device import Device
 from disco_dist.search.gpu.screening import GROUP, Screen, largest
-from disco_dist.search.products.kernels.cell_index import CELL, SHELL_SIZE, START, STOP, Cells
+from disco_dist.search.products.kernels.cell_index import CELL, START, STOP, Cells
 from disco_dist.search.products.kernels.cell_search import hide_copies, summaries
 from disco_dist.search.products.kernels.products import Queries, Targets
 
-MOST_QUERIES = 32_768  # in a tile
+MOST_QUERIES = 65_536  # in a tile
+MOST_BYTES = 1 << 32  # of one product; a larger one only takes longer to allocate
 GROWTH = 4
 FARTHEST = 1e150  # the squares of a query beyond it may overflow, and it has no neighbours
 
@@ -39,8 +40,9 @@ def search(cells: Cells, targets: Targets, queries: Queries, limits: Floats, dev
     """Like `cell_search.search`. It may be repeated, since no target enters a list twice."""
     width, own_limits = queries.distances.shape[1], device.send(limits)
     targets = targets._replace(core=hide_copies(targets.points, targets.core, targets.group, cells.radius, width))
-    for some in threads.slices(len(cells.shells), device.fitting(SHELL_SIZE * targets.points.shape[1])):
-        _search_shells(cells, cells.shells[some], targets, queries, own_limits, device)
+    parts = -(-len(targets.points) // device.fitting(targets.points.shape[1]))
+    for shells in np.array_split(cells.shells, min(parts, len(cells.shells))):
+        _search_shells(cells, shells, targets, queries, own_limits, device)
 
 
 def _search_shells(
@@ -53,8 +55,9 @@ def _search_shells(
     centres, radii = send(cells.centres[shells[:, CELL]]), send(cells.radius[shells[:, STOP] - 1] * (1 + 1e-9))
     sole = send(summaries(shells, block.core[: span.stop], block.group[: span.stop])[1])
     tile_rows = device.fitting(2 * max(*centres.shape, 2 * queries.distances.shape[1]))
-    for rows in threads.slices(len(queries.slot), min(MOST_QUERIES, tile_rows)):
-        points, core, group, slot, distances, neighbours = (send(field[rows]) for field in queries)
+    tiles = threads.slices(len(queries.slot), min(MOST_QUERIES, tile_rows))
+    sent_ahead = threads.pooled(lambda rows: [send(field[rows]) for field in queries], tiles, 1, ahead=2)
+    for rows, (points, core, group, slot, distances, neighbours) in zip(tiles, sent_ahead, strict=True):
         tile = _Tile(own := _Points(points, core, group, slot.long()), distances, neighbours, limits, device)
         is_near = own.points.abs().amax(dim=1).double() < FARTHEST
         screen = Screen.of(own.points.where(is_near[:, None], centres[0]), centres, torch.float64)
@@ -100,7 +103,7 @@ class _Tile(NamedTuple):
         # The targets in a query's group go first, so that only their products need a mask.
         is_kin = torch.isin(targets.group[due], own.group.unique())
         due, count = torch.cat([kin := due[is_kin], due[~is_kin]]), min(count, len(due))
-        screen = Screen.of(own.points, targets.points[due], dtype)
+        screen = Screen.of(own.points, targets.points, dtype, due)
 
         def best(rows: slice) -> tuple[Tensor, Tensor]:
             threads.stop_if_asked()
@@ -108,7 +111,7 @@ class _Tile(NamedTuple):
             products[:, : len(kin)].masked_fill_(own.group[rows, None] == targets.group[kin], -torch.inf)
             return largest(products, count)
 
-        at_once = self.device.fitting((len(screen.bias) + GROUP * count) * dtype.itemsize // 8)
+        at_once = max(1, min(self.device.room, MOST_BYTES) // ((len(screen.bias) + GROUP * count) * dtype.itemsize))
         products, chosen = map(torch.cat, zip(*map(best, threads.slices(len(asking), at_once)), strict=True))
         bounds = screen.bounds(products).maximum(own.core[:, None])
         self._merge(asking, own, targets, due[chosen.clamp_(max=len(due) - 1)], bounds)
