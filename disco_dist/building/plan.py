@@ -5,6 +5,7 @@ docs/reference/accuracy.md describes the choice of method.
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from disco_dist.options import Options, Settings
 from disco_dist.search.all_pairs.pair_search import PairSearch
 from disco_dist.search.approximate.approximate_search import ApproximateSearch
 from disco_dist.search.approximate.passes import nearest_centres
-from disco_dist.search.gpu.gpu_search import GpuSearch
+from disco_dist.search.gpu.gpu_search import GpuSearch, nearest_centres_on
 from disco_dist.search.interface import Search
 from disco_dist.search.kd.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
 from disco_dist.search.kd.kd_search import KdTreeSearch
@@ -119,7 +120,7 @@ def choose_search(source: PointSource, space: Space, settings: Settings, threads
         if suits_kd_trees(source, space):
             return KdTreeSearch(blocks("exact"))
         if device != "cpu" and space.metric.norm.is_squared:
-            return GpuSearch(blocks("exact"), device=device)
+            return GpuSearch(blocks("exact"), assign=partial(nearest_centres_on, device), device=device)
         slowdown = 1 if space.metric.norm.is_squared else MANHATTAN_SLOWDOWN
         work = source.shape[0] ** 2 * (space.dimensions + 32) * slowdown
         if settings.method == "exact" or space.dimensions <= KD_TREE_DIMENSIONS or work <= AFFORDABLE_WORK:
@@ -193,7 +194,7 @@ def make_plan(
         resources,
         at_once,
         cache_bytes,
-        IDLE_PROCESS + working + cache_bytes,
+        IDLE_PROCESS + costs.libraries + working + cache_bytes,
         coordinator + budget.passing_bytes(layout.sample_size * costs.stored, row_values),
         scratch_bytes,
         fits_in_memory=not resources.workers and working + scratch_bytes + coordinator - IDLE_PROCESS <= tasks.usable,

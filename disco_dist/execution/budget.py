@@ -31,6 +31,7 @@ class RowCosts(NamedTuple):
     stored: int
     task: int  # at a task's peak: its own block, another one being decoded, its lists and their copy, and its edges
     scratch: int
+    libraries: int = 0  # bytes per process, beyond an idle one's
 
 
 class TaskBudget(NamedTuple):
@@ -41,7 +42,7 @@ class TaskBudget(NamedTuple):
 
     @property
     def usable(self) -> float:
-        return _usable(self.resources.memory)
+        return _usable(self.resources.memory) - self.costs.libraries
 
     @property
     def least_at_once(self) -> int:
@@ -56,7 +57,7 @@ class TaskBudget(NamedTuple):
         budget, largest = size(self.resources.memory), self.largest_block
         if block_size > largest:
             working = self.least_at_once * block_size * self.costs.task / (1 - CACHE_SHARE)
-            need = size((IDLE_PROCESS + working) / USABLE_SHARE)
+            need = size((IDLE_PROCESS + self.costs.libraries + working) / USABLE_SHARE)
             if was_asked:
                 advice = f", or set block_size to {largest:,} or less" * (largest > 0)
             else:

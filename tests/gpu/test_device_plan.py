@@ -35,6 +35,11 @@ def test_a_worker_gets_a_block_for_its_gpu_and_not_for_each_thread():
     assert plan_for((2_000_000, 384), Resources(4, 8, 2 * 10**11, 10**11), device="cuda").layout.regions == 4
 
 
+def test_workers_that_dask_would_pause_under_cudas_libraries_are_refused():
+    with pytest.raises(InputError, match=r"need 3\.\d\d GB per process, but the budget is 2\.00 GB"):
+        plan_for((900, 20), Resources(2, 1, 2 * 10**9, 10**10), device="cuda")
+
+
 def test_only_a_long_search_by_products_wants_a_gpu():
     assert plan_for((1_000_000, 384)).wants_a_gpu
     assert not any(plan_for(shape).wants_a_gpu for shape in [(50_000, 384), (50_000_000, 2)])

@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from distributed import Client
 from scipy.spatial.distance import cdist
 
 from disco_dist import assign_noise, build_tree, disco_samples, mdcut, open_tree, predict, tune, workloads
@@ -125,6 +126,14 @@ def test_running_out_of_memory_makes_the_tiles_smaller(device, monkeypatch):
     most[0] = 0
     with pytest.raises(RunError, match="out of memory even for small tiles"):
         build_tree(points, device=device)
+
+
+@pytest.fixture
+def client():
+    """Workers with memory for PyTorch and CUDA."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "4GB"}
+    with Client(n_workers=2, threads_per_worker=1, set_as_default=False, **options) as client:
+        yield client
 
 
 def test_workers_build_a_tree_that_opens_anywhere(device, client, tmp_path):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from disco_dist.arrays import Array, Floats
+from disco_dist.execution.budget import MB, RowCosts
 from disco_dist.execution.resources import Resources
 from disco_dist.kernels.lists import Lists
 from disco_dist.search.graph_search import GraphSearch
@@ -19,6 +20,9 @@ class GpuSearch(ProductSearch):
     # Each block meets all the others by itself, with no waves.
     find_neighbours, neighbour_lists = GraphSearch.find_neighbours, GraphSearch.neighbour_lists
 
+    def row_costs(self, row_values: int, value_bytes: int) -> RowCosts:
+        return super().row_costs(row_values, value_bytes)._replace(libraries=2500 * MB)  # PyTorch's and CUDA's
+
     def useful_block_size(self, rows: int, resources: Resources) -> int:
         # A worker's threads take turns on its GPU, and every task copies all the points there.
         return min(AMPLE_BLOCK, int(1.1 * rows / max(1, resources.workers)) + 1)
@@ -32,7 +36,8 @@ class GpuSearch(ProductSearch):
 
         device.run_on(self.device, partial(tensor_search.search, self.cells(block), targets, queries, limits))
 
-    def nearest_centres(self, points: Array, centres: Floats) -> Array:
-        from disco_dist.search.gpu import device, tensor_search
 
-        return device.run_on(self.device, partial(tensor_search.nearest_centres, points, centres))
+def nearest_centres_on(name: str, points: Array, centres: Floats) -> Array:
+    from disco_dist.search.gpu import device, tensor_search
+
+    return device.run_on(name, partial(tensor_search.nearest_centres, points, centres))

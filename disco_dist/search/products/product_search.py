@@ -45,11 +45,8 @@ class ProductSearch(GraphSearch):
 
     def index_block(self, block: int, points: Array, rows: Indices) -> tuple[dict[str, Array], dict[str, Array]]:
         norm, rng = self.blocks.metric.norm, self.blocks.rng(1, block)
-        cells, order = cell_index.build(points, norm, rng, self.nearest_centres)
+        cells, order = cell_index.build(points, norm, rng, self.assign)
         return {"points": threads.take_rows(points, order), "rows": np.take(rows, order)}, cells._asdict()
-
-    def nearest_centres(self, points: Array, centres: Floats) -> Array:
-        return self.assign(points, centres)
 
     def outline(self, block: int) -> Array:
         return self.blocks.records.read(f"{self.index_folder}/{block}", "centres")[0]
