@@ -1,13 +1,14 @@
 """The base of the searches whose forests come from a graph of neighbours, with lists longer than min_points."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices, Mask
+from disco_dist.arrays import Array, Floats, Indices, Mask, end_to_end
 from disco_dist.execution.resources import Resources
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
@@ -18,6 +19,7 @@ from disco_dist.search.kernels import list_forest
 from disco_dist.search.rounds import TITLE, Round
 from disco_dist.search.stages import BlockStage, lists_stage, run_per_block
 
+BATCH_BYTES = 8 << 20  # of the queries that travel with a task
 SMALLEST_SHARED_BLOCK = 8192  # a block meets all the points, so even a small one outweighs its scheduling
 
 
@@ -79,18 +81,17 @@ class GraphSearch(ExactSearch):
         return Forest(edges, lists.distances[:, -1].copy(), False, {})
 
     def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
-        return joined(runner.map(TITLE, _search_block, (self, round_), asking))
+        """A few points travel to the blocks, so that each block is loaded once, and not once for each that asks."""
+        blocks, travels = self.blocks, len(asking) > 1 and self.blocks.metric.keeps_points
+        few = max(BATCH_BYTES // (4 * blocks.row_values), 0 if runner.client else blocks.starts[1] // 8)
+        found = runner.map(TITLE, _search_unless_few, (self, round_, travels and few // len(asking)), asking)
+        if askers := [own for own in found if not isinstance(own, Edges)]:
+            found += runner.map(TITLE, _answer, (self, round_, end_to_end(askers)), runner.share_out(blocks.numbers))
+        return joined(own for own in found if isinstance(own, Edges))
 
-    def askers(self, round_: Round, block: int) -> tuple[Indices, Side]:
-        """The positions and the points of a block whose bound is below their component's limit."""
-        component = round_.components(block)
-        asked = np.flatnonzero(round_.bounds(block) < round_.limits()[component]).astype(np.int32)
-        side = Side(self.points_at(block, asked), self.blocks.core(block)[asked], component[asked])
-        return self.blocks.starts[block] + asked, side
-
-    def lightest_from(self, round_: Round, positions: Indices, queries: Side, numbers: list[int]) -> Edges:
-        """The lightest edge out of each component, from these points to those blocks."""
-        best = no_edges(len(limits := round_.limits()))
+    def lightest_from(self, round_: Round, askers: Sequence[Array], numbers: list[int]) -> Edges:
+        """The lightest edge out of each component, to those blocks. `askers` are positions, and then a Side."""
+        positions, queries, best = askers[0], Side(*askers[1:]), no_edges(len(limits := round_.limits()))
         for other, targets in self.blocks.each(partial(self.in_round, round_), numbers):
             lists = self.edges_to_block(other, targets, queries, queries.component, limits)
             found = Edges(positions, lists.neighbours[:, 0], lists.distances[:, 0])
@@ -119,6 +120,15 @@ class GraphSearch(ExactSearch):
         return found
 
 
-def _search_block(shared: tuple[GraphSearch, Round], block: int) -> Edges:
-    search, round_ = shared
-    return search.lightest_from(round_, *search.askers(round_, block), search.by_distance(block))
+def _search_unless_few(shared: tuple[GraphSearch, Round, int], block: int) -> Edges | tuple[Array, ...]:
+    """The edges from the points whose bound is below their component's limit, or those points and their positions."""
+    search, round_, few = shared
+    component = round_.components(block)
+    asked = np.flatnonzero(round_.bounds(block) < round_.limits()[component]).astype(np.int32)
+    side = Side(search.points_at(block, asked), search.blocks.core(block)[asked], component[asked])
+    askers = search.blocks.starts[block] + asked, *side
+    return askers if len(asked) < few else search.lightest_from(round_, askers, search.by_distance(block))
+
+
+def _answer(shared: tuple[GraphSearch, Round, Sequence[Array]], numbers: list[int]) -> Edges:
+    return shared[0].lightest_from(*shared[1:], numbers)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.neighbors import NearestNeighbors
 
 from disco_dist.api import build_tree, disco_samples, disco_score
@@ -7,8 +8,11 @@ from disco_dist.dendrogram import boruvka
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
 from disco_dist.kernels.norms import SQUARED
+from disco_dist.search import graph_search
+from disco_dist.search.kernels import list_forest
 from disco_dist.search.products.kernels import cell_index, cell_search
 from disco_dist.search.products.kernels.products import as_queries, as_targets
+from disco_dist.workloads import islands
 from tests import oracle
 from tests.support.cases import SHARED, SMALL_SETS, awkward_points, needs_shared, random_case
 
@@ -169,3 +173,24 @@ def test_long_lists_match_the_oracle_across_blocks(metric):
     expected = oracle.parts(points, labels, 250, metric)
     for name in ("core_distance", "scores"):
         np.testing.assert_allclose(result.part(name), expected[name], atol=1e-9)
+
+
+def test_the_forest_of_lists_is_the_same_in_any_shares(monkeypatch):
+    rng = np.random.default_rng(0)
+    neighbours = (np.arange(300)[:, None] + np.cumsum(rng.integers(1, 20, (300, 4)), axis=1)).astype(np.int32)
+    distances, core = np.sort(rng.integers(1, 9, (300, 4))).astype(float), rng.integers(1, 5, 400).astype(float)
+    whole = list_forest.spanning_forest(distances, neighbours, core)
+    monkeypatch.setattr(list_forest, "SMALLEST_SHARE", 7)
+    with threads.allow(3):
+        np.testing.assert_array_equal(list_forest.spanning_forest(distances, neighbours, core), whole)
+    graph = np.zeros((400, 400))
+    np.put_along_axis(graph[:300], neighbours, np.maximum(distances, np.maximum(core[:300, None], core[neighbours])), 1)
+    assert whole.weight.sum() == minimum_spanning_tree(graph).sum()
+
+
+@pytest.mark.parametrize("batch_bytes", [1, 3000, graph_search.BATCH_BYTES])
+def test_edges_are_found_whether_their_points_travel_or_not(batch_bytes, monkeypatch):
+    monkeypatch.setattr(graph_search, "BATCH_BYTES", batch_bytes)
+    points, labels = islands(900, 20, 9)
+    actual = disco_samples(points, labels, block_size=200)
+    np.testing.assert_allclose(actual, oracle.samples(points, labels), rtol=0, atol=1e-9)

@@ -13,6 +13,7 @@ from disco_dist.kernels.simd import term
 # A squared distance below this share of its terms has lost digits, and is measured again by differences.
 CANCELLED = {np.float64: 1e-4, np.float32: 1e-2}
 LARGEST_TERMS = 1e30  # beyond which a product may have overflowed
+_Products = tuple[Array, Floats, Floats, float, float]
 
 
 class PairSums(NamedTuple):
@@ -78,7 +79,7 @@ def by_products(queries: PairSums, form: int, precision: type[np.floating]) -> C
     def add(targets: Floats, clusters: Indices) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
             those, target_norms = centred(targets)
-            products = _Products(those @ these.T, norms, target_norms, scale * scale, CANCELLED[precision])
+            products = those @ these.T, norms, target_norms, scale * scale, CANCELLED[precision]
         _add_products(queries, rows, targets, clusters, products, form == ROOT)
 
     with np.errstate(over="ignore"):
@@ -86,19 +87,11 @@ def by_products(queries: PairSums, form: int, precision: type[np.floating]) -> C
     return add
 
 
-class _Products(NamedTuple):
-    values: Array  # (targets, queries)
-    query_norms: Floats
-    target_norms: Floats
-    unit: float
-    cancelled: float
-
-
 @summing
 def _add_products(
     queries: PairSums, rows: Floats, targets: Floats, clusters: Indices, products: _Products, takes_root: bool
 ) -> None:
-    values, norms, target_norms, unit, cancelled = products
+    values, norms, target_norms, unit, cancelled = products  # the values are (targets, queries)
     distances = np.empty(len(rows))
     for target in range(len(targets)):
         n_doubtful = 0

@@ -58,8 +58,7 @@ class PairSearch(GraphSearch):
         self._search(block, side(self.blocks.points(block), 0), side(points, 1), lists)
 
     def edges_to_block(self, block: int, targets: Side, queries: Side, slot: Indices, limits: Floats) -> Lists:
-        lists = Lists.empty(len(slot), 1)
-        lists.distances[:, 0] = limits[slot]
+        lists = Lists.empty(len(slot), 1, limits[slot, None])
         self._search(block, targets, queries, lists)
         lists.distances[lists.neighbours < 0] = np.inf
         return lists

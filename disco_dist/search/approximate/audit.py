@@ -14,7 +14,7 @@ from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.lists import Lists
 from disco_dist.search.approximate.passes import EXACT_FROM, PassPlan, audited_depth
-from disco_dist.search.graph_search import GraphSearch
+from disco_dist.search.graph_search import BATCH_BYTES, GraphSearch
 from disco_dist.search.rounds import DOUBTS
 from disco_dist.storage.records import WORK
 
@@ -24,7 +24,6 @@ PILOT_SAMPLE, SAMPLES_PER_AUDIT = 2700, 6  # at most, since so many cost about h
 ENDS = 2  # an edge is too heavy if the core distance at either of its ends is too large
 PASS_MARK = 0.9  # of the tolerance, which leaves room for unproven edges
 UNSEEN_ERROR = 0.03  # of a core distance, in the rows that a sample may overlook: two in its own number
-BATCH_BYTES = 8 << 20  # the queries travel with the tasks
 
 
 class AuditSample(NamedTuple):

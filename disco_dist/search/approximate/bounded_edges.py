@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from disco_dist.arrays import Array, Floats, Indices, end_to_end
+from disco_dist.arrays import Floats, Indices
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.edges import Edges, joined, least_per_group, lightest_per_group, no_edges, take
-from disco_dist.kernels.lists import IDLE, Lists, Side
-from disco_dist.search.approximate.audit import BATCH_BYTES
+from disco_dist.kernels.lists import IDLE, Lists
 from disco_dist.search.approximate.kernels import gap_search
 from disco_dist.search.products.kernels.cell_index import SHELL_SIZE, START
 from disco_dist.search.products.kernels.products import Queries, Targets
@@ -43,11 +42,11 @@ def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], ru
     blocks, share, weight = search.blocks, round_.sizes() / search.blocks.n_points, round_.limits()
     allowed, budget = ROUND_SHARE * blocks.settings.tolerance, LEAST_WORK + WORK_PER_POINT * blocks.n_points
     found, doubt, searching = [no_edges()], np.zeros(len(weight)), weight > 0
-    is_exact_cheaper, n_sources = False, 0
+    is_exact_cheaper = False
     for level in count():
         narrowed = round_.with_limits(level, np.where(searching, weight, IDLE))
         if is_exact_cheaper:
-            found.append(_search_exactly(search, narrowed, asking, n_sources, runner))
+            found.append(search.lightest_edges(narrowed, asking, runner))
             doubt[searching] = 0
             break
         reports = runner.map(TITLE, _search_block, (search, narrowed, level), asking)
@@ -66,7 +65,7 @@ def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], ru
         if share @ (slack * searching) < allowed:  # whatever is still to be found cannot matter
             break
         # Where cells mix many small components, bounds say nothing, and a matrix product is the fastest proof.
-        every_pair = (n_sources := sum(report.sources for report in reports)) * blocks.n_points
+        every_pair = sum(report.sources for report in reports) * blocks.n_points
         every_pair //= 2 * gap_search.PAIRS_PER_DISTANCE if blocks.metric.norm.is_squared else 1
         # Two levels are worth a proof, but past the budget there may be no second.
         levels = 2 if (blocks.dimensions + 32) * every_pair <= budget else 1
@@ -82,26 +81,6 @@ def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], ru
     # An edge's error shows in the scores on both its sides.
     blocks.records.write(f"{DOUBTS}/{round_.number}", {"effect": np.array([2 * share @ doubt])})
     return joined(found)
-
-
-def _search_exactly(search: ProductSearch, round_: Round, asking: list[int], n_sources: int, runner: Runner) -> Edges:
-    """A few points travel to the blocks, so that each block is encoded once, and not once for each that asks."""
-    if len(asking) == 1 or 4 * n_sources * search.blocks.row_values > BATCH_BYTES:
-        return search.lightest_edges(round_, asking, runner)
-    positions, *side = end_to_end(runner.map(TITLE, _askers, (search, round_), asking))
-    shared = search, round_, positions, Side(*side)
-    return joined(runner.map(TITLE, _answer, shared, runner.share_out(search.blocks.numbers)))
-
-
-def _askers(shared: tuple[ProductSearch, Round], block: int) -> tuple[Array, ...]:
-    search, round_ = shared
-    positions, side = search.askers(round_, block)
-    return positions, *side
-
-
-def _answer(shared: tuple[ProductSearch, Round, Indices, Side], numbers: list[int]) -> Edges:
-    search, round_, positions, queries = shared
-    return search.lightest_from(round_, positions, queries, numbers)
 
 
 def _fall(search: ProductSearch, high: Floats, low: Floats) -> Floats:
@@ -144,7 +123,8 @@ def _search_block(shared: tuple[ProductSearch, Round, int], block: int) -> _Repo
         shell = np.searchsorted(cells.shells[:, START], first_point[there] - blocks.starts[other])
         targets = Targets(*side, blocks.starts[other])
         pairs, most = np.column_stack([bunch[there], shell]), min(SHELL_SIZE, FIRST_PRODUCT * 2**level)
-        work += gap_search.meet(cells, targets, queries, bound, bunches, pairs, limits, most, floor, norm)
+        meet = partial(gap_search.meet, cells, targets, queries, bound, bunches, most, floor, norm)
+        work += gap_search.on_threads(meet, pairs, limits)
 
     names, number = np.unique(component[asking], return_inverse=True)
     edges = Edges(

@@ -3,8 +3,11 @@
 import numpy as np
 
 from disco_dist.arrays import Floats, Indices, Mask
-from disco_dist.kernels.edges import Edges, joined, merge_along, no_edges, take
+from disco_dist.kernels import threads
+from disco_dist.kernels.edges import Edges, joined, lightest_per_group, merge_along, no_edges, take
 from disco_dist.kernels.jit import kernel
+
+SMALLEST_SHARE = 16_384
 
 
 def spanning_forest(distances: Floats, neighbours: Indices, core: Floats) -> Edges:
@@ -12,9 +15,15 @@ def spanning_forest(distances: Floats, neighbours: Indices, core: Floats) -> Edg
     component = np.arange(len(core), dtype=np.int32)
     spent = np.zeros(len(distances), np.bool_)
     count, found = len(core), []
+
+    def offer(nodes: slice) -> Edges:
+        _offer_listed_edges(distances, neighbours, core, component, spent, nodes, best := no_edges(count))
+        return best
+
     while True:
-        best = no_edges(count)
-        _offer_listed_edges(distances, neighbours, core, component, spent, best)
+        # Each share holds an edge for every component, so there are few while those are many.
+        offers = threads.each(offer, threads.shares(len(distances), max(SMALLEST_SHARE, count // 4 + 1)))
+        best = lightest_per_group(joined(offers), np.tile(np.arange(count, dtype=np.int32), len(offers)), count)
         used, count = merge_along(best, component)
         found.append(take(best, np.flatnonzero(used)))
         if not used.any():
@@ -23,11 +32,11 @@ def spanning_forest(distances: Floats, neighbours: Indices, core: Floats) -> Edg
 
 @kernel
 def _offer_listed_edges(
-    distances: Floats, neighbours: Indices, core: Floats, component: Indices, spent: Mask, best: Edges
+    distances: Floats, neighbours: Indices, core: Floats, component: Indices, spent: Mask, nodes: slice, best: Edges
 ) -> None:
     """Offer each edge to both its ends, since only one of them may list it."""
     source, target, lightest = best
-    for node in range(len(distances)):
+    for node in range(nodes.start, nodes.stop):
         if spent[node]:
             continue
         own, spent[node] = component[node], True

@@ -4,6 +4,7 @@ The sources are bunches: the points of one shell that share a component. Each me
 not meet or measure leaves a floor: a plain distance that no edge of its own that was passed over is shorter than.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -129,29 +130,15 @@ def _choose(
                 insert(distances, by_distance, own, typical, first_id + start)
 
 
-def meet(
-    cells: Cells,
-    targets: products.Targets,
-    queries: products.Queries,
-    bound: Floats,
-    bunches: Bunches,
-    pairs: Indices,
-    limits: Floats,
-    most: int,
-    floor: Floats,
-    norm: Norm,
-) -> int:
-    """Search the (bunch, shell) pairs of one target block, with products of at most `most` points on either side.
-
-    Edges go to the queries' lists, and lower `limits`. Returns the work, in distances.
-    """
+def on_threads(meet_some: Callable[[Indices, Floats], int], pairs: Indices, limits: Floats) -> int:
+    """Share out the pairs by bunch, for `meet` with its other arguments given."""
 
     def meet_share(share: int) -> tuple[int, Floats]:
         own_limits, work = limits.copy(), 0  # a copy, so that the result does not depend on the other threads' timing
         own = pairs[pairs[:, 0] % threads_used == share]
         for some in threads.slices(len(own), BATCH):
             threads.stop_if_asked()
-            work += _meet(cells, targets, queries, bound, bunches, own[some], own_limits, most, floor, norm)
+            work += meet_some(own[some], own_limits)
         return work, own_limits
 
     threads_used = threads.allowed()
@@ -161,18 +148,22 @@ def meet(
 
 
 @kernel
-def _meet(
+def meet(
     cells: Cells,
     targets: products.Targets,
     queries: products.Queries,
     bound: Floats,
     bunches: Bunches,
-    pairs: Indices,
-    limits: Floats,
     most: int,
     floor: Floats,
     norm: Norm,
+    pairs: Indices,
+    limits: Floats,
 ) -> int:
+    """Search (bunch, shell) pairs of one target block, with products of at most `most` points on either side.
+
+    Edges go to the queries' lists, and lower `limits`. Returns the work, in distances.
+    """
     dimensions, work = queries.points.shape[1], 0
     scratch, middle = products.new_scratch(dimensions), np.empty((1, dimensions))
     all_ours, all_theirs = np.empty(SHELL_SIZE, np.int32), np.empty(SHELL_SIZE, np.int32)
