@@ -1,12 +1,14 @@
 import os
 import shutil
 import uuid
+from types import SimpleNamespace
 
 import fsspec
 import pytest
 
 from disco_dist.building import plan
 from disco_dist.inputs import limits
+from disco_dist.search.products import bounded_edges
 from disco_dist.storage.stored_records import StoredRecords
 from tests.support.processes import PROJECT, run
 from tests.support.scoring import Scoring, Tripwire
@@ -105,3 +107,11 @@ def tiny_pieces(monkeypatch):
     """Any tree of several blocks is in pieces of a block's size, and any stored labels are read in portions."""
     monkeypatch.setattr(limits, "MOST_ROWS_HELD", 2)
     monkeypatch.setattr(plan, "AMPLE_PIECE", 1)
+
+
+@pytest.fixture
+def costly_products(monkeypatch):
+    """No product of every pair seems cheaper than bounds. The kernels keep their constant, since they are cached."""
+    constants = vars(bounded_edges.gap_search) | {"PAIRS_PER_DISTANCE": 1e-3}
+    monkeypatch.setattr(bounded_edges, "gap_search", SimpleNamespace(**constants))
+    monkeypatch.setattr(bounded_edges, "LEAST_WORK", 0)

@@ -49,7 +49,9 @@ def partition(search: ExactSearch, source: PointSource, scan: Scan, layout: Layo
         waiting = [share for share in shares if str(share.block) not in indexed]
         light_bytes = byte_count(source) if search.has_short_borders else None
         runner.map("Indexing blocks", _index_block, search, waiting, light_bytes=light_bytes)
-        records.write(OUTLINE, _outline(search))
+        shapes = list(records.each(search.outline, range(len(shares))))
+        owner = np.repeat(range(len(shares)), [len(own) for own in shapes])
+        records.write(OUTLINE, {"shapes": np.concatenate(shapes), "owner": owner})
     records.remove(SPANS)
     return search.blocks.starts
 
@@ -106,9 +108,3 @@ def _index_block(search: ExactSearch, share: _Share) -> None:
     record, index = search.index_block(share.block, points, rows)
     records.write(f"{BLOCKS}/{share.block}", record, paged=["points"] * search.has_short_borders)
     records.write(f"{search.index_folder}/{share.block}", index, reported=("outline", "centres"))
-
-
-def _outline(search: ExactSearch) -> dict[str, Array]:
-    numbers = search.blocks.numbers
-    shapes = list(search.blocks.records.each(search.outline, numbers))
-    return {"shapes": np.concatenate(shapes), "owner": np.repeat(numbers, [len(shape) for shape in shapes])}

@@ -26,7 +26,7 @@ from disco_dist.search.gpu.gpu_search import GpuSearch, nearest_centres_on
 from disco_dist.search.interface import Search
 from disco_dist.search.kd.kd_pilot import KD_TREE_DIMENSIONS, suits_kd_trees
 from disco_dist.search.kd.kd_search import KdTreeSearch
-from disco_dist.search.products.product_search import ProductSearch
+from disco_dist.search.products.bounded_edges import BoundedSearch
 from disco_dist.space.smoothing import COMPONENTS, neighbour_count
 from disco_dist.space.space import Space
 from disco_dist.storage.location import is_remote
@@ -86,7 +86,7 @@ class Plan:
 
     @property
     def wants_a_gpu(self) -> bool:
-        blocks, is_by_products = self.search.blocks, type(self.search.exact) is ProductSearch
+        blocks, is_by_products = self.search.blocks, type(self.search.exact) is BoundedSearch
         is_long = self.shape[0] ** 2 * (blocks.dimensions + 32) > LONG_WORK
         return self.asked_device == "cpu" and is_long and is_by_products and blocks.metric.norm.is_squared
 
@@ -124,13 +124,13 @@ def choose_search(source: PointSource, space: Space, settings: Settings, threads
         slowdown = 1 if space.metric.norm.is_squared else MANHATTAN_SLOWDOWN
         work = source.shape[0] ** 2 * (space.dimensions + 32) * slowdown
         if settings.method == "exact" or space.dimensions <= KD_TREE_DIMENSIONS or work <= AFFORDABLE_WORK:
-            return ProductSearch(blocks("exact"))
-    return ApproximateSearch.around(ProductSearch(blocks("approximate"), assign=nearest_centres), threads)
+            return BoundedSearch(blocks("exact"))
+    return ApproximateSearch.around(BoundedSearch(blocks("approximate"), assign=nearest_centres), threads)
 
 
 def stored_search(blocks: Blocks) -> Search:
     """The search of a finished tree. An exact one keeps no index and is never searched, so any kind will do for it."""
-    exact: Any = PairSearch(blocks) if blocks.metric.measure else ProductSearch(blocks)
+    exact: Any = PairSearch(blocks) if blocks.metric.measure else BoundedSearch(blocks)
     # Release 0.2 built approximate trees of sparse points too. All that they ask of `exact` is nearest neighbours.
     return ApproximateSearch.around(exact) if blocks.settings.method == "approximate" else exact
 

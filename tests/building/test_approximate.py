@@ -13,8 +13,9 @@ from disco_dist.blocks import Blocks
 from disco_dist.cli.main import main
 from disco_dist.errors import InputError
 from disco_dist.kernels.edges import take
-from disco_dist.search.approximate import approximate_search, bounded_edges, leaves, noise_bar, passes, pilot
+from disco_dist.search.approximate import approximate_search, leaves, noise_bar, passes, pilot
 from disco_dist.search.approximate.kernels import descent, leaf_join
+from disco_dist.search.products import bounded_edges
 from disco_dist.storage.records import MemoryRecords
 from disco_dist.storage.stored_records import StoredRecords
 from disco_dist.workloads import blobs, islands, tilted
@@ -112,7 +113,7 @@ def test_awkward_small_inputs_with_exact_lists(seed):
         (hard_cases.tiny_islands, {}),
         (hard_cases.duplicated, {}),
         (hard_cases.far_apart, {}),
-        (hard_cases.duplicated, {"min_points": 500}),
+        pytest.param(hard_cases.duplicated, {"min_points": 500}, marks=pytest.mark.slow),  # compiles PyNNDescent
         (hard_cases.tiny_islands, {"min_points": 1}),
         (hard_cases.close_clusters, {"metric": "cosine"}),
     ],
@@ -261,11 +262,10 @@ def test_an_error_past_the_tolerance_is_warned_of(noisy_islands, monkeypatch, ca
     assert "may be off by 0.02, which is past the tolerance" in caplog.text
 
 
+@pytest.mark.usefixtures("costly_products")
 def test_an_edge_whose_search_has_stalled_counts_towards_the_error(monkeypatch):
     """No bound proves an edge here, and with no budget the search ends at the first level that gains nothing."""
-    monkeypatch.setattr(bounded_edges, "LEAST_WORK", 0)
     monkeypatch.setattr(bounded_edges, "WORK_PER_POINT", 0)
-    monkeypatch.setattr(bounded_edges.gap_search, "PAIRS_PER_DISTANCE", 1)  # so that no exact search seems cheaper
     doubts, write = [], MemoryRecords.write
     monkeypatch.setattr(
         MemoryRecords,

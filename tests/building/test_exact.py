@@ -10,11 +10,12 @@ from disco_dist.kernels.lists import Lists
 from disco_dist.kernels.norms import SQUARED
 from disco_dist.search import graph_search
 from disco_dist.search.kernels import list_forest
+from disco_dist.search.products import bounded_edges
 from disco_dist.search.products.kernels import cell_index, cell_search
 from disco_dist.search.products.kernels.products import as_queries, as_targets
 from disco_dist.workloads import islands
 from tests import oracle
-from tests.support.cases import SHARED, SMALL_SETS, awkward_points, needs_shared, random_case
+from tests.support.cases import KINDS, SHARED, SMALL_SETS, awkward_points, needs_shared, random_case
 
 
 def assert_same(actual, expected):
@@ -69,6 +70,20 @@ def test_blocks_with_many_cells_and_long_paths(kind, dimensions):
     expected = oracle.samples(points, labels)
     for block_size in (2300, 1200):
         assert_same(disco_samples(points, labels, block_size=block_size), expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("kind", [*KINDS, "islands"])
+@pytest.mark.usefixtures("costly_products")
+def test_edges_that_bounds_alone_have_proven_match_the_oracle(kind, metric, monkeypatch):
+    monkeypatch.setattr(cell_index, "CELL_SIZE", 25)
+    monkeypatch.setattr(bounded_edges, "FIRST_PRODUCT", 2)
+    rng = np.random.default_rng(2)
+    points = islands(700, 17, 15)[0] if kind == "islands" else awkward_points(rng, kind, 700, 17)
+    labels = rng.integers(-1, 9, 700)
+    expected = oracle.samples(points, labels, 3, metric)
+    for block_size in (700, 300):
+        assert_same(disco_samples(points, labels, min_points=3, metric=metric, block_size=block_size), expected)
 
 
 def search_cells(cells, points, queries, lists):

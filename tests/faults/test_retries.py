@@ -7,6 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import dask
+import fsspec
 import numpy as np
 import pytest
 import zarr
@@ -39,6 +40,7 @@ def serve(scoring, monkeypatch):
         return f"http://127.0.0.1:{server.server_port}/points.zarr"
 
     monkeypatch.setattr(process, "PAUSES", (0, 0))
+    monkeypatch.setitem(fsspec.config.conf, "http", {"retries": 0})  # so that only ours are tried
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=scoring.root)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield url

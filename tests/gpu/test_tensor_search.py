@@ -14,7 +14,7 @@ from tests.support.cases import KINDS, awkward_points, random_case
 torch = pytest.importorskip("torch")
 
 from disco_dist.search.gpu import screening, tensor_search  # noqa: E402
-from disco_dist.search.gpu.device import run_on  # noqa: E402
+from disco_dist.search.gpu.device import LEAST_ROOM, run_on  # noqa: E402
 
 pytestmark = pytest.mark.gpu
 
@@ -110,8 +110,10 @@ def test_the_users_precision_switches_neither_count_nor_change(device, monkeypat
     assert all(getattr(switches, name) for name in (*names, "allow_tf32"))
 
 
-def test_running_out_of_memory_makes_the_tiles_smaller(device, monkeypatch):
-    largest, sizes, most = screening.largest, [], [60_000]
+@pytest.mark.parametrize("host_room", [1 << 26, (1 << 27) - 1])  # a GPU's free memory is no power of two
+def test_running_out_of_memory_makes_the_tiles_smaller(host_room, device, monkeypatch):
+    monkeypatch.setattr("disco_dist.search.gpu.device.HOST_ROOM", host_room)
+    largest, sizes, most = screening.largest, [], [2 * LEAST_ROOM]
 
     def within_memory(products, count):
         sizes.append(products.nbytes)

@@ -11,7 +11,7 @@ from disco_dist.blocks import Blocks
 from disco_dist.execution.budget import RowCosts
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.edges import Edges
-from disco_dist.search.approximate import audit, bounded_edges, leaves, passes, pilot
+from disco_dist.search.approximate import audit, leaves, passes, pilot
 from disco_dist.search.approximate.noise_bar import NoiseBar
 from disco_dist.search.approximate.passes import PassPlan
 from disco_dist.search.interface import CoreCorrector, Forest, Measured, Search
@@ -87,7 +87,7 @@ class ApproximateSearch(Search):
         return forest._replace(bound=np.minimum(forest.bound, trusted))
 
     def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
-        return bounded_edges.search_by_bounds(self.exact, round_, asking, runner)
+        return self.exact.lightest_edges(round_, asking, runner)
 
     def accuracy(self, runner: Runner) -> tuple[Measured, Measured]:
         return audit.summary(self.blocks), audit.known_errors(self.blocks, runner)

@@ -166,8 +166,7 @@ def _sort_out(
     )
     if not is_rest.any():
         return asking[wants], asking[:0], members[:0]
-    inner = theirs.cells.radius[start]
-    outer = theirs.cells.radius[stop - 1]
+    inner, outer = theirs.cells.radius[start], theirs.cells.radius[stop - 1]
     front = extent(their_projections[is_rest])[0]
     wants_rest = (front - our_projections < our_balls) & (inner - our_balls < to_goal) & (to_goal < outer + our_balls)
     return asking[wants], asking[is_rest], members[wants_rest]

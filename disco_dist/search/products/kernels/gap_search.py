@@ -182,7 +182,7 @@ def meet(
             # No two points are nearer than their projections on a line, here the one through the middles of both sides.
             _mean(targets.points, theirs, middle, 0)
             line = middle[0] - bunches.centres[own]
-            line = line / max(np.sqrt((line * line).sum()), 1e-300) if norm.is_squared else np.sign(line)
+            line = line / max(np.sqrt((line * line).sum()), 1e-150) if norm.is_squared else np.sign(line)
             our_projections, our_distances = projections(
                 queries.points, ours, bunches.centres[own], line, middle[0], norm
             )

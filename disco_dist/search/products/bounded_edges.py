@@ -1,8 +1,8 @@
-"""The edge search of an approximate Borůvka round: by bounds, with an effort that grows while edges are unproven.
+"""The edge search of a Borůvka round on the CPU: by bounds, with an effort that grows while edges are unproven.
 
 Separated clusters appear in none of each other's lists, yet the edges between them set every b. Across a real gap,
 bounds are strong and prove the lightest edge. Where there is no gap, edges weigh about a core distance, and the
-search ends once more effort finds nothing lighter.
+approximate method stops once more effort finds nothing lighter. The exact one goes on to a proof.
 """
 
 from functools import partial
@@ -15,7 +15,7 @@ from disco_dist.arrays import Floats, Indices
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels.edges import Edges, joined, least_per_group, lightest_per_group, no_edges, take
 from disco_dist.kernels.lists import IDLE, Lists
-from disco_dist.search.approximate.kernels import gap_search
+from disco_dist.search.products.kernels import gap_search
 from disco_dist.search.products.kernels.cell_index import SHELL_SIZE, START
 from disco_dist.search.products.kernels.products import Queries, Targets
 from disco_dist.search.products.product_search import ProductSearch
@@ -38,15 +38,24 @@ class _Report(NamedTuple):
     work: int  # in distances
 
 
+class BoundedSearch(ProductSearch):
+    """The search by products as the CPU runs it, where bounds spare most products in the rounds."""
+
+    def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
+        return search_by_bounds(self, round_, asking, runner)
+
+
 def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], runner: Runner) -> Edges:
     blocks, share, weight = search.blocks, round_.sizes() / search.blocks.n_points, round_.limits()
-    allowed, budget = ROUND_SHARE * blocks.settings.tolerance, LEAST_WORK + WORK_PER_POINT * blocks.n_points
+    allowed = ROUND_SHARE * blocks.settings.tolerance if blocks.settings.method == "approximate" else 0
+    budget, cost = LEAST_WORK + WORK_PER_POINT * blocks.n_points, blocks.dimensions + 32
     found, doubt, searching = [no_edges()], np.zeros(len(weight)), weight > 0
-    is_exact_cheaper = False
+    pairs_per_distance = 2 * gap_search.PAIRS_PER_DISTANCE if blocks.metric.norm.is_squared else 1
+    is_exact_cheaper = not allowed and cost * (share @ searching) * blocks.n_points**2 < LEAST_WORK * pairs_per_distance
     for level in count():
         narrowed = round_.with_limits(level, np.where(searching, weight, IDLE))
         if is_exact_cheaper:
-            found.append(search.lightest_edges(narrowed, asking, runner))
+            found.append(ProductSearch.lightest_edges(search, narrowed, asking, runner))
             doubt[searching] = 0
             break
         reports = runner.map(TITLE, _search_block, (search, narrowed, level), asking)
@@ -65,13 +74,11 @@ def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], ru
         if share @ (slack * searching) < allowed:  # whatever is still to be found cannot matter
             break
         # Where cells mix many small components, bounds say nothing, and a matrix product is the fastest proof.
-        every_pair = sum(report.sources for report in reports) * blocks.n_points
-        every_pair //= 2 * gap_search.PAIRS_PER_DISTANCE if blocks.metric.norm.is_squared else 1
+        every_pair = sum(report.sources for report in reports) * blocks.n_points // pairs_per_distance
         # Two levels are worth a proof, but past the budget there may be no second.
-        levels = 2 if (blocks.dimensions + 32) * every_pair <= budget else 1
+        levels = 2 if cost * every_pair <= budget else 1
         is_exact_cheaper = GROWTH**levels * spent > every_pair
-        work = GROWTH * (blocks.dimensions + 32) * spent
-        affordable = budget / work * share[np.unique(component)].sum()  # a share of the points
+        affordable = budget / (GROWTH * cost * spent) * share[np.unique(component)].sum()  # a share of the points
         improving = searching & (share @ doubt > allowed) & (doubt > 2 * allowed)
         for wanted in (searching, searching & (share * slack > allowed), improving):  # the second could matter alone
             if share[wanted].sum() <= affordable or not allowed:
