@@ -105,8 +105,9 @@ def against_a_folder(bench, name, points, labels, *flags, workers=3, turns=1):
     roots = bench.inputs(points, labels)
     with bench.workers(workers):
         bench.warm_up(points, labels)
+        bench.score(roots[0], *flags)  # some kernels serve only this size
         for _ in range(turns):
-            on_disk, before = min(bench.score(roots[0], *flags)[0] for _ in range(2)), bench.serving_time()
+            on_disk, before = bench.score(roots[0], *flags)[0], bench.serving_time()
             seconds, requests = bench.score(roots[1], *flags)
             share = sum(request.received for request in requests) / points.nbytes
             show(
@@ -130,7 +131,7 @@ def many_blocks(bench):
 
 
 def large(bench):
-    against_a_folder(bench, "6M x 2", *workloads.blobs(6_000_000, 2), turns=1)
+    against_a_folder(bench, "6M x 2", *workloads.blobs(6_000_000, 2))
 
 
 def wide(bench):
@@ -139,6 +140,7 @@ def wide(bench):
         "150,000 x 128",
         np.random.default_rng(0).normal(size=(150_000, 128)).astype("f4"),
         np.arange(150_000) % 5,
+        turns=3,
     )
 
 

@@ -1,7 +1,6 @@
 """The base of the searches whose forests come from a graph of neighbours, with lists longer than min_points."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -85,22 +84,9 @@ class GraphSearch(ExactSearch):
         blocks, travels = self.blocks, len(asking) > 1 and self.blocks.metric.keeps_points
         few = max(BATCH_BYTES // (4 * blocks.row_values), 0 if runner.client else blocks.starts[1] // 8)
         found = runner.map(TITLE, _search_unless_few, (self, round_, travels and few // len(asking)), asking)
-        if askers := [own for own in found if not isinstance(own, Edges)]:
-            found += runner.map(TITLE, _answer, (self, round_, end_to_end(askers)), runner.share_out(blocks.numbers))
+        if askers := end_to_end(own for own in found if not isinstance(own, Edges)):
+            found += runner.map(TITLE, _lightest_from, (self, round_, askers), runner.share_out(blocks.numbers))
         return joined(own for own in found if isinstance(own, Edges))
-
-    def lightest_from(self, round_: Round, askers: Sequence[Array], numbers: list[int]) -> Edges:
-        """The lightest edge out of each component, to those blocks. `askers` are positions, and then a Side."""
-        positions, queries, best = askers[0], Side(*askers[1:]), no_edges(len(limits := round_.limits()))
-        for other, targets in self.blocks.each(partial(self.in_round, round_), numbers):
-            lists = self.edges_to_block(other, targets, queries, queries.component, limits)
-            found = Edges(positions, lists.neighbours[:, 0], lists.distances[:, 0])
-            found = lightest_per_group(found, queries.component, len(limits))
-            lighter = found.target >= 0
-            best.source[lighter], best.target[lighter] = found.source[lighter], found.target[lighter]
-            best.weight[lighter] = limits[lighter] = found.weight[lighter]
-            del targets
-        return take(best, best.target >= 0)
 
     def in_round(self, round_: Round, block: int) -> tuple[int, Side]:
         loads = self.blocks.points, self.blocks.core, round_.components
@@ -120,15 +106,26 @@ class GraphSearch(ExactSearch):
         return found
 
 
-def _search_unless_few(shared: tuple[GraphSearch, Round, int], block: int) -> Edges | tuple[Array, ...]:
+def _search_unless_few(shared: tuple[GraphSearch, Round, int], block: int) -> Edges | list[Array]:
     """The edges from the points whose bound is below their component's limit, or those points and their positions."""
     search, round_, few = shared
     component = round_.components(block)
     asked = np.flatnonzero(round_.bounds(block) < round_.limits()[component]).astype(np.int32)
     side = Side(search.points_at(block, asked), search.blocks.core(block)[asked], component[asked])
-    askers = search.blocks.starts[block] + asked, *side
-    return askers if len(asked) < few else search.lightest_from(round_, askers, search.by_distance(block))
+    askers: list[Array] = [search.blocks.starts[block] + asked, *side]
+    return askers if len(asked) < few else _lightest_from((search, round_, askers), search.by_distance(block))
 
 
-def _answer(shared: tuple[GraphSearch, Round, Sequence[Array]], numbers: list[int]) -> Edges:
-    return shared[0].lightest_from(*shared[1:], numbers)
+def _lightest_from(shared: tuple[GraphSearch, Round, list[Array]], numbers: list[int]) -> Edges:
+    """The lightest edge out of each component, from these positions and their Side to those blocks."""
+    search, round_, (positions, *side) = shared
+    queries, best = Side(*side), no_edges(len(limits := round_.limits()))
+    for other, targets in search.blocks.each(partial(search.in_round, round_), numbers):
+        lists = search.edges_to_block(other, targets, queries, queries.component, limits)
+        found = Edges(positions, lists.neighbours[:, 0], lists.distances[:, 0])
+        found = lightest_per_group(found, queries.component, len(limits))
+        lighter = found.target >= 0
+        best.source[lighter], best.target[lighter] = found.source[lighter], found.target[lighter]
+        best.weight[lighter] = limits[lighter] = found.weight[lighter]
+        del targets
+    return take(best, best.target >= 0)

@@ -62,7 +62,7 @@ def no_outside_search(monkeypatch):
 
     def bridge(search, round_, *rest):
         found, component = scout(search, round_, *rest), round_.components(0)
-        stranded = np.isinf(round_.limits())
+        stranded = np.isinf(round_.limits()) | (search.blocks.settings.method == "exact")
         return take(found, stranded[component[found.source]] | stranded[component[found.target]])
 
     monkeypatch.setattr(bounded_edges, "search_by_bounds", bridge)
@@ -341,6 +341,14 @@ def test_rare_edges_are_found_in_one_block_and_in_several(name):
 def test_the_closest_of_many_near_approaches_is_found():
     true, reported = rare_edges.measure("tracks", 50_000, 4, 0.001)  # cells twice as large leave an error of 0.002
     assert true <= reported <= 0.001
+
+
+def test_paths_through_noise_are_right_where_a_labelling_joins_clusters():
+    points, labels = tilted(150_000, 32)
+    joined = labels // 3  # then a and b both depend on such paths; with the 2,500 sparsest alone the error is 0.0017
+    result = build_tree(points, method="approximate").score(joined)
+    exact = build_tree(blobs(150_000, 8)[0]).score(joined)
+    assert abs(result.score - exact.score) <= result.summary["error"] < 0.001
 
 
 def test_tight_clusters_in_many_dimensions_pass_the_first_audit():

@@ -18,7 +18,7 @@ from disco_dist.kernels import threads
 from disco_dist.kernels.codes import group_by
 from disco_dist.kernels.lists import Lists, merge_offers
 from disco_dist.search.approximate import passes
-from disco_dist.search.approximate.audit import exact_lists
+from disco_dist.search.approximate.audit import exact_lists, relative_errors
 from disco_dist.search.approximate.kernels import leaf_join
 from disco_dist.search.approximate.passes import PassPlan
 from disco_dist.search.kernels import regions
@@ -32,6 +32,7 @@ TITLE = "Neighbours"
 COPIES_PER_TURN = 2  # of a point, at most, on average
 AMPLE_GROUP, LEADERS_PER_REGION = 250_000, 16
 SPARSEST, MOST_SPARSEST_SHARE, TOLERANCE = 2500, 0.1, 0.001  # fewer at a wider one
+NOISE_RADII, NOISE_TOLERANCES, MOST_NOISE_SHARE = 4, 2, 0.25  # times the median radius; the audit sees a larger share
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,8 @@ def search_leaves(search: ProductSearch, runner: Runner, threads_per_task: int) 
         turn = _Turn(blocks, search.list_width, number, n_turns, n_groups)
         run_per_block(blocks, runner, BlockStage(TITLE, partial(_send, turn), turn.members.folder))
         offered = records.finished(turn.offers.folder)
-        waiting = [group for group in turn.groups if str(group) not in offered]
-        runner.map(TITLE, _join_groups, turn, runner.bundles(waiting, None if runner.client else 1))
+        bundles = runner.bundles((own for own in turn.groups if str(own) not in offered), None if runner.client else 1)
+        runner.map(TITLE, threads.each, partial(_join_group, turn), bundles)
         records.write(f"{folder}/done/{number}", {})
         records.remove(turn.members.folder, replace(turn, number=number - 1).folder)
     last = _Turn(blocks, search.list_width, n_turns - 1, n_turns, n_groups)
@@ -157,10 +158,6 @@ def _takes_own_points(blocks: Blocks) -> bool:
     return blocks.in_memory or (len(blocks.numbers) == 1 and not blocks.records.is_remote)
 
 
-def _join_groups(turn: _Turn, groups: list[int]) -> None:
-    threads.each(partial(_join_group, turn), groups)
-
-
 def _join_group(turn: _Turn, group: int) -> None:
     blocks, parcels = turn.blocks, list(turn.members.parcels(group))
     firsts = np.cumsum([0, *(len(parcel[1]) for parcel in parcels)]).tolist()
@@ -184,26 +181,32 @@ def _join_group(turn: _Turn, group: int) -> None:
 def _search_sparsest(search: ProductSearch, last: _Turn, runner: Runner) -> None:
     """Search exactly from the points whose lists are short, and from the sparsest, which are too few for an audit.
 
-    Paths between clusters lead through those, so one error there can move every b of a cluster.
+    Paths between clusters lead through those, so one error there can move every b of a cluster. If they lie in noise
+    and were far off, all the noise searches: paths take its densest parts, and the audit's mean drowns its errors.
     """
-    blocks = search.blocks
-    count = int(min(SPARSEST * min(1, TOLERANCE / blocks.settings.tolerance), MOST_SPARSEST_SHARE * blocks.n_points))
-    positions, limits, radii = end_to_end(runner.map(TITLE, _sparsest, (last, count + 1), blocks.numbers))
-    exact_from = np.sort(np.where(limits < np.inf, radii, 0))[-count - 1 :][:1]
-    positions, limits = (field[(radii > exact_from) | (limits == np.inf)] for field in (positions, limits))
-    found = exact_lists(search, runner, TITLE, positions, limits * (1 + 1e-9), search.list_width)
+    blocks, tolerance, noise_from = search.blocks, search.blocks.settings.tolerance, np.zeros(1)
+    few = int(min(SPARSEST * min(1, TOLERANCE / tolerance), MOST_SPARSEST_SHARE * blocks.n_points))
+    for count in (few, int(MOST_NOISE_SHARE * blocks.n_points)):
+        positions, limits, radii, medians = end_to_end(runner.map(TITLE, _sparsest, (last, count + 1), blocks.numbers))
+        exact_from = np.maximum(np.sort(np.where(limits < np.inf, radii, 0))[-count - 1 :][:1], noise_from)
+        positions, limits, radii = (at[(radii > exact_from) | (limits == np.inf)] for at in (positions, limits, radii))
+        found = exact_lists(search, runner, TITLE, positions, limits * (1 + 1e-9), search.list_width)
+        errors = relative_errors(blocks, radii, found.distances[:, passes.audited_depth(blocks) - 1])[limits < np.inf]
+        noise_from = blocks.metric.norm.terms(np.array([NOISE_RADII])) * np.median(medians)
+        if exact_from <= noise_from or errors.sum() <= NOISE_TOLERANCES * tolerance * len(errors):
+            break
     blocks.records.write(f"{passes.EXACT_FROM}/{blocks.audit_pass}", {"radius": exact_from})
     blocks.records.write(f"{passes.folder(blocks)}/mended", {"positions": positions, **vars(found)})
 
 
-def _sparsest(shared: tuple[_Turn, int], block: int) -> tuple[Array, Array, Array]:
-    """The positions of a block's short lists and of its sparsest others, their limits, and their reduced radii."""
+def _sparsest(shared: tuple[_Turn, int], block: int) -> tuple[Array, ...]:
+    """A block's short lists and sparsest others: positions, limits and reduced radii; and its median radius."""
     turn, count = shared
     distances = turn.lists_after(block).distances
     radii, is_short = distances[:, passes.audited_depth(turn.blocks) - 1], distances[:, -1] == np.inf
     count = min(len(radii), count + int(is_short.sum()))
     places = np.sort(np.argpartition(np.where(is_short, np.inf, radii), -count)[-count:])
-    return turn.blocks.starts[block] + places, distances[places, -1], radii[places]
+    return turn.blocks.starts[block] + places, distances[places, -1], radii[places], np.median(radii, keepdims=True)
 
 
 def _mended(turn: _Turn, block: int) -> Lists:
