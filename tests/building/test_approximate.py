@@ -113,7 +113,7 @@ def test_awkward_small_inputs_with_exact_lists(seed):
         (hard_cases.tiny_islands, {}),
         (hard_cases.duplicated, {}),
         (hard_cases.far_apart, {}),
-        pytest.param(hard_cases.duplicated, {"min_points": 500}, marks=pytest.mark.slow),  # compiles PyNNDescent
+        pytest.param(hard_cases.duplicated, {"min_points": 500}, marks=pytest.mark.slow),
         (hard_cases.tiny_islands, {"min_points": 1}),
         (hard_cases.close_clusters, {"metric": "cosine"}),
     ],
