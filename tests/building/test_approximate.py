@@ -1,18 +1,13 @@
-import json
 import logging
 
 import numpy as np
 import pytest
-import zarr
-from click.testing import CliRunner
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import accuracy, hard_cases, rare_edges
 from disco_dist.api import build_tree, disco_samples, open_tree
 from disco_dist.blocks import Blocks
-from disco_dist.cli.main import main
 from disco_dist.errors import InputError
-from disco_dist.kernels.edges import take
 from disco_dist.search.approximate import approximate_search, leaves, noise_bar, passes, pilot
 from disco_dist.search.approximate.kernels import descent, leaf_join
 from disco_dist.search.products import bounded_edges
@@ -41,31 +36,12 @@ def own_choice():
     """Leaves the choice to the pilot."""
 
 
-@pytest.fixture(scope="module")
-def noisy_islands():
-    points, labels = islands(2400, 32, clusters=12)
-    return points, labels, oracle.samples(points, labels)
-
-
 @pytest.mark.parametrize("block_size", [2400, 300])
 def test_islands_match_the_oracle(noisy_islands, block_size):
     points, labels, expected = noisy_islands
     result = build_tree(points, method="approximate", block_size=block_size).score(labels)
     assert result.method == "approximate"
     assert_close(result.samples, expected)
-
-
-@pytest.fixture
-def no_outside_search(monkeypatch):
-    """The usual shortcut: trust the k-NN graph, and only bridge what it leaves disconnected."""
-    scout = bounded_edges.search_by_bounds
-
-    def bridge(search, round_, *rest):
-        found, component = scout(search, round_, *rest), round_.components(0)
-        stranded = np.isinf(round_.limits()) | (search.blocks.settings.method == "exact")
-        return take(found, stranded[component[found.source]] | stranded[component[found.target]])
-
-    monkeypatch.setattr(bounded_edges, "search_by_bounds", bridge)
 
 
 @pytest.mark.usefixtures("no_outside_search")
@@ -359,49 +335,3 @@ def test_the_same_seed_gives_the_same_scores():
     points, labels = hard_cases.tiny_islands(6000)
     first, second = (disco_samples(points, labels, method="approximate", block_size=3500) for _ in range(2))
     np.testing.assert_array_equal(first, second)
-
-
-@pytest.fixture
-def files(noisy_islands, tmp_path):
-    np.save(tmp_path / "points.npy", noisy_islands[0])
-    np.save(tmp_path / "labels.npy", noisy_islands[1])
-    return [str(tmp_path / "points.npy"), str(tmp_path / "labels.npy")]
-
-
-def test_the_audit_is_in_the_json_and_the_store(files, tmp_path):
-    out = tmp_path / "out.zarr"
-    run = CliRunner().invoke(main, ["score", *files, "--method", "approximate", "--json", "--out", str(out)])
-    printed = json.loads(run.stdout)
-    assert printed["method"] == "approximate"
-    assert printed["audit"]["recall"] > 0.99
-    assert 0 <= printed["error"] <= 0.001
-    assert zarr.open_group(out, mode="r").attrs["summary"]["audit"] == printed["audit"]
-
-
-def test_the_terminal_shows_the_error(files):
-    assert "is likely within 0.000" in CliRunner().invoke(main, ["score", *files, "--method", "approximate"]).stdout
-
-
-def test_verify_reports_both_methods(files, noisy_islands):
-    run = CliRunner().invoke(main, ["verify", *files, "--json"])
-    printed = json.loads(run.stdout)
-    assert run.exit_code == 0
-    assert printed["score"] == pytest.approx(noisy_islands[2].mean())
-    assert printed["mean_error"] < 0.001
-
-
-def test_verify_says_when_it_used_a_subset(files):
-    run = CliRunner().invoke(main, ["verify", *files, "--sample", "500"])
-    assert run.exit_code == 0
-    assert "subset of 500 rows. A subset's score is not the data set's score" in run.stdout
-
-
-@pytest.mark.usefixtures("no_outside_search")
-def test_verify_exits_3_past_the_tolerance(files, noisy_islands):
-    points, labels, expected = noisy_islands
-    errors = disco_samples(points, labels, method="approximate") - expected
-    run = CliRunner().invoke(main, ["verify", *files, "--json"])
-    printed = json.loads(run.stdout)
-    assert (printed["mean_error"], printed["max_error"]) == pytest.approx((errors.mean(), abs(errors).max()))
-    assert run.exit_code == 3
-    assert "past the tolerance" in run.stderr
