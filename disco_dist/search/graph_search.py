@@ -83,10 +83,11 @@ class GraphSearch(ExactSearch):
         """A few points travel to the blocks, so that each block is loaded once, and not once for each that asks."""
         blocks, travels = self.blocks, len(asking) > 1 and self.blocks.metric.keeps_points
         few = max(BATCH_BYTES // (4 * blocks.row_values), 0 if runner.client else blocks.starts[1] // 8)
-        found = runner.map(TITLE, _search_unless_few, (self, round_, travels and few // len(asking)), asking)
-        if askers := end_to_end(own for own in found if not isinstance(own, Edges)):
+        answers = runner.map(TITLE, _search_unless_few, (self, round_, travels and few // len(asking)), asking)
+        found = [edges for edges, _ in answers]
+        if askers := end_to_end(left for _, left in answers if left):
             found += runner.map(TITLE, _lightest_from, (self, round_, askers), runner.share_out(blocks.numbers))
-        return joined(own for own in found if isinstance(own, Edges))
+        return joined(found)
 
     def in_round(self, round_: Round, block: int) -> tuple[int, Side]:
         loads = self.blocks.points, self.blocks.core, round_.components
@@ -106,14 +107,16 @@ class GraphSearch(ExactSearch):
         return found
 
 
-def _search_unless_few(shared: tuple[GraphSearch, Round, int], block: int) -> Edges | list[Array]:
-    """The edges from the points whose bound is below their component's limit, or those points and their positions."""
+def _search_unless_few(shared: tuple[GraphSearch, Round, int], block: int) -> tuple[Edges, list[Array]]:
+    """The edges from the points whose bound is below their component's limit, and any such points that must travel."""
     search, round_, few = shared
     component = round_.components(block)
     asked = np.flatnonzero(round_.bounds(block) < round_.limits()[component]).astype(np.int32)
     side = Side(search.points_at(block, asked), search.blocks.core(block)[asked], component[asked])
     askers: list[Array] = [search.blocks.starts[block] + asked, *side]
-    return askers if len(asked) < few else _lightest_from((search, round_, askers), search.by_distance(block))
+    if len(asked) < few:
+        return no_edges(), askers
+    return _lightest_from((search, round_, askers), search.by_distance(block)), []
 
 
 def _lightest_from(shared: tuple[GraphSearch, Round, list[Array]], numbers: list[int]) -> Edges:

@@ -33,6 +33,5 @@ def _leaves_met(sample: Floats, norm: Norm) -> float:
     tree.improve_neighbours(tree.tree.columns, np.column_stack([queries, queries + 1]), lists)
     boxes = np.repeat(tree.tree.columns.T[queries, None], 2, axis=1)
     radii = lists.distances[queries, -1]
-    return float(
-        np.mean([(tree.gaps_to(box, np.inf) < radius).sum() for box, radius in zip(boxes, radii, strict=True)])
-    )
+    leaves = [(tree.gaps_to(box, np.inf) < radius).sum() for box, radius in zip(boxes, radii, strict=True)]
+    return float(np.mean(leaves))

@@ -85,8 +85,8 @@ def search_by_bounds(search: ProductSearch, round_: Round, asking: list[int], ru
                 break
         if not (searching := wanted | improving).any():
             break
-    # An edge's error shows in the scores on both its sides.
-    blocks.records.write(f"{DOUBTS}/{round_.number}", {"effect": np.array([2 * share @ doubt])})
+    if blocks.settings.method == "approximate":  # an edge's error shows in the scores on both its sides
+        blocks.records.write(f"{DOUBTS}/{round_.number}", {"effect": np.array([2 * share @ doubt])})
     return joined(found)
 
 
@@ -119,9 +119,8 @@ def _search_block(shared: tuple[ProductSearch, Round, int], block: int) -> _Repo
         gap_search.choose_shells(cells, core, groups, blocks.starts[other], bunches, limits, meetings, norm)
     floor = meetings.by_bound.distances[:, -1].copy()
     shells = np.hstack([meetings.by_bound.neighbours[:, :-1], meetings.by_distance.neighbours]).astype(np.int64)
-    first_point, bunch = np.divmod(
-        np.unique((shells * n_bunches + np.arange(n_bunches)[:, None])[shells >= 0]), n_bunches
-    )
+    distinct_meetings = np.unique((shells * n_bunches + np.arange(n_bunches)[:, None])[shells >= 0])
+    first_point, bunch = np.divmod(distinct_meetings, n_bunches)
 
     lists, owner, work = Lists.empty(len(points), 1), blocks.block_of(first_point), len(asking)
     queries = Queries(points, blocks.core(block), component, component, lists.distances, lists.neighbours)
@@ -134,13 +133,11 @@ def _search_block(shared: tuple[ProductSearch, Round, int], block: int) -> _Repo
         work += gap_search.on_threads(meet, pairs, limits)
 
     names, number = np.unique(component[asking], return_inverse=True)
-    edges = Edges(
-        (blocks.starts[block] + asking).astype(np.int32), lists.neighbours[asking, 0], lists.distances[asking, 0]
-    )
+    sources = (blocks.starts[block] + asking).astype(np.int32)
+    edges = Edges(sources, lists.neighbours[asking, 0], lists.distances[asking, 0])
     floor = norm.terms(np.maximum(floor, 0))
     # The lists vouch for what lies within their reach.
     floor = np.maximum(floor, np.minimum.reduceat(bound[bunches.members], bunches.starts[:-1]))
     least_floor = least_per_group(floor, np.searchsorted(names, bunches.component).astype(np.int32), len(names))
-    return _Report(
-        names, lightest_per_group(edges, number.astype(np.int32), len(names)), least_floor, len(asking), work
-    )
+    lightest = lightest_per_group(edges, number.astype(np.int32), len(names))
+    return _Report(names, lightest, least_floor, len(asking), work)
