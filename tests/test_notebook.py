@@ -49,6 +49,14 @@ def test_the_star_is_on_the_curve_that_chose_the_winner(tuning):
     assert star.get_xydata().tolist() == [tuning.candidates.loc[0, ["value", "support"]].tolist()]
 
 
+@pytest.mark.parametrize("algorithm", ["dbscan", "hdbscan"])
+def test_a_logarithmic_axis_spans_only_the_values_tried(algorithm, tuning):
+    ax = sweep_plots.plot_sweep(tuning.candidates, algorithm)
+    least = tuning.candidates.query("algorithm == @algorithm")["value"].min()
+    assert ax.get_xscale() == "symlog"
+    assert 0 < ax.get_xlim()[0] < least
+
+
 def test_legends_are_in_numeric_order(tuning):
     legend = sweep_plots.plot_sweep(tuning.candidates, "density_peaks").get_legend()
     counts = [int(found) for entry in legend.get_texts() for found in re.findall(r"\d+", entry.get_text())]

@@ -86,6 +86,7 @@ def _label_axes(ax: Axes, tried: pd.DataFrame, measure: str) -> Axes:
     if values.max() > LOG_SCALE_RATIO * values.min() > 0:
         # Linear near 0, since rounding among duplicates can put a value at 1e-19.
         ax.set_xscale("symlog", linthresh=max(values.min(), values.median() / LOG_SCALE_RATIO**2), linscale=0.3)
+        ax.autoscale(axis="x")  # the linear scale's margin reached below 0
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     elif (values % 1 == 0).all():
