@@ -99,9 +99,8 @@ def upper_mean(errors: Floats, n_points: int) -> float:
 
 def known_errors(blocks: Blocks, runner: Runner) -> dict[str, Any]:
     """The audited rows that were wrong, by how much, and the likely effect of unproven edges, as JSON."""
-    positions, approximate, exact, missed = blocks.records.read(
-        LAST_SAMPLE, "positions", "approximate", "exact", "missed"
-    )
+    fields = "positions", "approximate", "exact", "missed"
+    positions, approximate, exact, missed = blocks.records.read(LAST_SAMPLE, *fields)
     is_exact = PassPlan.read(blocks).is_exact
     wrong = (errors := relative_errors(blocks, approximate[:, -1], exact[:, -1])) > 0
     (rows,) = blocks.gather(runner, "Audit", positions[wrong], Blocks.rows) if wrong.any() else (np.empty(0),)
@@ -140,9 +139,8 @@ def exact_lists(search: GraphSearch, runner: Runner, title: str, positions: Arra
     blocks, lists = search.blocks, Lists.empty(len(limits), count)
     for part in threads.slices(len(positions), max(16, BATCH_BYTES // (4 * blocks.row_values))):
         (points,) = blocks.gather(runner, title, positions[part], Blocks.points)
-        found = runner.map(
-            title, _nearest_in_blocks, (search, points, limits[part], count), runner.share_out(blocks.numbers)
-        )
+        shared = search, points, limits[part], count
+        found = runner.map(title, _nearest_in_blocks, shared, runner.share_out(blocks.numbers))
         distances = np.hstack([own.distances for own in found])
         neighbours = np.hstack([own.neighbours for own in found])
         least = np.lexsort((neighbours, distances), axis=1)[:, :count]

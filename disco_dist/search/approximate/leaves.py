@@ -6,7 +6,7 @@ take turns, which bounds the scratch space, and each turn starts from the shorte
 """
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -171,7 +171,11 @@ def _join_group(turn: _Turn, group: int) -> None:
     lists = Lists(distances, known.copy())
     order, sizes = group_by(leaf, int(leaf.max(initial=0)) + 1)
     leaf_join.join(points, position, np.split(member[order], np.cumsum(sizes[sizes > 0])), lists, blocks.metric.norm)
-    is_found = reduce(np.logical_and, (lists.neighbours != column[:, None] for column in known.T))
+    # Insertion keeps the known neighbours in their order, so one walk along the lists tells which are new.
+    is_found, next_known = np.empty(known.shape, bool), np.arange(0, known.size, known.shape[1])
+    for rank in range(known.shape[1]):
+        is_found[:, rank] = lists.neighbours[:, rank] != known.take(next_known)
+        next_known += ~is_found[:, rank]
     counts, home = is_found.sum(axis=1), blocks.block_of(position)
     offered_to = np.repeat((position - np.array(blocks.starts)[home]).astype(np.int32), counts)
     sizes = np.bincount(home, counts, len(blocks.numbers)).astype(np.int64)

@@ -44,9 +44,8 @@ class NoiseBar:
         with self._lock:
             is_new = np.array([row not in self._exact for row in approximate.rows.tolist()], bool)
             if is_new.any():
-                rows, positions, limits = end_to_end(
-                    runner.map(TITLE, _find_rows, (blocks, approximate.rows[is_new]), blocks.numbers)
-                )
+                found = runner.map(TITLE, _find_rows, (blocks, approximate.rows[is_new]), blocks.numbers)
+                rows, positions, limits = end_to_end(found)
                 least = exact_lists(self._search, runner, TITLE, positions, limits, blocks.settings.min_points)
                 cores = blocks.metric.to_distance(np.minimum(limits, least.distances[:, -1]))
                 self._exact.update(zip(rows.tolist(), cores.tolist(), strict=True))

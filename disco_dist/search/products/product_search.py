@@ -139,8 +139,7 @@ def _steps(blocks: Blocks, wave: int) -> range:
 def _lists_after(blocks: Blocks, wave: int, block: int) -> Lists:
     lists = Lists(*blocks.records.read(f"{_folder(wave)}/{block}", "distances", "neighbours")).copy()
     senders = [f"{_folder(wave)}/{(block - step) % len(blocks.numbers)}" for step in _steps(blocks, wave)]
-    for offers in blocks.records.each(
-        lambda place: blocks.records.read_part(senders[place], place), range(len(senders))
-    ):
+    places = range(len(senders))
+    for offers in blocks.records.each(lambda place: blocks.records.read_part(senders[place], place), places):
         merge_offers(lists.distances, lists.neighbours, *offers)
     return lists
