@@ -7,14 +7,15 @@ import pytest
 import zarr
 from click.testing import CliRunner
 
+from benchmarks.measuring import approximating
 from disco_dist.api import disco_samples
 from disco_dist.cli.main import main
-from disco_dist.search.approximate import pilot
 
 
 @pytest.fixture(autouse=True)
-def leaves_on_small_data(monkeypatch):
-    monkeypatch.setattr(pilot, "is_exact_cheaper", lambda *_: False)
+def leaves_on_small_data():
+    with approximating(True):
+        yield
 
 
 @pytest.fixture
