@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.vq import vq
-from threadpoolctl import threadpool_limits
 
 from disco_dist.arrays import Floats, Indices
 from disco_dist.blocks import Blocks
@@ -12,6 +11,7 @@ from disco_dist.clustering import density_sample
 from disco_dist.clustering.clusterer import Candidate, Clusterer, Sweep, check_tree
 from disco_dist.clustering.kernels import cuts
 from disco_dist.errors import InputError
+from disco_dist.execution.process import thread_pools
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
 from disco_dist.kernels.codes import OMITTED
@@ -94,7 +94,7 @@ class Sample:
         else:
             model = MiniBatchKMeans(n_clusters, batch_size=BATCH_ROWS, compute_labels=False, **options)
         # One thread sums in one order, so a seed gives the same centres everywhere.
-        with threadpool_limits(1, user_api="openmp"):
+        with thread_pools("sklearn").limit(limits=1, user_api="openmp"):
             return np.asarray(model.fit(self._points).cluster_centers_ + self._origin)
 
 

@@ -92,8 +92,8 @@ def end(run_id: str, patience: float = 0.0) -> None:
 
 
 @lru_cache
-def _libraries(_has_scipy: bool) -> ThreadpoolController:
-    """The loaded BLAS libraries. They are looked for again once SciPy is loaded, since it brings its own."""
+def thread_pools(_loaded: object) -> ThreadpoolController:
+    """Finding them is slow, so it is done once for each `_loaded`: SciPy and scikit-learn bring pools of their own."""
     return ThreadpoolController()
 
 
@@ -103,7 +103,7 @@ def _one_blas_thread() -> Iterator[None]:
     global _blas_users
     with _lock:
         if not _blas_users:
-            _blas_limit.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
+            _blas_limit.enter_context(thread_pools("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
         _blas_users += 1
     try:
         yield
