@@ -1,6 +1,7 @@
 """DISCO straight from its definition, in O(n²). It shares no code with the package."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 EARTH_RADIUS = 6_371_008.8
 
@@ -23,7 +24,9 @@ def distances(points, metric="euclidean"):
         apart = (1 - unit @ unit.T).astype(np.float64)
         return np.where(apart < 1e-17, 0, apart)
     if metric == "manhattan":
-        return np.array([np.abs(points - point).sum(axis=1) for point in points])
+        return cdist(points, points, "cityblock")
+    if (np.abs(np.frexp(points)[1]) < 300).all():  # no square can overflow or vanish
+        return cdist(points, points)
     return np.array([np.hypot.reduce(np.abs(points - point), axis=1) for point in points])
 
 
