@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import uuid
@@ -14,6 +15,13 @@ from tests.support.processes import PROJECT, run
 from tests.support.scoring import Scoring, Tripwire
 
 SECRET = "dummy-secret-that-must-not-leak"
+
+
+@pytest.fixture
+def caplog(caplog):
+    """Dask silences the handlers on its logger, pytest's among them, and a cluster that fails leaves them so."""
+    caplog.handler.setLevel(logging.NOTSET)
+    return caplog
 
 
 @pytest.fixture(scope="session")
