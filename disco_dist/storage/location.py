@@ -16,6 +16,7 @@ from disco_dist.errors import InputError
 from disco_dist.execution.process import retried
 from disco_dist.kernels.threads import pooled
 from disco_dist.lazy import zarr
+from disco_dist.storage.memory_files import LockedMemoryFileSystem
 
 IN_FLIGHT = 64  # requests; a client cannot make more in the time that one takes
 SMALL_UPLOAD = 1 << 20  # aiohttp warns of a larger bytearray
@@ -71,7 +72,7 @@ class Location:
                 fs, path = fsspec.url_to_fs(self.url)
         except (ImportError, ValueError) as error:  # an unknown protocol, or its package is not installed
             raise InputError(f"{self} cannot be opened: {str(error).replace(self.url, repr(self))}.") from error
-        return fs, path
+        return LockedMemoryFileSystem() if self.url.startswith("memory://") else fs, path
 
     def __truediv__(self, name: str) -> Location:
         return Location(f"{self.url}/{name}")

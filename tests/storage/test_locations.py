@@ -1,6 +1,9 @@
 """A path means itself: on S3, on file systems that are less obliging, and on Windows."""
 
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import PureWindowsPath
 
 import fsspec
@@ -96,6 +99,24 @@ def test_a_file_system_that_takes_no_options_opens(tmp_path):
         np.save(file, LABELS)
     found = disco_samples(f"strict://{tmp_path}/points", f"strict://{tmp_path}/labels.npy")
     np.testing.assert_allclose(found, EXPECTED, atol=1e-9)
+
+
+def test_threads_write_to_memory_at_once(tmp_path, request):
+    request.addfinalizer(partial(sys.setswitchinterval, sys.getswitchinterval()))
+    sys.setswitchinterval(1e-6)
+    folder = Location.of(f"memory://{tmp_path}")
+    request.addfinalizer(partial(folder.request, "rm", recursive=True))
+
+    def write(name):
+        (folder / f"draft-{name}").upload(name.encode())
+        (folder / f"draft-{name}").copy_to(folder / name)
+        (folder / f"draft-{name}").unlink()
+        (folder / "shared").upload(b"whole")
+        return (folder / "shared").read_bytes()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(write, names := [str(number) for number in range(300)])) == {b"whole"}
+    assert [fsspec.filesystem("memory").cat_file(f"{tmp_path}/{name}").decode() for name in names] == names
 
 
 class OnWindows(PureWindowsPath):
