@@ -15,15 +15,15 @@ test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q disco_dist
 	$(BIN)/python $(PYTEST) -m 'not slow and not gpu'
 
-# Killed processes, Slurm, and large compiles.
+# Killed processes, Slurm, and large compiles. In the order of their names, the longest files start first.
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m compileall -q disco_dist
-	$(BIN)/python $(PYTEST) -m slow
+	$(BIN)/python $(PYTEST) --no-loadscope-reorder -m slow
 
 # The search on a GPU. DEVICE=cpu:0 runs the same code without one. Only this target installs PyTorch.
 test-gpu: $(VENV)/.dev
 	$(BIN)/uv pip install --quiet --python $(VENV) --editable '.[gpu]'
-	DISCO_TEST_DEVICE=$(DEVICE) $(BIN)/python -m pytest -q -m gpu tests/gpu
+	DISCO_TEST_DEVICE=$(DEVICE) OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 -m gpu tests/gpu
 
 # Against ClustPy's scores, and on files that other libraries write.
 test-peers: $(PEERS)/.dev

@@ -4,6 +4,7 @@ import shutil
 import uuid
 from types import SimpleNamespace
 
+import dask
 import fsspec
 import pytest
 
@@ -103,10 +104,12 @@ def client():
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GB"}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    # It idles beside most tests, where its profiler and monitors would take a tenth of a core.
+    monitors = {"tick.interval": "1s", "system-monitor.interval": "5s", "system-monitor.gil.enabled": False}
+    quiet = {f"distributed.admin.{key}": value for key, value in monitors.items()}
+    with dask.config.set(quiet, distributed__worker__profile__enabled=False):
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
