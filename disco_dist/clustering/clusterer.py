@@ -1,4 +1,4 @@
-"""What `tune` asks of a clusterer, and what it offers one. `families.py` lists them."""
+"""What `tune` asks of a clusterer, and what it offers one. `tuning/request.py` lists them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

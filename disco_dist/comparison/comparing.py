@@ -21,12 +21,11 @@ from disco_dist.inputs import FileOptions, Labellings, Labels, read_labels, with
 from disco_dist.inputs.forms import is_same_input, open_input
 from disco_dist.inputs.matrices.matrix import Bundle
 from disco_dist.inputs.tables.table import as_names
-from disco_dist.kernels.codes import OMITTED
+from disco_dist.kernels.codes import OMITTED, adjusted_rand_index
 from disco_dist.neighbours import blocks_of
 from disco_dist.options import TreeOptions, takes_options, whole_number, with_defaults
 from disco_dist.reading import Input, file_options
 from disco_dist.report.text import next_step
-from disco_dist.scoring.agreement import adjusted_rand_index
 from disco_dist.scoring.merit import merit
 from disco_dist.storage.scratch import Scratch
 from disco_dist.tree import Tree

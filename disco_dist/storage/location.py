@@ -5,18 +5,19 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, partialmethod
 from pathlib import Path, PurePosixPath
+from threading import RLock
 from typing import Any
 
 import fsspec
 from fsspec.asyn import sync
+from fsspec.implementations.memory import MemoryFileSystem
 
 from disco_dist.errors import InputError
 from disco_dist.execution.process import retried
 from disco_dist.kernels.threads import pooled
 from disco_dist.lazy import zarr
-from disco_dist.storage.memory_files import LockedMemoryFileSystem
 
 IN_FLIGHT = 64  # requests; a client cannot make more in the time that one takes
 SMALL_UPLOAD = 1 << 20  # aiohttp warns of a larger bytearray
@@ -24,6 +25,19 @@ SMALL_UPLOAD = 1 << 20  # aiohttp warns of a larger bytearray
 # The attributes that macOS keeps beside each file on some volumes, its Finder's settings, and the empty object by which
 # an object store's console shows a folder.
 _NO_DATA = re.compile(r"/(\._[^/]*|\.DS_Store|)$")
+
+
+class _LockedMemoryFileSystem(MemoryFileSystem):  # type: ignore[misc]
+    """`memory://` for several threads. fsspec's own goes through its files while another thread adds one."""
+
+    _lock = RLock()
+
+    def _in_turn(self, method: str, *arguments: Any, **options: Any) -> Any:
+        with self._lock:
+            return getattr(super(), method)(*arguments, **options)
+
+    _open, cat_file = partialmethod(_in_turn, "_open"), partialmethod(_in_turn, "cat_file")
+    _rm, cp_file = partialmethod(_in_turn, "_rm"), partialmethod(_in_turn, "cp_file")
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +86,7 @@ class Location:
                 fs, path = fsspec.url_to_fs(self.url)
         except (ImportError, ValueError) as error:  # an unknown protocol, or its package is not installed
             raise InputError(f"{self} cannot be opened: {str(error).replace(self.url, repr(self))}.") from error
-        return LockedMemoryFileSystem() if self.url.startswith("memory://") else fs, path
+        return _LockedMemoryFileSystem() if self.url.startswith("memory://") else fs, path
 
     def __truediv__(self, name: str) -> Location:
         return Location(f"{self.url}/{name}")

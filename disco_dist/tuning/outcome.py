@@ -8,17 +8,15 @@ from typing import Any, Unpack
 import numpy as np
 
 from disco_dist.arrays import Array, Indices
-from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.clustering.prediction import Model, Prediction
 from disco_dist.errors import InputError, logger
 from disco_dist.inputs import Labels
-from disco_dist.kernels.codes import NOISE, OMITTED
+from disco_dist.kernels.codes import NOISE, OMITTED, adjusted_rand_index
 from disco_dist.lazy import pd
 from disco_dist.options import PredictOptions, plain_signatures, takes_options
 from disco_dist.report import terminal, text
 from disco_dist.report.text import next_step
 from disco_dist.result import Result
-from disco_dist.scoring.agreement import adjusted_rand_index
 from disco_dist.scoring.scores import Scored
 from disco_dist.space.smoothing import smoothing_expression
 from disco_dist.storage.location import Location
@@ -26,7 +24,7 @@ from disco_dist.tree import Path, Tree
 from disco_dist.tuning.lineage import renumber
 from disco_dist.tuning.predicting import predict_all, read_model, stored_parts
 from disco_dist.tuning.ranking import SIMILAR, CandidateRanking, Entry, as_table, nesting
-from disco_dist.tuning.request import LIMITS
+from disco_dist.tuning.request import CLUSTERERS, LIMITS
 
 MOST_VALUES_COPIED = 1 << 25
 SHOWN = ["rank", "support", "disco", "n_clusters", "noise_share", "call"]

@@ -12,14 +12,12 @@ import xxhash
 from disco_dist.arrays import Array, Indices, end_to_end
 from disco_dist.clustering.clusterer import Candidate
 from disco_dist.clustering.density_sample import DensitySample
-from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.inputs import Labels
-from disco_dist.kernels.codes import NOISE
-from disco_dist.scoring.agreement import adjusted_rand_index, pairs_together
+from disco_dist.kernels.codes import NOISE, adjusted_rand_index, pairs_together
 from disco_dist.scoring.merit import EXPLAINED_POWER, against_chance, explained, merit
 from disco_dist.scoring.scores import Scored
 from disco_dist.tree import Tree
-from disco_dist.tuning.request import is_within_limits
+from disco_dist.tuning.request import CLUSTERERS, is_within_limits
 from disco_dist.tuning.support import Support, are_ends_of_one_cloud, chance_prominence, weigh
 
 SKETCH_ROWS = 2000

@@ -4,10 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from disco_dist.clustering.families import CLUSTERERS
+from disco_dist.clustering import dbscan, density_peaks, hdbscan, kmeans, mdcut
 from disco_dist.errors import InputError
 from disco_dist.options import Option, whole_number
 
+# Of equal candidates, the one from the earlier clusterer wins.
+CLUSTERERS = {module.CLUSTERER.name: module.CLUSTERER for module in (dbscan, hdbscan, mdcut, kmeans, density_peaks)}
 LIMITS = {
     "min_clusters": Option(None, "The fewest clusters that the winner may have.", int),
     "max_clusters": Option(None, "The most clusters that the winner may have.", int),

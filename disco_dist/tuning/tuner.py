@@ -10,7 +10,6 @@ from disco_dist.api import build
 from disco_dist.arrays import Indices
 from disco_dist.clustering.clusterer import Candidate, Sweep
 from disco_dist.clustering.density_sample import DensitySample
-from disco_dist.clustering.families import CLUSTERERS
 from disco_dist.clustering.prediction import NO_PREDICTION
 from disco_dist.errors import InputError, logger
 from disco_dist.execution import budget
@@ -26,7 +25,7 @@ from disco_dist.tree import Path, Tree
 from disco_dist.tuning.lineage import Predecessors, read_predecessors
 from disco_dist.tuning.outcome import Tuning, conclude
 from disco_dist.tuning.ranking import CandidateRanking, may_show_gaps
-from disco_dist.tuning.request import TUNE_OPTIONS, checked_request
+from disco_dist.tuning.request import CLUSTERERS, TUNE_OPTIONS, checked_request
 
 MIN_POINTS = replace(OPTIONS["min_points"], default=None, grid="5,15,50")
 SMOOTH = Option(None, "Smooth the points. By default, if they are wide and only that shows structure.", bool)
