@@ -51,7 +51,10 @@ class Classic:
             if "silhouette" in self.indices or "dunn" in self.indices:
                 exact = self.allow_quadratic or members.count <= QUADRATIC_LIMIT
                 found |= silhouette_and_dunn(members, runner, None if exact else self.sample_size)
-            for index in (calinski_harabasz, davies_bouldin, dbcv):
-                if index.__name__ in self.indices:
-                    found[index.__name__] = index(members, runner)
+            if "calinski_harabasz" in self.indices:
+                found["calinski_harabasz"] = calinski_harabasz(members, runner)
+            if "davies_bouldin" in self.indices:
+                found["davies_bouldin"] = davies_bouldin(members, runner)
+            if "dbcv" in self.indices:
+                found["dbcv"] = dbcv(members, runner)
         return {index: found[index] for index in self.indices}
