@@ -131,7 +131,7 @@ def many_blocks(bench):
 
 
 def large(bench):
-    against_a_folder(bench, "6M x 2", *workloads.blobs(6_000_000, 2))
+    against_a_folder(bench, "6M x 2", *workloads.blobs(6_000_000, 2), turns=5)
 
 
 def wide(bench):
@@ -146,14 +146,15 @@ def wide(bench):
 
 def faults(bench):
     """2% of the requests fail, a worker is killed, and another loses its link for ten seconds."""
-    roots = bench.inputs(*workloads.blobs(4_200_000, 2))
-    with bench.workers(3) as processes:
-        bench.score(roots[0])
-        cut = partial(s3_cluster.shell, "ip link set host1 down; sleep 10; ip link set host1 up")
-        for seconds, fault in ((5, processes[0].kill), (9, cut)):
-            threading.Timer(seconds, fault).start()
-        show("with faults", *bench.score(roots[1], failing=0.02))
-    assert_equal_scores(roots)
+    for form, rows in (("whole", 3_000_000), ("in pieces", 8_200_000)):
+        roots = bench.inputs(*workloads.blobs(rows, 2))
+        with bench.workers(3) as processes:
+            bench.score(roots[0])
+            cut = partial(s3_cluster.shell, "ip link set host1 down; sleep 10; ip link set host1 up")
+            for seconds, fault in ((5, processes[0].kill), (9, cut)):
+                threading.Timer(seconds, fault).start()
+            show(f"with faults, {form}", *bench.score(roots[1], failing=0.02))
+        assert_equal_scores(roots)
 
 
 def critical_path(proxy, root, n_workers, delay=DELAY):

@@ -70,6 +70,11 @@ class Blocks:
     def block_of(self, positions: Array) -> Array:
         return np.searchsorted(self.starts, positions, side="right") - 1
 
+    def by_block(self, positions: Array) -> Iterator[tuple[int, tuple[Array, ...], Array]]:
+        """Each block that has some of these positions, their indices in the array, and their places in the block."""
+        for block in np.flatnonzero(np.bincount((owner := self.block_of(positions)).ravel())).tolist():
+            yield block, (there := np.nonzero(owner == block)), positions[there] - self.starts[block]
+
     def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.random_state, *purpose])
 
@@ -113,11 +118,18 @@ class Blocks:
         return self.records.view(f"{self.lists_folder}/{block}", "neighbours")[0]
 
     def lists(self, block: int) -> Lists:
-        return Lists(*self.records.view(f"{self.lists_folder}/{block}", "distances", "neighbours"))
+        distances, neighbours = self.records.view(f"{self.lists_folder}/{block}", "distances", "neighbours")
+        if not len(distances):  # summed axis by axis, as a k-d tree does, they come out the same to the last bit
+            distances, own, terms = np.empty(neighbours.shape), self.points(block), self.metric.norm.terms
+            for other, (asking, rank), places in self.by_block(neighbours):
+                axes = zip(own.T, self.points(other).T, strict=True)
+                distances[asking, rank] = sum(terms(theirs[places] - ours[asking]) for ours, theirs in axes)
+        return Lists(distances, neighbours)
 
-    def write_lists(self, block: int, lists: Lists) -> None:
+    def write_lists(self, block: int, lists: Lists, keeps_distances: bool = True) -> None:
         core = lists.distances[:, self.settings.min_points - 1].copy()
-        self.records.write(f"{self.lists_folder}/{block}", vars(lists) | {"core": core}, paged=["core"])
+        kept = {"core": core} | ({} if keeps_distances else {"distances": lists.distances[:0].copy()})
+        self.records.write(f"{self.lists_folder}/{block}", vars(lists) | kept, paged=["core"])
 
     def gather(
         self, runner: Runner, title: str, positions: Array, *fields: Field, is_light: bool = False

@@ -21,7 +21,6 @@ from disco_dist.report import terminal
 from disco_dist.report.shown import Projection
 from disco_dist.scoring.changes import COLUMNS, Census, cluster_changes
 from disco_dist.scoring.scores import PARTS
-from disco_dist.scoring.stored_scores import Projector
 from disco_dist.storage import result_store
 from disco_dist.storage.location import Location
 from disco_dist.storage.result_store import PROJECTION, StoredResult
@@ -50,7 +49,7 @@ class Result:
         attributes: Mapping[str, Any],
         part: Callable[[str], Any],
         table: Callable[[str], Mapping[str, Array]],
-        projector: Projector,
+        projector: Callable[[], tuple[Any, Mapping[str, Any]]],
         index: Any = None,
         stored: StoredResult | None = None,
     ) -> None:
@@ -310,9 +309,10 @@ def store_result(
     attributes: Mapping[str, Any],
     tables: Mapping[str, result_store.Columns],
     index: Any,
+    by_tasks: bool,
 ) -> Result:
     indexes = {} if index is None else {result_store.INDEX: result_store.index_to_table(index)}
-    stored = result_store.write(location, fill, {**tables, **indexes}, attributes)
+    stored = result_store.write(location, fill, {**tables, **indexes}, attributes, by_tasks)
     return _reading(stored, index, tables)  # not opened anew: the lock is gone, and another run may have replaced it
 
 

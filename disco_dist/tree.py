@@ -286,13 +286,15 @@ class Tree:
             makers |= {DOUBTFUL: Lazy[Any](vote, dict), JOINED: scored.piece.joined}
             makers[DENSE_NOISE] = scored.piece.dense_noise
         if out is not None:
-            fill = partial(write_held, scored, projector, arrays or {})
             with ExitStack() as stack:
-                if isinstance(scored, ScoredPieces):
-                    fill = partial(write_streamed, scored, self.blocks, manifest)
+                if by_tasks := isinstance(scored, ScoredPieces):
                     stack.callback(scored.scratch.clear)
-                made = {name: columns for name, make in makers.items() if (columns := make())}
-                return store_result(Location.of(out), fill, described, made | dict(tables or {}), index)
+                    fill, made = partial(write_streamed, scored, self.blocks, manifest), [scored.table()]
+                else:
+                    mapped, made = self.blocks.records.together(projector, lambda: [make() for make in makers.values()])
+                    fill = partial(write_held, scored, mapped, arrays or {})
+                kept = {name: columns for name, columns in zip(makers, made, strict=True) if columns}
+                return store_result(Location.of(out), fill, described, kept | dict(tables or {}), index, by_tasks)
 
         def table(name: str) -> Mapping[str, Array]:
             return makers[name]() if name in makers else (tables or {}).get(name, {})

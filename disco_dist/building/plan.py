@@ -42,7 +42,7 @@ SMOOTHING_TOLERANCE = 30  # times that of the score, since a mean hardly depends
 
 SMALLEST_BLOCK = 2_000  # unless the user asks for less
 MOST_BLOCKS = 4096
-AMPLE_PIECE = 1_000_000
+AMPLE_PIECE, FEW_THREADS = 1_000_000, 4
 SAMPLE_BYTES = 64 * MB
 PIECE_SCRATCH_PER_ROW = 70
 
@@ -176,7 +176,9 @@ def make_plan(
 
     working, scratch_bytes = at_once * block_size * costs.task, rows * costs.scratch
     coordinator = IDLE_PROCESS + rows * budget.COORDINATOR_BYTES_PER_ROW
-    if layout.regions > 1 and (rows > limits.MOST_ROWS_HELD or coordinator > resources.coordinator_memory):
+    # On object storage pieces move a third more bytes, which a few threads do not make up for.
+    most_whole = limits.MOST_ROWS_HELD * (2 if resources.is_remote and resources.total_threads <= FEW_THREADS else 1)
+    if layout.regions > 1 and (rows > most_whole or coordinator > resources.coordinator_memory):
         largest = fitting * costs.task // PIECE_BYTES_PER_ROW // (at_once // tasks.least_at_once)
         shared = max(CHUNK_ROWS, rows // resources.total_threads)  # a piece for each thread
         layout = replace(layout, piece_size=max(block_size, min(AMPLE_PIECE, largest, shared)))

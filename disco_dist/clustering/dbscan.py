@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from disco_dist.arrays import Array, Indices, end_to_end
+from disco_dist.arrays import Indices, end_to_end
 from disco_dist.blocks import Blocks
 from disco_dist.clustering.clusterer import Candidate, Clusterer, Hierarchy, Sweep, call_with_metric, check_tree
 from disco_dist.clustering.kernels import cuts
@@ -75,10 +75,7 @@ def _block_links(blocks: Blocks, block: int) -> BorderLinks:
     lists, width = blocks.lists(block), blocks.settings.min_points - 1
     neighbours = lists.neighbours[:, :width]
     rows, core = np.empty(neighbours.shape, np.int32), np.empty(neighbours.shape)
-    owner: Array = blocks.block_of(neighbours)
-    for other in np.flatnonzero(np.bincount(owner.ravel())).tolist():
-        there = owner == other
-        places = neighbours[there] - blocks.starts[other]
+    for other, there, places in blocks.by_block(neighbours):
         rows[there], core[there] = blocks.rows(other)[places], blocks.core(other)[places]
     links = cuts.border_links(
         blocks.rows(block), blocks.core(block), np.ascontiguousarray(lists.distances[:, :width]), rows, core

@@ -17,13 +17,14 @@ from disco_dist.kernels.edges import OPEN, SURE, Edges, contract, joined, least_
 from disco_dist.kernels.lists import IDLE
 from disco_dist.search.interface import Search
 from disco_dist.search.rounds import FORESTS, TITLE, Round
-from disco_dist.storage.records import WORK, Overlay
+from disco_dist.storage.records import WORK, MemoryRecords
 
 ANSWERS = f"{WORK}/answers"
 JOINING = f"{WORK}/joining"
 # Up to these, all the searches take less time than a cluster needs to schedule the rounds, so one task runs them.
 FEW_FRAGMENTS, FEW_BLOCKS, FEW_POINTS = 3000, 16, 2_000_000
 FEW_EDGES = 1_000_000  # that need no thinning
+MOST_SENT = 1_000_000  # fragments times blocks, for a question that travels with each task and saves it a read
 
 
 class _Links(NamedTuple):
@@ -60,10 +61,8 @@ def _has_few_fragments(blocks: Blocks) -> bool:
 
 
 def _run_rounds_alone(search: Search, name: str) -> None:
-    records = search.blocks.records
     with Runner(at_once=1) as runner:
-        edges = _run_rounds(search.with_blocks(records=Overlay(under=records)), runner)
-    records.write(name, edges._asdict())
+        search.blocks.records.write(name, _run_rounds(search, runner)._asdict())
 
 
 def _run_rounds(search: Search, runner: Runner) -> Edges:
@@ -102,7 +101,8 @@ def _run_rounds(search: Search, runner: Runner) -> Edges:
         if str(number) in answered:
             found = Edges(*blocks.records.read(f"{ANSWERS}/{number}", *Edges._fields))
         else:
-            round_ = Round(blocks.records, number)
+            is_sent = len(component) * len(blocks.numbers) <= MOST_SENT
+            round_ = Round(blocks.records, MemoryRecords() if is_sent else blocks.records, number)
             round_.announce(first_fragment, component, limits, sizes)
             asking = np.unique(fragment_block[fragment_floor < limits[component]]).tolist()
             found = search.lightest_edges(round_, asking, runner)

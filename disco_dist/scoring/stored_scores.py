@@ -11,6 +11,7 @@ from disco_dist.blocks import Blocks
 from disco_dist.dendrogram.pieces import task_bytes
 from disco_dist.execution.runner import Runner
 from disco_dist.kernels import threads
+from disco_dist.projection import Map
 from disco_dist.scoring.piece_tasks import PieceScoring, parts_of_span
 from disco_dist.scoring.piecewise import ScoredPieces
 from disco_dist.scoring.scores import PARTS, Scored
@@ -19,25 +20,20 @@ from disco_dist.storage.tree_store import Manifest
 
 TITLE = "Writing scores"
 CHUNK_VALUES = 1 << 21
-UPLOADS_AT_ONCE = 6  # chunks of rows, each with an object per part
-
-# Returns a pair of coordinates per row, and their description.
-Projector = Callable[[], tuple[Any, Mapping[str, Any]]]
+UPLOAD_ROWS, UPLOADS_AT_ONCE = 2 * CHUNK_ROWS, 3  # chunks of rows, each with an object per part
 
 
-def write_held(
-    scored: Scored, projector: Projector, further: Mapping[str, Any], writer: ArrayWriter
-) -> Mapping[str, Any]:
+def write_held(scored: Scored, mapped: Map, further: Mapping[str, Any], writer: ArrayWriter) -> Mapping[str, Any]:
     """Write scores that this process holds, on its threads. Returns the description of the map."""
-    positions, description = projector()
+    positions, description = mapped
 
     def arrays(rows: slice) -> dict[str, Array]:
         return {name: scored.part(name, rows) for name in PARTS} | {PROJECTION: positions[rows]}
 
-    writer.declare(scored.n_rows, CHUNK_ROWS, arrays(slice(0, 1)))
-    chunks = threads.slices(scored.n_rows, CHUNK_ROWS)
-    with Runner(at_once=None if writer.incoming.is_local else UPLOADS_AT_ONCE) as runner:
-        runner.map(TITLE, _write_chunk, (writer, arrays), chunks)
+    chunk_rows, at_once = (CHUNK_ROWS, None) if writer.incoming.is_local else (UPLOAD_ROWS, UPLOADS_AT_ONCE)
+    writer.declare(scored.n_rows, chunk_rows, arrays(slice(0, 1)))
+    with Runner(at_once=at_once) as runner:
+        runner.map(TITLE, _write_chunk, (writer, arrays), threads.slices(scored.n_rows, chunk_rows))
         for name, values in further.items():  # anything that is sliced like an array
             rows = min(CHUNK_ROWS, max(1, CHUNK_VALUES // (first := values[:1]).size))
             writer.declare(values.shape[0], rows, {name: first})

@@ -17,32 +17,33 @@ QUESTIONS = f"{WORK}/questions"
 @dataclass(frozen=True)
 class Round:
     records: Records
+    questions: Records  # the same, or else ones in memory, which travel with each task
     number: int
     narrowed: str = ""  # the record of limits that replace the announced ones
 
     def announce(self, first_fragment: Array, component: Indices, limits: Floats, sizes: Array) -> None:
         arrays = {"first_fragment": first_fragment, "component": component, "limits": limits, "sizes": sizes}
-        self.records.write(f"{QUESTIONS}/{self.number}", arrays)
+        self.questions.write(f"{QUESTIONS}/{self.number}", arrays)
 
     def limits(self) -> Floats:
         """Per component, the weight that an edge must beat. Negative for one that sits the round out."""
-        return self.records.view(self.narrowed or f"{QUESTIONS}/{self.number}", "limits")[0].copy()
+        return self.questions.view(self.narrowed or f"{QUESTIONS}/{self.number}", "limits")[0].copy()
 
     def with_limits(self, step: int, limits: Floats) -> Round:
-        self.records.write(name := f"{QUESTIONS}/{self.number}-{step}", {"limits": limits})
+        self.questions.write(name := f"{QUESTIONS}/{self.number}-{step}", {"limits": limits})
         return replace(self, narrowed=name)
 
     def sizes(self) -> Array:
         """Per component, its number of points."""
-        return self.records.read(f"{QUESTIONS}/{self.number}", "sizes")[0]
+        return self.questions.read(f"{QUESTIONS}/{self.number}", "sizes")[0]
 
     def components(self, block: int) -> Indices:
-        first_fragment, component = self.records.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component")
+        first_fragment, component = self.questions.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component")
         return look_up(component[first_fragment[block] :], self.records.view(f"{FORESTS}/{block}", "fragment")[0])
 
     def components_at(self, block: Array, fragment: Indices) -> Indices:
         """The components of points from several blocks."""
-        first_fragment, component = self.records.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component")
+        first_fragment, component = self.questions.view(f"{QUESTIONS}/{self.number}", "first_fragment", "component")
         return np.asarray(component[first_fragment[block] + fragment])
 
     def bounds(self, block: int) -> Floats:

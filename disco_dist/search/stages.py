@@ -17,13 +17,13 @@ class BlockStage(NamedTuple):
     folder: str
 
 
-def lists_stage(blocks: Blocks, find: Callable[[int], Lists]) -> BlockStage:
+def lists_stage(blocks: Blocks, find: Callable[[int], Lists], keeps_distances: bool = True) -> BlockStage:
     """The stage that writes the neighbour lists which `find` gives for a block."""
-    return BlockStage("neighbours", partial(_write_lists, blocks, find), blocks.lists_folder)
+    return BlockStage("neighbours", partial(_write_lists, blocks, find, keeps_distances), blocks.lists_folder)
 
 
-def _write_lists(blocks: Blocks, find: Callable[[int], Lists], block: int) -> None:
-    blocks.write_lists(block, find(block))
+def _write_lists(blocks: Blocks, find: Callable[[int], Lists], keeps_distances: bool, block: int) -> None:
+    blocks.write_lists(block, find(block), keeps_distances)
 
 
 def run_per_block(blocks: Blocks, runner: Runner, *stages: BlockStage) -> None:

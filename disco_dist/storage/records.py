@@ -95,21 +95,6 @@ class MemoryRecords(Records):
                 del self.held[name]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Overlay(MemoryRecords):
-    """Records in memory on top of others, which it reads once and never writes. For a task that rereads a few."""
-
-    under: Records
-    viewed: dict[tuple[str, ...], tuple[Array, ...]] = field(default_factory=dict)
-
-    def read(self, name: str, *fields: str) -> tuple[Array, ...]:
-        if name in self.held:
-            return super().read(name, *fields)
-        if (key := (name, *fields)) not in self.viewed:
-            self.viewed[key] = self.under.view(name, *fields)
-        return self.viewed[key]
-
-
 def as_parts(arrays: Sequence[Array], sizes: Array | Sequence[Array]) -> Parts:
     """Cut arrays into consecutive parts. `sizes` has each part's rows, for all arrays or for each."""
     per_array = np.broadcast_to(sizes, (len(arrays), np.shape(sizes)[-1])).tolist()

@@ -155,6 +155,7 @@ def write(
     fill: Callable[[ArrayWriter], Mapping[str, Any]],
     tables: Mapping[str, Columns],
     attributes: Mapping[str, Any],
+    by_tasks: bool,
 ) -> StoredResult:
     """Store a result. `fill` writes its arrays and returns the description of its map. Tables become subgroups."""
     with exclusive(location):
@@ -163,7 +164,10 @@ def write(
             partial(_check_replaceable, location), partial(visible_entries, location), own
         )
         if earlier is None:
-            earlier = {**HEADER, "complete": False, "members": _members(location) if names else []}
+            # A move on object storage is a copy, and a first result needs none, unless a task might outlive its run.
+            incoming = incoming if names or by_tasks or location.is_local else location
+            members = sorted({*ALWAYS, *OF_TUNE, *tables}) if incoming == location else []
+            earlier = {**HEADER, "complete": False, "members": _members(location) if names else members}
             write_attributes(location, earlier)
         if INCOMING in names:
             earlier = _recover(location, earlier)
@@ -182,9 +186,10 @@ def write(
             written = {**attributes, PROJECTION: description, **HEADER, **listing, "id": writer.id, "complete": True}
             write_attributes(incoming, written)
         except BaseException:
-            remove(incoming)
+            remove(location / INCOMING)
             raise
-        _commit(location, earlier, written)
+        if incoming != location:
+            _commit(location, earlier, written)
     return StoredResult(location, written)
 
 

@@ -27,6 +27,7 @@ CHECKPOINT = ".arrays"
 PART_INDEX = "part_index"
 HEADER_BYTES, HEAD_BYTES = 4096, 16_384  # the first request takes the head, which holds all of a small record
 ALIGNMENT = 64
+PAGES_APART = 6  # in one request, since those between cost less than another
 UNREADABLE = (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError)
 
 
@@ -165,7 +166,7 @@ class StoredRecords(Records):
                     held[page] = self._kept((self, name, field, page), own)
 
             if len(missing := np.array([page for page, entry in held.items() if entry is None])):
-                list(self.root.each(load, np.split(missing, np.flatnonzero(np.diff(missing) > 1) + 1)))
+                list(self.root.each(load, np.split(missing, np.flatnonzero(np.diff(missing) > PAGES_APART) + 1)))
         return np.concatenate([entry[0] for entry in held.values() if entry])
 
     @contextmanager

@@ -9,9 +9,13 @@ import s3fs
 
 from benchmarks import s3_proxy
 from benchmarks.s3_proxy import in_a_row
-from disco_dist import build_tree, disco_samples, export_points, open_result, write_report
+from disco_dist import api, build_tree, dbscan, disco_samples, export_points, open_result, write_report
 from disco_dist.errors import DamagedError, StoreError
 from disco_dist.execution import process
+from disco_dist.execution.resources import Resources
+from disco_dist.inputs import read_labels
+from disco_dist.options import with_defaults
+from disco_dist.reading import Input
 from disco_dist.storage import raw_arrays, result_store
 from disco_dist.storage.location import Location
 from disco_dist.storage.records import as_parts
@@ -41,8 +45,8 @@ def test_a_small_run_keeps_to_its_requests(proxy, bucket):
     scoring = Scoring.prepared(bucket)
     with proxy.recording(delay=0.1) as requests:  # long beside the time that moto takes
         scoring.invoke("--block-size", 10_000)
-    assert in_a_row([request for request in requests if "run.lock" not in request.path]) <= 70
-    assert len(requests) <= 230
+    assert in_a_row([request for request in requests if "run.lock" not in request.path]) <= 62
+    assert len(requests) <= 170
     scoring.assert_uninterrupted_scores()
 
 
@@ -55,7 +59,7 @@ def test_tasks_read_nothing_that_their_process_has_written(proxy, bucket):
 
 
 def test_reports_and_exports_read_each_object_once(proxy, bucket, tmp_path, monkeypatch):
-    monkeypatch.setattr("disco_dist.scoring.stored_scores.CHUNK_ROWS", 1000)
+    monkeypatch.setattr("disco_dist.scoring.stored_scores.UPLOAD_ROWS", 1000)
     build_tree(POINTS).score(LABELS, out=f"{bucket}/out.zarr")
     for write, name in ((write_report, "report.html"), (export_points, "points.csv")):
         result = open_result(f"{bucket}/out.zarr")
@@ -91,6 +95,42 @@ def test_a_commit_that_is_cut_short_is_finished_by_the_next_reader(bucket, monke
     np.testing.assert_array_equal(open_result(out).samples[:], tree.score(LABELS).samples)
 
 
+def test_a_first_result_goes_straight_to_its_place_and_never_passes_for_whole(proxy, bucket, monkeypatch):
+    tree, out, upload = build_tree(POINTS), f"{bucket}/out.zarr", Location.upload
+    with monkeypatch.context() as patch, proxy.recording() as requests:
+        patch.setattr(Location, "upload", lambda file, data: 1 / 0 if "rival/c" in file.url else upload(file, data))
+        with pytest.raises(ZeroDivisionError):
+            tree.result(tree.evaluate(read_labels(LABELS)), out, {"labels": LABELS})
+    assert any(request.path.endswith("out.zarr/scores/c/0") for request in requests)
+    with pytest.raises(StoreError, match="unfinished"):
+        open_result(out)
+    tree.score(LABELS % 2, out=out)
+    np.testing.assert_array_equal(open_result(out).samples[:], tree.score(LABELS % 2).samples)
+
+
+@pytest.mark.usefixtures("small_pages")
+@pytest.mark.parametrize(("metric", "width"), [("euclidean", 2), ("manhattan", 5), ("cosine", 4), ("geographic", 2)])
+def test_distances_that_are_not_uploaded_come_back_to_the_last_bit(metric, width, tmp_path):
+    points = np.random.default_rng(0).normal(size=(2000, width)).astype("f4")
+    places = tmp_path / "tree.zarr", f"memory://distances-{metric}"
+    local, remote = (build_tree(points, metric=metric, block_size=450, store=place) for place in places)
+    assert remote.blocks.distances(0).size == 0
+    for block in local.blocks.numbers:
+        np.testing.assert_array_equal(remote.blocks.lists(block).distances, local.blocks.distances(block))
+    eps = np.median(local.core_distances)
+    np.testing.assert_array_equal(dbscan(remote, eps), dbscan(local, eps))
+
+
+@pytest.mark.parametrize(
+    ("rows", "workers", "store", "is_whole"),
+    [(6e6, 3, "memory://a", True), (6e6, 3, "a", False), (6e6, 64, "memory://a", False), (9e6, 3, "memory://a", False)],
+)
+def test_few_threads_keep_a_larger_dendrogram_whole_on_object_storage(rows, workers, store, is_whole):
+    points, options = Input(np.broadcast_to(0.0, (int(rows), 2)), None), with_defaults({}, store=store, client=False)
+    plan = api.plan_tree(points, options, Resources(workers, 1, 4 * 10**9, 8 * 10**9))
+    assert (plan.layout.piece_size == 0) == is_whole
+
+
 @pytest.mark.usefixtures("small_pages")
 @pytest.mark.parametrize("seed", range(30))
 def test_halos_give_the_oracles_scores(seed):
@@ -103,6 +143,7 @@ def test_halos_give_the_oracles_scores(seed):
 @pytest.mark.parametrize("data", [(POINTS, LABELS), blobs(3000, 3, clusters=9), islands(1500, 24, clusters=5)])
 def test_a_process_without_a_cache_gives_the_scores_of_a_disk(data, monkeypatch):
     monkeypatch.setattr("disco_dist.execution.cache.recall", lambda _key: None)
+    monkeypatch.setattr("disco_dist.dendrogram.boruvka.MOST_SENT", 0)  # so the rounds' questions are stored too
     tree = build_tree(data[0], block_size=400, store="memory://uncached", overwrite=True)
     np.testing.assert_allclose(tree.score(data[1]).samples, oracle.samples(*data), atol=1e-9)
 

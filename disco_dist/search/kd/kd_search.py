@@ -21,9 +21,7 @@ from disco_dist.search.kd import halo
 from disco_dist.search.kd.kernels import kd_forest, kd_queries, kdtree, long_lists
 from disco_dist.search.rounds import FORESTS, TITLE, Round
 from disco_dist.search.stages import BlockStage, lists_stage
-from disco_dist.storage.records import WORK
 
-FINDS = f"{WORK}/finds"
 MOST_BLOCKS_HELD = 8
 MOST_POINTS_HELD = 1_000_000
 
@@ -109,7 +107,8 @@ class KdTreeSearch(ExactSearch):
         return ((other, gap) for other, gap in self._by_gap(self._boxes()[block]) if other != block)
 
     def find_neighbours(self, runner: Runner) -> tuple[Self, list[BlockStage]]:
-        return self, [lists_stage(self.blocks, self.neighbour_lists)]  # a block's forest needs no other's lists
+        # A block's forest needs no other's lists. Distances are cheaper to measure again than to upload.
+        return self, [lists_stage(self.blocks, self.neighbour_lists, not self.blocks.records.is_remote)]
 
     def neighbour_lists(self, block: int) -> Lists:
         own, span = self.index(block), self.blocks.span(block)
@@ -176,15 +175,10 @@ class KdTreeSearch(ExactSearch):
         )
 
     def lightest_edges(self, round_: Round, asking: list[int], runner: Runner) -> Edges:
-        # Only the rims search. On a disk the finds come back as records, since Dask takes longer to fetch a result.
-        blocks = self.blocks
-        if blocks.records.is_remote:
-            found = joined(chain(*runner.map(TITLE, _search_halos, (self, round_), runner.share_out(asking))))
-        else:
-            bundles = runner.bundles(asking, light_bytes=blocks.dimensions * blocks.n_points)
-            names = [f"{FINDS}/{round_.number}-{number}-of-{len(bundles)}" for number in range(len(bundles))]
-            runner.map(TITLE, _search_bundle, (self, round_), zip(names, bundles, strict=True))
-            found = joined(Edges(*blocks.records.read(name, *Edges._fields)) for name in names)
+        task, bundles = _search_halos, runner.share_out(asking)
+        if not self.blocks.records.is_remote:  # only the rims search, so the tasks are light
+            task, bundles = _search_bundle, runner.bundles(asking, self.blocks.dimensions * self.blocks.n_points)
+        found = joined(chain(*runner.map(TITLE, task, (self, round_), bundles)))
         return take(found, np.argsort(found.source))  # so that ties fall the same way however the blocks were bundled
 
     def outsiders(self, block: int, asking: Mask, groups: Groups, limit: float) -> Edges:
@@ -255,8 +249,8 @@ def _in_round(search: KdTreeSearch, round_: Round, block: int) -> _Targets:
     return _Targets(index, side, *search.blocks.records.view(f"{FORESTS}/{block}", "node_core"))
 
 
-def _search_bundle(shared: tuple[KdTreeSearch, Round], named: tuple[str, list[int]]) -> None:
-    (search, round_), (name, bundle) = shared, named
+def _search_bundle(shared: tuple[KdTreeSearch, Round], bundle: list[int]) -> list[Edges]:
+    search, round_ = shared
     # Blocks share neighbours.
     held = min(MOST_BLOCKS_HELD, MOST_POINTS_HELD * len(search.blocks.numbers) // search.blocks.n_points)
     load = lru_cache(held if len(bundle) > 1 else 0)(partial(_in_round, search, round_))
@@ -268,7 +262,7 @@ def _search_bundle(shared: tuple[KdTreeSearch, Round], named: tuple[str, list[in
         parts.append(own.lightest(found))
         components = own.side.component[parts[-1].source - own.index.first_id]
         limits[components] = announced[components]  # so that ties do not depend on the bundles
-    search.blocks.records.write(name, joined(parts)._asdict())
+    return parts
 
 
 def _search_halos(shared: tuple[KdTreeSearch, Round], bundle: list[int]) -> list[Edges]:
