@@ -119,17 +119,12 @@ class Blocks:
 
     def lists(self, block: int) -> Lists:
         distances, neighbours = self.records.view(f"{self.lists_folder}/{block}", "distances", "neighbours")
-        if not len(distances):  # summed axis by axis, as a k-d tree does, they come out the same to the last bit
+        if not len(distances):  # not kept; summed axis by axis, as a k-d tree does, they are the same to the last bit
             distances, own, terms = np.empty(neighbours.shape), self.points(block), self.metric.norm.terms
             for other, (asking, rank), places in self.by_block(neighbours):
                 axes = zip(own.T, self.points(other).T, strict=True)
                 distances[asking, rank] = sum(terms(theirs[places] - ours[asking]) for ours, theirs in axes)
         return Lists(distances, neighbours)
-
-    def write_lists(self, block: int, lists: Lists, keeps_distances: bool = True) -> None:
-        core = lists.distances[:, self.settings.min_points - 1].copy()
-        kept = {"core": core} | ({} if keeps_distances else {"distances": lists.distances[:0].copy()})
-        self.records.write(f"{self.lists_folder}/{block}", vars(lists) | kept, paged=["core"])
 
     def gather(
         self, runner: Runner, title: str, positions: Array, *fields: Field, is_light: bool = False

@@ -23,7 +23,10 @@ def lists_stage(blocks: Blocks, find: Callable[[int], Lists], keeps_distances: b
 
 
 def _write_lists(blocks: Blocks, find: Callable[[int], Lists], keeps_distances: bool, block: int) -> None:
-    blocks.write_lists(block, find(block), keeps_distances)
+    lists = find(block)
+    record = vars(lists) | {"core": lists.distances[:, blocks.settings.min_points - 1].copy()}
+    record["distances"] = lists.distances if keeps_distances else lists.distances[:0].copy()
+    blocks.records.write(f"{blocks.lists_folder}/{block}", record, paged=["core"])
 
 
 def run_per_block(blocks: Blocks, runner: Runner, *stages: BlockStage) -> None:

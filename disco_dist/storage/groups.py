@@ -98,7 +98,8 @@ def own_attributes(
     read = partial(attributes_if_readable, location)
     attributes, names, is_object = location.together(read, location.entries, location.is_object)
     if attributes is None and not is_object:
-        if all(name == LOCK_NAME or name.startswith(DRAFT_PREFIX) for name in names):  # of a killed run
+        others = (name for name in names - {LOCK_NAME} if not name.startswith(DRAFT_PREFIX))  # of a killed run
+        if all((location / name).is_empty_prefix() for name in others):
             return None
         if has_own_layout(location):
             raise DamagedError(f"{location} is damaged: its {METADATA} cannot be read.")

@@ -147,6 +147,14 @@ class Location:
                 return bool(retried(partial(self.fs.call_s3, "head_object", Bucket=bucket, Key=key)))
         return False
 
+    def is_empty_prefix(self) -> bool:
+        """Whether this is a folder on S3 that holds no data. SeaweedFS lists one for a while after its files go."""
+        bucket, _, key = self.path.partition("/")
+        if not self._is_on_s3 or self.is_object():
+            return False
+        page = retried(partial(self.fs.call_s3, "list_objects_v2", Bucket=bucket, Prefix=f"{key}/"))
+        return not page.get("IsTruncated") and all(_NO_DATA.search(file["Key"]) for file in page.get("Contents", ()))
+
     def exists(self) -> bool:
         return bool(self.request("exists"))
 

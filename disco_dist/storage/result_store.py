@@ -53,8 +53,9 @@ Columns = Mapping[str, Array]
 def _check_replaceable(location: Location) -> None:
     """Refuse a place that holds anything but an earlier result."""
     names, members = location.together(partial(visible_entries, location), partial(_members, location))
-    if foreign := sorted(names - {METADATA, INCOMING, INDEX, *ALWAYS, *members}):
-        raise StoreError(f"{location} holds {foreign[0]!r}, which is no part of a result; it was left as it is.")
+    for name in sorted(names - {METADATA, INCOMING, INDEX, *ALWAYS, *members}):
+        if not (location / name).is_empty_prefix():
+            raise StoreError(f"{location} holds {name!r}, which is no part of a result; it was left as it is.")
 
 
 def _has_own_layout(location: Location) -> bool:

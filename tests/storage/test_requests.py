@@ -108,6 +108,19 @@ def test_a_first_result_goes_straight_to_its_place_and_never_passes_for_whole(pr
     np.testing.assert_array_equal(open_result(out).samples[:], tree.score(LABELS % 2).samples)
 
 
+def test_empty_folders_are_no_ones_data_but_a_file_in_one_is(bucket):
+    tree, out = Location(f"{bucket}/tree.zarr"), Location(f"{bucket}/out.zarr")
+    build_tree(POINTS).score(LABELS % 2, out=out)
+    for folder in (tree / "blocks/0/", out / "layers/"):
+        name, _, key = folder.url.removeprefix("s3://").partition("/")
+        tree.fs.call_s3("put_object", Bucket=name, Key=key, Body=b"")
+    build_tree(POINTS, store=tree).score(LABELS, out=out)
+    np.testing.assert_allclose(open_result(out).samples[:], oracle.samples(POINTS, LABELS), atol=1e-9)
+    (out / "layers/notes.txt").upload(b"mine")
+    with pytest.raises(StoreError, match="holds 'layers'"):
+        build_tree(POINTS).score(LABELS, out=out)
+
+
 @pytest.mark.usefixtures("small_pages")
 @pytest.mark.parametrize(("metric", "width"), [("euclidean", 2), ("manhattan", 5), ("cosine", 4), ("geographic", 2)])
 def test_distances_that_are_not_uploaded_come_back_to_the_last_bit(metric, width, tmp_path):
