@@ -112,19 +112,20 @@ class Blocks:
         return self.records.view(f"{self.lists_folder}/{block}", "core")[0]
 
     def distances(self, block: int) -> Floats:
-        return self.records.view(f"{self.lists_folder}/{block}", "distances")[0]
+        (distances,) = self.records.view(f"{self.lists_folder}/{block}", "distances")
+        if not len(distances):  # not kept; summed axis by axis, as a k-d tree does, they are the same to the last bit
+            distances = np.empty((neighbours := self.neighbours(block)).shape)
+            own, terms = self.points(block), self.metric.norm.terms
+            for other, (asking, rank), places in self.by_block(neighbours):
+                axes = zip(own.T, self.points(other).T, strict=True)
+                distances[asking, rank] = sum(terms(theirs[places] - ours[asking]) for ours, theirs in axes)
+        return distances
 
     def neighbours(self, block: int) -> Indices:
         return self.records.view(f"{self.lists_folder}/{block}", "neighbours")[0]
 
     def lists(self, block: int) -> Lists:
-        distances, neighbours = self.records.view(f"{self.lists_folder}/{block}", "distances", "neighbours")
-        if not len(distances):  # not kept; summed axis by axis, as a k-d tree does, they are the same to the last bit
-            distances, own, terms = np.empty(neighbours.shape), self.points(block), self.metric.norm.terms
-            for other, (asking, rank), places in self.by_block(neighbours):
-                axes = zip(own.T, self.points(other).T, strict=True)
-                distances[asking, rank] = sum(terms(theirs[places] - ours[asking]) for ours, theirs in axes)
-        return Lists(distances, neighbours)
+        return Lists(*self.records.together(partial(self.distances, block), partial(self.neighbours, block)))
 
     def gather(
         self, runner: Runner, title: str, positions: Array, *fields: Field, is_light: bool = False

@@ -26,29 +26,21 @@ UPLOAD_ROWS, UPLOADS_AT_ONCE = 2 * CHUNK_ROWS, 3  # chunks of rows, each with an
 def write_held(scored: Scored, mapped: Map, further: Mapping[str, Any], writer: ArrayWriter) -> Mapping[str, Any]:
     """Write scores that this process holds, on its threads. Returns the description of the map."""
     positions, description = mapped
-
-    def arrays(rows: slice) -> dict[str, Array]:
-        return {name: scored.part(name, rows) for name in PARTS} | {PROJECTION: positions[rows]}
-
+    readers = {name: partial(scored.part, name) for name in PARTS} | {PROJECTION: positions.__getitem__}
     chunk_rows, at_once = (CHUNK_ROWS, None) if writer.incoming.is_local else (UPLOAD_ROWS, UPLOADS_AT_ONCE)
-    writer.declare(scored.n_rows, chunk_rows, arrays(slice(0, 1)))
+    writer.declare(scored.n_rows, chunk_rows, PARTS | {PROJECTION: positions})
     with Runner(at_once=at_once) as runner:
-        runner.map(TITLE, _write_chunk, (writer, arrays), threads.slices(scored.n_rows, chunk_rows))
+        runner.map(TITLE, _write_chunk, (writer, readers), threads.slices(scored.n_rows, chunk_rows))
         for name, values in further.items():  # anything that is sliced like an array
             rows = min(CHUNK_ROWS, max(1, CHUNK_VALUES // (first := values[:1]).size))
             writer.declare(values.shape[0], rows, {name: first})
-            runner.map(TITLE, _write_further, (writer, name, values), threads.slices(values.shape[0], rows))
+            runner.map(TITLE, _write_chunk, (writer, {name: values.__getitem__}), threads.slices(values.shape[0], rows))
     return description
 
 
-def _write_chunk(shared: tuple[ArrayWriter, Callable[[slice], dict[str, Array]]], rows: slice) -> None:
-    writer, arrays = shared
-    writer.write(rows, arrays(rows))
-
-
-def _write_further(shared: tuple[ArrayWriter, str, Any], rows: slice) -> None:
-    writer, name, values = shared
-    writer.write(rows, {name: values[rows]})
+def _write_chunk(shared: tuple[ArrayWriter, Mapping[str, Callable[[slice], Array]]], rows: slice) -> None:
+    writer, readers = shared
+    writer.write(rows, {name: read(rows) for name, read in readers.items()})
 
 
 def write_streamed(scored: ScoredPieces, blocks: Blocks, manifest: Manifest, writer: ArrayWriter) -> Mapping[str, Any]:

@@ -19,7 +19,7 @@ from disco_dist.kernels.threads import slices
 from disco_dist.storage.location import Location
 
 MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
-SMALLEST_PAGE, MOST_PAGES = 8192, 32
+SMALLEST_PAGE, MOST_PAGES = 8192, 64
 RANGE_BYTES, RANGES_AT_ONCE = 1 << 24, 8
 
 

@@ -27,7 +27,7 @@ CHECKPOINT = ".arrays"
 PART_INDEX = "part_index"
 HEADER_BYTES, HEAD_BYTES = 4096, 16_384  # the first request takes the head, which holds all of a small record
 ALIGNMENT = 64
-PAGES_APART = 6  # in one request, since those between cost less than another
+PAGES_APART = 12  # in one request, since those between cost less than another
 UNREADABLE = (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 import numpy as np
 import pytest
@@ -9,7 +10,18 @@ import s3fs
 
 from benchmarks import s3_proxy
 from benchmarks.s3_proxy import in_a_row
-from disco_dist import api, build_tree, dbscan, disco_samples, export_points, open_result, write_report
+from disco_dist import (
+    api,
+    build_tree,
+    dbscan,
+    density_peaks,
+    disco_samples,
+    export_points,
+    mdcut,
+    open_result,
+    write_report,
+)
+from disco_dist.building import pipeline
 from disco_dist.errors import DamagedError, StoreError
 from disco_dist.execution import process
 from disco_dist.execution.resources import Resources
@@ -127,11 +139,18 @@ def test_distances_that_are_not_uploaded_come_back_to_the_last_bit(metric, width
     points = np.random.default_rng(0).normal(size=(2000, width)).astype("f4")
     places = tmp_path / "tree.zarr", f"memory://distances-{metric}"
     local, remote = (build_tree(points, metric=metric, block_size=450, store=place) for place in places)
-    assert remote.blocks.distances(0).size == 0
+    assert remote.blocks.records.read("neighbours-0/0", "distances")[0].size == 0
     for block in local.blocks.numbers:
-        np.testing.assert_array_equal(remote.blocks.lists(block).distances, local.blocks.distances(block))
+        np.testing.assert_array_equal(remote.blocks.distances(block), local.blocks.distances(block))
     eps = np.median(local.core_distances)
     np.testing.assert_array_equal(dbscan(remote, eps), dbscan(local, eps))
+
+
+@pytest.mark.parametrize("cluster", [mdcut, density_peaks])
+def test_clusterers_with_searches_of_their_own_work_on_object_storage(cluster, monkeypatch):
+    expected = cluster(tree := build_tree(POINTS))
+    monkeypatch.setattr(pipeline, "MemoryRecords", lambda: StoredRecords(Location(f"memory://{uuid4()}")))
+    np.testing.assert_array_equal(cluster(tree), expected)
 
 
 @pytest.mark.parametrize(
@@ -167,11 +186,12 @@ def test_parts_and_pages_are_fetched_alone_and_checked(proxy, bucket):
     records.write("work/a", {"values": values}, as_parts([values], np.full(32, 10_000)), paged=["values"])
     with proxy.recording() as requests:
         np.testing.assert_array_equal(records.read_part("work/a", 5)[0], values[50_000:60_000])
-        np.testing.assert_array_equal(records.read_pages("work/a", "values", np.array([2, 3])), values[20_000:40_000])
+        pages = records.read_pages("work/a", "values", np.array([4, 7]))  # in one request
+        np.testing.assert_array_equal(pages, np.r_[values[20_000:25_000], values[35_000:40_000]])
     assert (len(requests), sum(request.received for request in requests) < 300_000) == (4, True)
     file = records.root / "work/a.arrays"
     file.request("pipe_file", file.read_bytes().replace(values[[30_001]].tobytes(), bytes(8)))
-    for read in (lambda: records.read_part("work/a", 3), lambda: records.read_pages("work/a", "values", np.array([3]))):
+    for read in (lambda: records.read_part("work/a", 3), lambda: records.read_pages("work/a", "values", np.array([6]))):
         with pytest.raises(DamagedError):
             read()
 

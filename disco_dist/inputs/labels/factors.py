@@ -65,8 +65,7 @@ class PortionedCodes:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Indices:
         codes = np.empty(len(self), dtype or np.int32)
-        for portion in self.portions:
-            codes[portion.rows] = portion.codes()
+        threads.each(lambda portion: np.copyto(codes[portion.rows], portion.codes()), self.portions)
         return codes
 
     def renumbered(self, table: Indices) -> PortionedCodes:

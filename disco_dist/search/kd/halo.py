@@ -50,13 +50,13 @@ def halos(
     waiting = [page for page in np.argsort(gaps, kind="stable")[::-1].tolist() if owner[page] != block]
     while waiting:
         reach, chosen = radii(), list[int]()
-        reaching = np.zeros(len(reach), bool)
-        farthest, most = reach.max(), max(1, len(boxes) // len(blocks.numbers))
-        while waiting and len(chosen) < most:
+        reaching, asking = np.zeros(len(reach), bool), np.flatnonzero(reach > 0)
+        farthest, rim = reach.max(), own._replace(leaves=own.leaves[asking])
+        while waiting and len(chosen) < max(1, len(boxes) // len(blocks.numbers)):
             if gaps[page := waiting.pop()] >= farthest:
                 waiting.clear()
-            elif (is_near := kdtree.leaf_gaps(own, boxes[page], blocks.metric.norm, farthest) < reach).any():
-                reaching |= is_near
+            elif (is_near := kdtree.leaf_gaps(rim, boxes[page], blocks.metric.norm, farthest) < reach[asking]).any():
+                reaching[asking[is_near]] = True
                 chosen.append(page)
         if not chosen:
             return
